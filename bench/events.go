@@ -1,14 +1,11 @@
 package main
 
 import (
-	"context"
 	"fmt"
+	"iter"
 	"math/rand/v2"
 	"strconv"
 	"time"
-
-	"github.com/nats-io/nats.go"
-	"github.com/nats-io/nats.go/jetstream"
 )
 
 const eventSchema = "id bigint, ts timestamp, shop string, customer bigint, score int, amount double, status string, page string, session string"
@@ -39,89 +36,46 @@ func (e event) appendJSON(to []byte) []byte {
 		e.id, e.at.Format("2006-01-02T15:04:05.000Z"), e.shop, e.customer, e.score, e.cents/100, e.cents%100, e.customer, e.session[0], e.session[1])
 }
 
-// fill makes a stream of the events 0 to count-1, as lines of JSON.
-func (l *lab) fill(subject string, count, perMessage int) error {
-	if err := l.createStream(subject); err != nil {
-		return err
-	}
-	var message []byte
-	for id := range count {
-		message = newEvent(id).appendJSON(message)
-		var err error
-		switch last := id == count-1; {
-		case !last && (id+1)%perMessage != 0:
-			message = append(message, '\n')
-			continue
-		case last || (id+1)%(10*max(perMessage, 1000)) < perMessage: // an ack now and then keeps us from outrunning the server
-			_, err = l.js.Publish(l.ctx, subject, message)
-		default:
-			err = l.js.Conn().Publish(subject, message)
-		}
-		if message = message[:0]; err != nil {
-			return err
-		}
-	}
-	stream, err := l.js.Stream(l.ctx, subject)
-	if want := (count + perMessage - 1) / perMessage; err == nil && stream.CachedInfo().State.Msgs != uint64(want) {
-		err = fmt.Errorf("the server stored %d of %d messages", stream.CachedInfo().State.Msgs, want)
-	}
-	return err
+// input is a stream of events as lines of JSON: of the first count, those whose score is below percent.
+type input struct{ count, percent, perMessage int }
+
+func allEvents(count, perMessage int) input { return input{count, 100, perMessage} }
+
+// subject is the stream's name too.
+func (in input) subject() string {
+	return fmt.Sprintf("events_%d_%d_%d", in.count, in.percent, in.perMessage)
 }
 
-// readStream hands over each message that a stream holds, through an ordered consumer.
-func readStream(ctx context.Context, js jetstream.JetStream, stream string, each func(data []byte) error) error {
-	consumer, err := js.OrderedConsumer(ctx, stream, jetstream.OrderedConsumerConfig{})
-	if err != nil || consumer.CachedInfo().NumPending == 0 {
-		return err
+// load is the statement that reads it, with further options.
+func (in input) load(options, table string) string {
+	return fmt.Sprintf("load jetstream.`%s` where schema=%q%s as %s;\n", in.subject(), eventSchema, options, table)
+}
+
+// passing is the events that a filter on the score keeps.
+func (in input) passing(percent int) iter.Seq[event] {
+	return func(yield func(event) bool) {
+		for id := range in.count {
+			if e := newEvent(id); e.score < min(percent, in.percent) && !yield(e) {
+				return
+			}
+		}
 	}
-	left, done := consumer.CachedInfo().NumPending, make(chan error, 1)
-	consuming, err := consumer.Consume(func(message jetstream.Msg) {
-		if left == 0 {
+}
+
+func (in input) countPassing(percent int) (count int) {
+	for range in.passing(percent) {
+		count++
+	}
+	return count
+}
+
+func (in input) lines(yield func([]byte) bool) {
+	var line []byte
+	for e := range in.passing(100) {
+		if line = e.appendJSON(line[:0]); !yield(line) {
 			return
 		}
-		err := each(message.Data())
-		if left--; err != nil || left == 0 {
-			left = 0
-			done <- err
-		}
-	}, jetstream.PullMaxBytes(8<<20))
-	if err != nil {
-		return err
-	}
-	defer consuming.Stop()
-	select {
-	case err := <-done:
-		return err
-	case <-ctx.Done():
-		return ctx.Err()
 	}
 }
 
-// readLimit is the baseline of every job that reads a stream: a consumer that only counts its messages.
-func readLimit(stream string, messages int) job {
-	return job{name: "read-limit", count: messages, unit: "events", run: func(t *trial) error {
-		out, err := t.time(t.program("count", t.url, stream))
-		if err == nil && out != fmt.Sprintln(messages) {
-			err = fmt.Errorf("counted %s of %d", out, messages)
-		}
-		return err
-	}}
-}
-
-func init() {
-	programs["count"] = func(ctx context.Context, arguments []string) error {
-		conn, err := nats.Connect(arguments[0])
-		if err != nil {
-			return err
-		}
-		defer conn.Close()
-		js, err := jetstream.New(conn)
-		if err != nil {
-			return err
-		}
-		count := 0
-		err = readStream(ctx, js, arguments[1], func([]byte) error { count++; return nil })
-		fmt.Println(count)
-		return err
-	}
-}
+func (in input) provide(l *lab) error { return l.fill(in.subject(), in.lines, in.perMessage) }

@@ -9,50 +9,51 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 )
 
-const filterEvents, shortFilterEvents = 3_000_000, 50_000
-
-func init() {
-	register(group{name: "filter", about: "a filter from subject to subject, beside the read limit", prepare: func(l *lab) ([]job, error) {
-		events := l.size(filterEvents, shortFilterEvents)
-		return []job{readLimit("events", events), filterJob(events), stalledJob(events)}, l.fill("events", events, 1)
-	}})
-	register(group{name: "tenfold", about: "that filter and the keyed window on ten times the events, which take 8 GB of disk", heavy: true, prepare: func(l *lab) ([]job, error) {
-		events := 10 * l.size(filterEvents, shortFilterEvents)
-		jobs := []job{readLimit("events", events), filterJob(events), windowJob(events)}
-		jobs[0].once, jobs[1].once, jobs[2].once = true, true, true
-		return jobs, l.fill("events", events, 1)
-	}})
+// filter passes the events whose score is below percent: whole, or three of their columns.
+type filter struct {
+	percent int
+	whole   bool
 }
 
-func filterScript(percent int, columns string) string {
-	return fmt.Sprintf("load jetstream.`events` where schema=%q as events;\n"+
-		"select %s from events where score < %d as passed;\n"+
-		"save append passed as jetstream.`passed`;\n", eventSchema, columns, percent)
+var onePercent, passThrough = filter{percent: 1}, filter{percent: 100, whole: true}
+
+func (f filter) flow(in input) flow {
+	query := "select id, shop, amount from events"
+	if f.whole {
+		query = "select * from events"
+	}
+	if f.percent < 100 {
+		query += fmt.Sprint(" where score < ", f.percent)
+	}
+	return flow{
+		in: in, script: in.load("", "events") + query + " as passed;\n" + saveOutput("passed", ""),
+		check: func(t *trial) error { return t.checkPassed(in, f, inOrder) },
+	}
 }
 
-func filterJob(events int) job {
-	return job{name: "1%", count: events, unit: "events", baseline: "read-limit", run: func(t *trial) error {
-		if err := t.createStream("passed"); err != nil {
-			return err
-		}
-		logs := t.watchLogs()
-		_, err := t.time(t.tidemark("run", filterScript(1, "id, shop, amount"), "--once"))
-		if t.note("logs at most %s", megabytes(logs.stop())); err != nil {
-			return err
-		}
-		return t.checkPassed(events, 1)
-	}}
+// joinFlow matches each event with its payment, which one in ten has, in a second stream.
+func joinFlow(in input) flow {
+	payments := input{count: in.count, percent: 10, perMessage: in.perMessage}
+	return flow{
+		in: in, extraEvents: payments.countPassing(100), extraNeeds: []need{payments},
+		script: in.load(eventTime, "events") + payments.load(eventTime, "payments") +
+			"select e.id, e.shop, p.amount from events e join payments p\n" +
+			"  on e.id = p.id and p.ts between e.ts and e.ts + interval 10 seconds as paid;\n" + saveOutput("paid", ""),
+		check: func(t *trial) error { return t.checkPassed(in, filter{percent: payments.percent}, inAnyOrder) },
+	}
 }
 
 // stalledJob passes far more than the logs may hold to a stream that is full, and makes room once the flow stands still.
-func stalledJob(events int) job {
-	const percent = 50
-	return job{name: "stalled-sink", count: events, unit: "events", once: true, run: func(t *trial) error {
-		config := jetstream.StreamConfig{Name: "passed", Subjects: []string{"passed"}, MaxMsgs: 1, Discard: jetstream.DiscardNew}
+func stalledJob(in input) job {
+	half := filter{percent: 50, whole: true}
+	j, stalled := in.job("stalled-sink", exactlyOnce), half.flow(in)
+	j.once, j.limit = true, ""
+	j.run = func(t *trial) error {
+		config := jetstream.StreamConfig{Name: output, Subjects: []string{output}, MaxMsgs: 1, Discard: jetstream.DiscardNew}
 		if _, err := t.js.CreateStream(t.ctx, config); err != nil {
 			return err
 		}
-		wait, err := t.start(t.tidemark("run", filterScript(percent, "*"), "--once"))
+		wait, err := t.start(t.tidemark("run", stalled.script, "--once"))
 		if err != nil {
 			return err
 		}
@@ -61,39 +62,72 @@ func stalledJob(events int) job {
 		config.MaxMsgs = -1
 		_, updateErr := t.js.UpdateStream(t.ctx, config)
 		_, err = wait()
-		t.note("%d%% pass, and the sink stalls for over %s; logs at most %s", percent, still, megabytes(logs.stop()))
+		t.note("%d%% pass, and the sink stalls for over %s; logs at most %s", half.percent, still, megabytes(logs.stop()))
 		if err := errors.Join(stallErr, updateErr, err); err != nil {
 			return err
 		}
-		return t.checkPassed(events, percent)
-	}}
+		return stalled.check(t)
+	}
+	return j
 }
 
-// checkPassed wants each event with a score below percent, once and in order.
-func (t *trial) checkPassed(events, percent int) error {
-	type row struct {
-		ID     int
-		Shop   string
-		Amount float64
+type briefRow struct {
+	ID     int     `json:"id"`
+	Shop   string  `json:"shop"`
+	Amount float64 `json:"amount"`
+}
+
+type wholeRow struct {
+	briefRow
+	At       time.Time `json:"ts"`
+	Customer int64     `json:"customer"`
+	Score    int       `json:"score"`
+	Status   string    `json:"status"`
+	Page     string    `json:"page"`
+	Session  string    `json:"session"`
+}
+
+// row is what the filter writes for an event.
+func (f filter) row(e event) wholeRow {
+	brief := briefRow{int(e.id), e.shop, float64(e.cents) / 100}
+	if !f.whole {
+		return wholeRow{briefRow: brief}
 	}
-	id := -1
-	next := func() row {
-		for id++; id < events; id++ {
-			if e := newEvent(id); e.score < percent {
-				return row{id, e.shop, float64(e.cents) / 100}
-			}
+	return wholeRow{brief, e.at, e.customer, e.score, "paid", fmt.Sprint("/checkout/cart/", e.customer), fmt.Sprintf("%016x%016x", e.session[0], e.session[1])}
+}
+
+// delivery is how strict a check is about order and repeats.
+type delivery int
+
+const (
+	inOrder delivery = iota
+	inAnyOrder
+	inAnyOrderWithRepeats
+)
+
+// checkPassed wants the row of each event that the filter passes, and no other.
+func (t *trial) checkPassed(in input, f filter, promised delivery) error {
+	seen, distinct, previous := make([]bool, in.count), 0, -1
+	err := t.eachRow(func(line []byte) error {
+		var got wholeRow
+		err := json.Unmarshal(line, &got)
+		switch e := newEvent(got.ID); {
+		case err != nil || got.ID < 0 || got.ID >= in.count || e.score >= f.percent:
+			return fmt.Errorf("wrong output: %s should not be there", line)
+		case got != f.row(e):
+			return fmt.Errorf("wrong output: expected %+v, got %s", f.row(e), line)
+		case promised == inOrder && got.ID < previous:
+			return fmt.Errorf("wrong output: event %d comes after %d", got.ID, previous)
+		case !seen[got.ID]:
+			distinct++
+		case promised != inAnyOrderWithRepeats:
+			return fmt.Errorf("wrong output: event %d is there twice", got.ID)
 		}
-		return row{}
-	}
-	err := readStream(t.ctx, t.js, "passed", func(data []byte) error {
-		var got row
-		if want := next(); json.Unmarshal(data, &got) != nil || got != want {
-			return fmt.Errorf("wrong output: expected %+v, got %s", want, data)
-		}
+		seen[got.ID], previous = true, got.ID
 		return nil
 	})
-	if missing := next(); err == nil && missing != (row{}) {
-		err = fmt.Errorf("wrong output: it ends before %+v", missing)
+	if want := in.countPassing(f.percent); err == nil && distinct != want {
+		err = fmt.Errorf("wrong output: it has %d of %d events", distinct, want)
 	}
 	return err
 }

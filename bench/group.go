@@ -6,8 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -16,23 +18,37 @@ type group struct {
 	name, about string
 	// heavy groups run only when they are named.
 	heavy bool
-	// prepare makes the input, which is not timed.
+	// prepare lists the jobs, and makes the input that all of them read. It is not timed.
 	prepare func(*lab) ([]job, error)
 }
 
 // job is one row of the table.
 type job struct {
+	// name has its variants after slashes.
 	name string
 	// count is how many units one run handles, such as 3000000 "events".
 	count int
 	unit  string
-	// baseline names the job of the same group whose rate this one's is divided by.
-	baseline string
+	// limit, baseline and peers name jobs of the same group, whose rates this one's is divided by.
+	// The first two run whenever this job does, and peers only if they are chosen too.
+	limit, baseline string
+	peers           []string
+	guarantee       string
+	// headline is the job's label in the chart, if it has a bar there.
+	headline string
 	// once is for a long job whose figure is not a speed.
 	once bool
+	// needs are made before the first round, and only for the jobs that were chosen.
+	needs []need
 	// run starts the timed process with [trial.time] or [trial.start], and then checks its output.
 	run func(*trial) error
 }
+
+// need is an input, a server or a binary that jobs share. Equal ones are provided once.
+type need interface{ provide(*lab) error }
+
+// errSkipped is from a need that this machine cannot meet.
+var errSkipped = errors.New("skipped")
 
 var groups = map[string]group{}
 
@@ -40,7 +56,7 @@ func register(g group) { groups[g.name] = g }
 
 // runGroup runs the jobs in turn, round after round, so that a slow minute hits a job and its baseline alike.
 func runGroup(ctx context.Context, g group, o options, b binaries, folder string, asked []string) (results []*result, err error) {
-	l := &lab{ctx: ctx, short: o.short, binaries: b, folder: filepath.Join(folder, g.name)}
+	l := &lab{ctx: ctx, options: o, binaries: b, folder: filepath.Join(folder, g.name)}
 	defer func() {
 		if err = errors.Join(err, l.close()); err != nil {
 			err = fmt.Errorf("%s: %w", g.name, err)
@@ -57,6 +73,7 @@ func runGroup(ctx context.Context, g group, o options, b binaries, folder string
 	if results, err = chosenJobs(g.name, jobs, asked); err != nil {
 		return nil, err
 	}
+	results, err = l.provideFor(results)
 	for round := range cmp.Or(o.runs, l.size(5, 1)) {
 		for _, r := range results {
 			if r.failed || r.once && round > 0 || ctx.Err() != nil {
@@ -74,23 +91,61 @@ func runGroup(ctx context.Context, g group, o options, b binaries, folder string
 	return results, errors.Join(err, ctx.Err())
 }
 
-// chosenJobs is an empty result for each job that was asked for, and for its baseline.
+// provideFor meets the jobs' needs, and returns the jobs that are not skipped.
+func (l *lab) provideFor(results []*result) (kept []*result, err error) {
+	outcomes := map[need]error{}
+	for _, r := range results {
+		var failure error
+		for _, n := range r.needs {
+			if _, tried := outcomes[n]; !tried {
+				outcomes[n] = n.provide(l)
+			}
+			failure = cmp.Or(failure, outcomes[n])
+		}
+		if errors.Is(failure, errSkipped) {
+			fmt.Fprintf(os.Stderr, "%s/%s: %v\n", r.group, r.name, failure)
+			continue
+		}
+		if r.failed = failure != nil; r.failed {
+			err = errors.Join(err, fmt.Errorf("%s: %w", r.name, failure))
+		}
+		kept = append(kept, r)
+	}
+	return kept, err
+}
+
+// chosenJobs is an empty result for each job that was asked for, and for its limit and baseline.
 func chosenJobs(group string, jobs []job, asked []string) ([]*result, error) {
+	if len(asked) == 0 {
+		asked = []string{group}
+	}
 	byName, wanted := map[string]*result{}, map[string]bool{}
 	var results []*result
 	var names []string
 	for _, j := range jobs {
-		byName[j.name] = &result{group: group, job: j}
+		byName[j.name] = &result{group: group, job: j, others: byName}
 		results, names = append(results, byName[j.name]), append(names, j.name)
-		if len(asked) == 0 || slices.Contains(asked, group) || slices.Contains(asked, group+"/"+j.name) {
-			wanted[j.name], wanted[j.baseline] = true, true
+	}
+	for _, pattern := range asked {
+		found := !strings.HasPrefix(pattern, group+"/")
+		for _, j := range jobs {
+			if selects(pattern, group+"/"+j.name) {
+				found, wanted[j.name], wanted[j.limit], wanted[j.baseline] = true, true, true, true
+			}
+		}
+		if !found {
+			return nil, fmt.Errorf("no job matches %q; there are %s", pattern, strings.Join(names, " "))
 		}
 	}
-	if len(wanted) == 0 {
-		return nil, fmt.Errorf("there is no such job; there are %v", names)
-	}
-	for _, r := range results {
-		r.base = byName[r.baseline]
-	}
 	return slices.DeleteFunc(results, func(r *result) bool { return !wanted[r.name] }), nil
+}
+
+// selects says whether a glob matches a name, or its first parts.
+func selects(pattern, name string) bool {
+	for ; name != "."; name = path.Dir(name) {
+		if matched, _ := path.Match(pattern, name); matched {
+			return true
+		}
+	}
+	return false
 }

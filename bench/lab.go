@@ -26,18 +26,26 @@ func build(ctx context.Context, folder, tidemark string) (b binaries, err error)
 		return b, err
 	}
 	fmt.Fprintln(os.Stderr, "building")
-	if out, err := exec.CommandContext(ctx, "go", append([]string{"build", "-o", folder}, packages...)...).CombinedOutput(); err != nil {
-		return b, fmt.Errorf("go build: %w\n%s", err, out)
+	if err := quietly(exec.CommandContext(ctx, "go", append([]string{"build", "-o", folder}, packages...)...)); err != nil {
+		return b, err
 	}
 	b.benchPath, err = os.Executable()
 	return b, err
 }
 
+// quietly runs a command, and shows its output only if it fails.
+func quietly(command *exec.Cmd) error {
+	if out, err := command.CombinedOutput(); err != nil {
+		return fmt.Errorf("%s %s: %w\n%s", filepath.Base(command.Path), command.Args[1], err, out)
+	}
+	return nil
+}
+
 // lab is what a group works with: a folder, and a NATS server in a process of its own.
 type lab struct {
+	options
 	binaries
 	ctx    context.Context
-	short  bool
 	folder string
 	url    string
 	js     jetstream.JetStream
@@ -52,6 +60,9 @@ func (l *lab) size(full, short int) int {
 	}
 	return full
 }
+
+// events is how many a stream job takes, with -short and -scale.
+func (l *lab) events(full int) int { return max(1, int(float64(l.size(full, shortEvents))*l.scale)) }
 
 func (l *lab) open() error {
 	if err := os.Mkdir(l.folder, 0o750); err != nil {

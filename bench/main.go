@@ -2,7 +2,9 @@
 //
 //	go run ./bench [-short] [NAME…]
 //
-// A NAME is a group, or one job of it as GROUP/JOB. Each group is a file that calls [register].
+// A NAME is a group, or the first parts of a job's name, in which * stands for any one part or piece of it:
+// streams/window is that job in all its variants, and streams/*/1/parallel one variant of every job.
+// Each group is a file that calls [register].
 package main
 
 import (
@@ -21,6 +23,7 @@ import (
 type options struct {
 	short    bool
 	runs     int
+	scale    float64
 	tidemark string
 }
 
@@ -38,12 +41,16 @@ func run(ctx context.Context) (err error) {
 	var o options
 	flag.BoolVar(&o.short, "short", false, "small inputs and one run: shows that the jobs work, and little about speed")
 	flag.IntVar(&o.runs, "runs", 0, "runs of each job (default 5)")
+	flag.Float64Var(&o.scale, "scale", 1, "multiply the events of the stream jobs by this `factor`")
 	flag.StringVar(&o.tidemark, "tidemark", "", "time this `binary`, and build none")
 	program := flag.String("program", "", "be one of the baseline programs; the benchmark passes this to itself")
 	flag.Usage = usage
 	flag.Parse()
 	if *program != "" {
 		return runProgram(ctx, *program, flag.Args())
+	}
+	if o.scale <= 0 || o.runs < 0 {
+		return errors.New("-scale and -runs must be above 0")
 	}
 	names, err := chosenGroups(flag.Args())
 	if err != nil {
@@ -85,7 +92,7 @@ func chosenGroups(arguments []string) ([]string, error) {
 }
 
 func usage() {
-	fmt.Fprint(os.Stderr, "usage: go run ./bench [flags] [GROUP | GROUP/JOB]…\n\n")
+	fmt.Fprint(os.Stderr, "usage: go run ./bench [flags] [GROUP[/JOB[/VARIANT…]]]…\nAfter the group, * matches within a part: 'streams/*/1/parallel'\n\n")
 	for _, name := range slices.Sorted(maps.Keys(groups)) {
 		about := groups[name].about
 		if groups[name].heavy {

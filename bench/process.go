@@ -4,22 +4,25 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"net"
 	"net/http"
 	"slices"
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/tidemark/tidemark/internal/flowtest/freeport"
 )
 
 const processRows = 1000
+
+var processInput = allEvents(processRows, processRows)
 
 func init() {
 	register(group{name: "process", about: "a process of 300 operators, in both schedules", prepare: func(l *lab) ([]job, error) {
 		operators := l.size(300, 12)
 		serial := processJob("serial", operators)
 		serial.baseline = "parallel"
-		return []job{processJob("parallel", operators), serial}, l.fill("events", processRows, processRows)
+		return []job{processJob("parallel", operators), serial}, processInput.provide(l)
 	}})
 }
 
@@ -38,7 +41,7 @@ func processScript(schedule string, operators int) string {
 		fmt.Fprintf(&script, "  "+statement+"\n", n-1, n)
 	}
 	return script.String() + "end;\n" +
-		"load jetstream.`events` where schema=\"" + eventSchema + "\" as events;\n" +
+		processInput.load("", "events") +
 		"select id, 0 as hops from events as start;\n" +
 		"run start as chain.`` as finish;\n" +
 		"save append finish as jetstream.`finish`;"
@@ -101,7 +104,7 @@ func (t *trial) checkExplained(script, schedule string, operators int) error {
 }
 
 func freeAddress() (string, error) {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	listener, err := freeport.Listen()
 	if err != nil {
 		return "", err
 	}

@@ -11,51 +11,137 @@ import (
 // result is a job's runs so far.
 type result struct {
 	job
-	group   string
-	base    *result
+	group string
+	// others has the group's jobs by name.
+	others  map[string]*result
 	samples []sample
 	failed  bool
 }
 
-func (r *result) rate(run int) float64 { return float64(r.count) / r.samples[run].wall.Seconds() }
+func (r *result) measured() bool { return r != nil && !r.failed && len(r.samples) > 0 }
 
-func median(runs int, figure func(run int) float64) float64 {
-	values := make([]float64, runs)
-	for run := range values {
-		values[run] = figure(run)
+func (r *result) rate(s sample) float64 { return float64(r.count) / s.wall.Seconds() }
+
+func (r *result) median(figure func(sample) float64) float64 {
+	var values []float64
+	for _, s := range r.samples {
+		values = append(values, figure(s))
 	}
-	slices.Sort(values)
-	return (values[(runs-1)/2] + values[runs/2]) / 2
+	return median(values)
 }
 
-// cells has medians, but the highest memory of any run. A ratio is taken within each round first.
-func (r *result) cells() []string {
-	name, runs := r.group+"/"+r.name, len(r.samples)
-	if r.failed || runs == 0 {
-		return []string{name, "FAILED", "", "", "", "", ""}
+func median(values []float64) float64 {
+	slices.Sort(values)
+	return (values[(len(values)-1)/2] + values[len(values)/2]) / 2
+}
+
+// ratio divides by another job's rate within each round, and gives the median.
+func (r *result) ratio(other *result) float64 {
+	var ratios []float64
+	for round := range min(len(r.samples), len(other.samples)) {
+		ratios = append(ratios, r.rate(r.samples[round])/other.rate(other.samples[round]))
 	}
-	ratio := ""
-	if r.base != nil && len(r.base.samples) > 0 {
-		paired := median(min(runs, len(r.base.samples)), func(run int) float64 { return r.rate(run) / r.base.rate(run) })
-		ratio = fmt.Sprintf("%.2f of %s", paired, r.baseline)
+	return median(ratios)
+}
+
+// column is one of the table's. Its cell is that of a job that was measured.
+type column struct {
+	title   string
+	figures bool
+	cell    func(*result) string
+}
+
+// columns have medians, but the highest memory of any run.
+var columns = []column{
+	{"Events a second", true, forEvents(true, func(r *result) string { return thousands(r.median(r.rate)) })},
+	{"Rate", true, forEvents(false, func(r *result) string { return thousands(r.median(r.rate)) + " " + r.unit + "/s" })},
+	{"Of the read limit", true, (*result).share},
+	{"Against others", false, (*result).comparisons},
+	{"Seconds", true, func(r *result) string {
+		return fmt.Sprintf("%.2f", r.median(func(s sample) float64 { return s.wall.Seconds() }))
+	}},
+	{"CPU seconds", true, forEvents(false, func(r *result) string { return fmt.Sprintf("%.2f", r.cpuSeconds()) })},
+	{"CPU seconds for a million", true, forEvents(true, func(r *result) string { return fmt.Sprintf("%.2f", r.cpuSeconds()*1e6/float64(r.count)) })},
+	{"Peak memory", true, (*result).peakMemory},
+	{"Guarantee", false, func(r *result) string { return r.guarantee }},
+	{"Notes", false, (*result).notes},
+}
+
+// forEvents keeps a column to the jobs that count events, or to the others.
+func forEvents(events bool, cell func(*result) string) func(*result) string {
+	return func(r *result) string {
+		if (r.unit == "events") != events {
+			return ""
+		}
+		return cell(r)
 	}
+}
+
+func (r *result) cpuSeconds() float64 {
+	return r.median(func(s sample) float64 { return s.cpu.Seconds() })
+}
+
+func (r *result) share() string {
+	if limit := r.others[r.limit]; limit.measured() {
+		return fmt.Sprintf("%.2f", r.ratio(limit))
+	}
+	return ""
+}
+
+func (r *result) comparisons() string {
+	var parts []string
+	for _, name := range append([]string{r.baseline}, r.peers...) {
+		if other := r.others[name]; other.measured() {
+			parts = append(parts, fmt.Sprintf("%.2f × `%s`", r.ratio(other), name))
+		}
+	}
+	return strings.Join(parts, ", ")
+}
+
+func (r *result) peakMemory() string {
 	var peak int64
 	for _, s := range r.samples {
 		peak = max(peak, s.peakBytes)
 	}
-	return []string{
-		name, fmt.Sprintf("%s %s/s", thousands(median(runs, r.rate)), r.unit), ratio,
-		fmt.Sprintf("%.2f", median(runs, func(run int) float64 { return r.samples[run].wall.Seconds() })),
-		fmt.Sprintf("%.2f", median(runs, func(run int) float64 { return r.samples[run].cpu.Seconds() })),
-		megabytes(peak), strings.Join(r.samples[runs-1].notes, "; "),
-	}
+	return megabytes(peak)
 }
 
-// printTable writes Markdown that also lines up on a terminal.
+// notes has the medians of the job's own figures, and then the last run's notes.
+func (r *result) notes() string {
+	last := r.samples[len(r.samples)-1]
+	var parts []string
+	for i, f := range last.figures {
+		parts = append(parts, fmt.Sprintf(f.format, r.median(func(s sample) float64 { return s.figures[i].value })))
+	}
+	return strings.Join(append(parts, last.notes...), "; ")
+}
+
+// printTable writes Markdown that also lines up on a terminal. It leaves out the columns that no job has.
 func printTable(w io.Writer, results []*result) error {
-	rows := [][]string{{"Job", "Rate", "Ratio", "Seconds", "CPU seconds", "Peak memory", "Notes"}, slices.Repeat([]string{"---"}, 7)}
+	rows := [][]string{{"Job"}, {"---"}}
 	for _, r := range results {
-		rows = append(rows, r.cells())
+		name := "`" + r.group + "/" + r.name + "`"
+		if !r.measured() {
+			name += " FAILED"
+		}
+		rows = append(rows, []string{name})
+	}
+	for _, c := range columns {
+		cells := []string{c.title, "---"}
+		if c.figures {
+			cells[1] = "--:"
+		}
+		for i, r := range results {
+			if cells = append(cells, ""); r.measured() {
+				cells[2+i] = c.cell(r)
+			}
+		}
+		if strings.Join(cells[2:], "") == "" {
+			continue
+		}
+		for i := range rows {
+			rows[i] = append(rows[i], cells[i])
+		}
 	}
 	table := tabwriter.NewWriter(w, 0, 0, 1, ' ', 0)
 	for _, row := range rows {

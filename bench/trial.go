@@ -3,6 +3,7 @@ package main
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -26,10 +27,21 @@ type trial struct {
 type sample struct {
 	wall, cpu time.Duration
 	peakBytes int64
+	figures   []figure
 	notes     []string
 }
 
-// note adds a figure to the job's row.
+// figure is one of a job's own, of which the table shows the median.
+type figure struct {
+	format string
+	value  float64
+}
+
+func (t *trial) figure(format string, value float64) {
+	t.sample.figures = append(t.sample.figures, figure{format, value})
+}
+
+// note adds a remark to the job's row.
 func (t *trial) note(format string, args ...any) {
 	t.sample.notes = append(t.sample.notes, fmt.Sprintf(format, args...))
 }
@@ -97,10 +109,23 @@ func (t *trial) start(command *exec.Cmd) (wait func() (string, error), err error
 	}, nil
 }
 
+// while makes a process that runs for ever the job's, for the length of a call.
+func (t *trial) while(command *exec.Cmd, use func() error) error {
+	wait, err := t.start(command)
+	if err != nil {
+		return err
+	}
+	err = errors.Join(use(), command.Process.Signal(syscall.SIGTERM))
+	_, exit := wait()
+	return errors.Join(err, exit)
+}
+
 // await polls until done says so, for as long as the started process runs.
 func (t *trial) await(what string, limit time.Duration, done func() bool) error {
 	return poll(t.ctx, what, limit, t.exited, done)
 }
+
+func (t *trial) untimed(script string) error { return quietly(t.tidemark("run", script)) }
 
 // expect runs a script, untimed, and compares its last table, as CSV without the header.
 func (t *trial) expect(script, want string) error {

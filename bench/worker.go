@@ -14,9 +14,8 @@ import (
 
 func init() {
 	register(group{name: "worker", about: "workers that die, leave, idle, and run many flows", prepare: func(l *lab) ([]job, error) {
-		events := l.size(1_000_000, shortFilterEvents)
-		return []job{takeoverJob("death", syscall.SIGKILL), takeoverJob("sigterm", syscall.SIGTERM), idleJob(events), manyFlowsJob(l.size(100, 5))},
-			l.fill("events", events, 1)
+		events := allEvents(l.events(fewerEvents), 1)
+		return []job{takeoverJob("death", syscall.SIGKILL), takeoverJob("sigterm", syscall.SIGTERM), idleJob(events), manyFlowsJob(l.size(100, 5))}, nil
 	}})
 }
 
@@ -27,12 +26,7 @@ func (t *trial) submitCopy(name string) error {
 	return errors.Join(t.createStream(name+"_in"), t.createStream(name+"_out"), t.submit(script))
 }
 
-func (t *trial) submit(script string) error {
-	if out, err := t.tidemark("submit", script).CombinedOutput(); err != nil {
-		return fmt.Errorf("%w\n%s", err, out)
-	}
-	return nil
-}
+func (t *trial) submit(script string) error { return quietly(t.tidemark("submit", script)) }
 
 func (t *trial) worker(flags ...string) *exec.Cmd {
 	return t.command(t.tidemarkPath, append([]string{"worker", "--nats", t.url, "--log-level", "warn"}, flags...)...)
@@ -60,17 +54,6 @@ func (t *trial) awaitMessages(stream string, count int) error {
 	})
 }
 
-// withWorker makes a worker the job's process, for the length of a call.
-func (t *trial) withWorker(worker *exec.Cmd, use func() error) error {
-	wait, err := t.start(worker)
-	if err != nil {
-		return err
-	}
-	err = errors.Join(use(), worker.Process.Signal(syscall.SIGTERM))
-	_, exit := wait()
-	return errors.Join(err, exit)
-}
-
 // takeoverJob ends a worker that has all of a flow's services, while another stands by.
 func takeoverJob(name string, signal syscall.Signal) job {
 	return job{name: name, count: 1, unit: "takeovers", once: true, run: func(t *trial) error {
@@ -79,7 +62,7 @@ func takeoverJob(name string, signal syscall.Signal) job {
 			return err
 		}
 		defer func() { _, _ = owner.Process.Kill(), owner.Wait() }()
-		return t.withWorker(t.worker(), func() error {
+		return t.while(t.worker(), func() error {
 			err := t.await("both leases", time.Minute, func() bool {
 				leases, err := t.js.Stream(t.ctx, "KV_tidemark_workers")
 				return err == nil && leases.CachedInfo().State.NumSubjects == 2 && leases.CachedInfo().State.LastSeq > 4
@@ -100,27 +83,22 @@ func takeoverJob(name string, signal syscall.Signal) job {
 }
 
 // idleJob looks at a worker that runs one service, as in a container of its own, after it has read all the events.
-func idleJob(events int) job {
-	return job{name: "idle", count: events, unit: "events", once: true, run: func(t *trial) error {
+func idleJob(in input) job {
+	filtering := onePercent.flow(in)
+	return job{name: "idle", count: in.count, unit: "events", once: true, needs: []need{in}, run: func(t *trial) error {
 		source, sink := t.worker("--only", "events"), t.worker("--only", "save_passed")
-		if err := errors.Join(t.createStream("passed"), t.submit(filterScript(1, "id, shop, amount")), sink.Start()); err != nil {
+		if err := errors.Join(t.createStream(output), t.submit(filtering.script), sink.Start()); err != nil {
 			return err
 		}
 		defer func() { _, _ = sink.Process.Kill(), sink.Wait() }()
-		return t.withWorker(source, func() error {
-			passing := 0
-			for id := range events {
-				if newEvent(id).score < 1 {
-					passing++
-				}
-			}
-			if err := t.awaitMessages("passed", passing); err != nil {
+		return t.while(source, func() error {
+			if err := t.awaitMessages(output, in.countPassing(onePercent.percent)); err != nil {
 				return err
 			}
 			time.Sleep(time.Duration(t.size(20, 1)) * time.Second)
 			t.noteIdle("the source", source)
 			t.noteIdle("the sink", sink)
-			return t.checkPassed(events, 1)
+			return filtering.check(t)
 		})
 	}}
 }
@@ -136,7 +114,7 @@ func manyFlowsJob(count int) job {
 			}
 		}
 		worker := t.worker()
-		return t.withWorker(worker, func() error {
+		return t.while(worker, func() error {
 			for n := 1; n <= rounds; n++ {
 				if err := t.roundTrip(n, flows...); err != nil {
 					return err

@@ -1,0 +1,140 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os/exec"
+	"slices"
+	"strconv"
+	"sync/atomic"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+const liveSubject = "live"
+
+func init() {
+	programs["republish"] = republish
+	register(group{name: "latency", about: "from publish to output as EVENTS-A-SECOND/SCHEDULE, beside a consumer that only republishes", prepare: prepareLatency})
+}
+
+// load is a steady rate of events, one a message, of which one in every is written out whole.
+type load struct{ rate, every int }
+
+func prepareLatency(l *lab) (jobs []job, err error) {
+	// Writing all of 50,000 would keep two cores so busy that the figure were that of a queue.
+	for _, ld := range []load{{1000, 1}, {50_000, 10}} {
+		jobs = append(jobs, ld.job(l, "republish", atLeastOnce, func(t *trial) *exec.Cmd {
+			return t.program("republish", t.url, strconv.Itoa(ld.every))
+		}))
+		for _, schedule := range schedules {
+			script := fmt.Sprintf("set schedule = %q;\nload jetstream.`%s` where schema=%q as events;\n"+
+				"select * from events where id %% %d = 0 as passed;\n", schedule, liveSubject, eventSchema, ld.every) + saveOutput("passed", "")
+			jobs = append(jobs, ld.job(l, schedule, exactlyOnce, func(t *trial) *exec.Cmd { return t.tidemark("run", script) }))
+		}
+	}
+	return jobs, nil
+}
+
+// republish takes a server, and passes on one message in so many without looking at it.
+func republish(ctx context.Context, arguments []string) error {
+	every, err := strconv.Atoi(arguments[1])
+	if err != nil {
+		return err
+	}
+	seen := -1
+	err = connected(arguments[0], func(js jetstream.JetStream) error {
+		return relay(ctx, js, liveSubject, false, func(data []byte) ([]byte, error) {
+			if seen++; seen%every != 0 {
+				return nil, nil
+			}
+			return data, nil
+		})
+	})
+	if ctx.Err() != nil {
+		return nil
+	}
+	return err
+}
+
+func (ld load) job(l *lab, name, guarantee string, process func(*trial) *exec.Cmd) job {
+	warmUp := l.size(3, 1) * ld.rate
+	events := warmUp + l.size(15, 1)*ld.rate
+	return job{name: fmt.Sprint(ld.rate, "/", name), count: events, unit: "events", guarantee: guarantee, run: func(t *trial) error {
+		if err := errors.Join(t.createStream(liveSubject), t.createStream(output)); err != nil {
+			return err
+		}
+		var began time.Time
+		var arrivals []time.Time
+		err := t.while(process(t), func() (err error) {
+			began, arrivals, err = ld.drive(t, events)
+			return err
+		})
+		if err != nil {
+			return err
+		}
+		var delays []float64
+		for i := warmUp / ld.every; i < len(arrivals); i++ {
+			delays = append(delays, arrivals[i].Sub(ld.due(began, i*ld.every)).Seconds()*1000)
+		}
+		t.sample.wall = arrivals[len(arrivals)-1].Sub(began)
+		t.figure("median %.1f ms", median(delays))
+		t.figure("99th percentile %.1f ms", delays[len(delays)*99/100])
+		t.figure("slowest %.1f ms", slices.Max(delays))
+		t.note("%d%% pass", 100/ld.every)
+		return t.checkStored(output, len(arrivals))
+	}}
+}
+
+// due is when an event should be sent. Delays count from then, so a sender that falls behind hides nothing.
+func (ld load) due(began time.Time, id int) time.Time {
+	return began.Add(time.Duration(id) * time.Second / time.Duration(ld.rate))
+}
+
+// drive sends the events on time, and returns when a consumer of the output got each row. They must come once and in order.
+func (ld load) drive(t *trial, events int) (began time.Time, arrivals []time.Time, err error) {
+	arrivals = make([]time.Time, events/ld.every)
+	var arrived atomic.Int64
+	var wrong atomic.Pointer[error]
+	reader, err := t.js.OrderedConsumer(t.ctx, output, jetstream.OrderedConsumerConfig{})
+	if err != nil {
+		return began, nil, err
+	}
+	reading, err := reader.Consume(func(message jetstream.Msg) {
+		now, next := time.Now(), int(arrived.Load())
+		var got briefRow
+		if json.Unmarshal(message.Data(), &got) != nil || next == len(arrivals) || got != onePercent.row(newEvent(next*ld.every)).briefRow {
+			wrong.CompareAndSwap(nil, new(fmt.Errorf("wrong output: expected event %d, got %s", next*ld.every, message.Data())))
+			return
+		}
+		arrivals[next] = now
+		arrived.Add(1)
+	})
+	if err != nil {
+		return began, nil, err
+	}
+	defer reading.Stop()
+	await := func(rows int) error {
+		err := t.await(fmt.Sprint(rows, " rows"), time.Minute, func() bool { return int(arrived.Load()) >= rows || wrong.Load() != nil })
+		if failure := wrong.Load(); failure != nil {
+			return *failure
+		}
+		return err
+	}
+	var line []byte
+	for id := 0; id < events && err == nil; id++ {
+		line = newEvent(id).appendJSON(line[:0])
+		time.Sleep(time.Until(ld.due(began, id)))
+		if err = errors.Join(t.ctx.Err(), t.js.Conn().Publish(liveSubject, line)); err == nil && id == 0 {
+			err = await(1) // the clock starts once the process is at work
+			began = time.Now()
+		}
+	}
+	if err == nil {
+		err = await(len(arrivals))
+	}
+	return began, arrivals, err
+}

@@ -1,0 +1,142 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+func init() {
+	programs["count"] = countMessages
+	programs["publish"] = publishLines
+}
+
+// readLimit is a consumer that only counts the messages of streams that have one event in each.
+func readLimit(name string, events int, stream need, subjects ...string) job {
+	return job{name: name, count: events, unit: "events", limit: name, needs: []need{stream}, run: func(t *trial) error {
+		out, err := t.time(t.program("count", append([]string{t.url}, subjects...)...))
+		if err == nil && out != fmt.Sprintln(events) {
+			err = fmt.Errorf("counted %s of %d", out, events)
+		}
+		return err
+	}}
+}
+
+// readLimit is that of the same events at one a message.
+func (in input) readLimit() job {
+	in.perMessage = 1
+	return readLimit(fmt.Sprint("read-limit/", in.count), in.count, in, in.subject())
+}
+
+// countMessages takes a server and its streams.
+func countMessages(ctx context.Context, arguments []string) error {
+	return connected(arguments[0], func(js jetstream.JetStream) (err error) {
+		count := 0
+		for _, stream := range arguments[1:] {
+			err = errors.Join(err, readStream(ctx, js, stream, func([]byte) error { count++; return nil }))
+		}
+		fmt.Println(count)
+		return err
+	})
+}
+
+// payloads is a file of an input's events, so that a publisher has only to read them.
+type payloads input
+
+func (p payloads) path(l *lab) string { return filepath.Join(l.folder, input(p).subject()+".json") }
+
+func (p payloads) provide(l *lab) error {
+	file, err := os.Create(p.path(l))
+	if err != nil {
+		return err
+	}
+	lines := bufio.NewWriter(file)
+	for line := range input(p).lines {
+		_, _ = lines.Write(append(line, '\n')) // Flush has the error
+	}
+	return errors.Join(lines.Flush(), file.Close())
+}
+
+// publishLimit only publishes the events, one a message: bare, or with the headers that make the sink exactly once.
+func publishLimit(in input, headers bool) job {
+	j := in.job("publish-limit/bare", "")
+	if headers {
+		j.name, j.baseline = "publish-limit/headers", j.name
+	}
+	j.needs = []need{payloads(in)}
+	j.run = func(t *trial) (err error) {
+		prefix := ""
+		if headers {
+			prefix, err = t.sinkIDPrefix()
+		}
+		if err := errors.Join(err, t.createStream(output)); err != nil {
+			return err
+		}
+		if _, err := t.time(t.program("publish", t.url, payloads(in).path(t.lab), prefix)); err != nil {
+			return err
+		}
+		return t.checkStored(output, in.count)
+	}
+	return j
+}
+
+// sinkIDPrefix runs a flow of two rows to see how the sink begins its ids.
+func (t *trial) sinkIDPrefix() (string, error) {
+	script := `set flowName = "job"; select id from range(2) as t; run t as AddWaterMark.` + "`` as passed;\n" + saveOutput("passed", "")
+	if err := errors.Join(t.createStream(output), t.untimed(script)); err != nil {
+		return "", err
+	}
+	stream, err := t.js.Stream(t.ctx, output)
+	if err != nil {
+		return "", err
+	}
+	second, err := stream.GetMsg(t.ctx, 2)
+	if err != nil {
+		return "", err
+	}
+	prefix := strings.TrimRight(second.Header.Get(jetstream.MsgIDHeader), "0123456789")
+	if prefix == "" {
+		return "", fmt.Errorf("the sink's headers have no id to imitate: %v", second.Header)
+	}
+	return prefix, t.js.DeleteStream(t.ctx, output)
+}
+
+// publishLines takes a server, a file, and the prefix of the messages' ids if they have any.
+func publishLines(ctx context.Context, arguments []string) error {
+	file, err := os.Open(arguments[1])
+	if err != nil {
+		return err
+	}
+	defer func() { _ = file.Close() }()
+	return connected(arguments[0], func(js jetstream.JetStream) error {
+		out, err := newPipeline(js.Conn(), answerEvery)
+		if err != nil {
+			return err
+		}
+		message, prefix := &nats.Msg{Subject: output, Header: nats.Header{}}, arguments[2]
+		lines := bufio.NewScanner(bufio.NewReaderSize(file, 1<<20))
+		for number := 0; lines.Scan(); number++ {
+			if number > 0 {
+				if err := out.send(ctx, message); err != nil {
+					return err
+				}
+			}
+			if message.Data = append(message.Data[:0], lines.Bytes()...); prefix == "" {
+				continue
+			}
+			if number > 0 {
+				message.Header[jetstream.ExpectedLastMsgIDHeader] = message.Header[jetstream.MsgIDHeader]
+			}
+			message.Header.Set(jetstream.MsgIDHeader, prefix+strconv.Itoa(number))
+		}
+		return errors.Join(lines.Err(), out.finish(ctx, message))
+	})
+}

@@ -1,0 +1,91 @@
+package main
+
+import "fmt"
+
+const (
+	// output is the subject, and the stream, that jobs write to.
+	output = "out"
+
+	exactlyOnce = "exactly once"
+	atLeastOnce = "at least once"
+
+	manyEvents, fewerEvents, shortEvents = 3_000_000, 1_000_000, 50_000
+)
+
+var (
+	messageSizes = []int{1, 1000}
+	schedules    = []string{"parallel", "serial"}
+)
+
+func init() {
+	register(group{name: "streams", about: "flows over JetStream as JOB/EVENTS-A-MESSAGE/SCHEDULE, beside their limits and peers", prepare: prepareStreams})
+}
+
+func prepareStreams(l *lab) ([]job, error) {
+	many, fewer := allEvents(l.events(manyEvents), 1), allEvents(l.events(fewerEvents), 1)
+	jobs := []job{many.readLimit()}
+	add := func(name string, in input, flowOver func(input) flow, baseline string, peers ...string) {
+		for _, in.perMessage = range messageSizes {
+			for _, schedule := range schedules {
+				j := flowOver(in).with("schedule", schedule).job(fmt.Sprintf("%s/%d/%s", name, in.perMessage, schedule))
+				j.baseline, j.peers = baseline, peers
+				jobs = append(jobs, j)
+			}
+		}
+	}
+	add("filter-1%", many, onePercent.flow, "", "go/filter-1%", "bento/filter-1%")
+	add("window", many, scoreWindow.flow, "")
+	jobs = append(jobs, consumerJob("filter-1%", many, onePercent))
+	if fewer != many {
+		jobs = append(jobs, fewer.readLimit())
+	}
+	add("filter-50%", fewer, filter{percent: 50}.flow, "")
+	add("join", fewer, joinFlow, "")
+	add("per-mark", fewer, perMarkFlow, "")
+	add("parquet", fewer, parquetFlow, "")
+	add("postgres", fewer, postgresFlow, "")
+	add("pass-through", fewer, passThrough.flow, "publish-limit/headers", "go/pass-through", "bento/pass-through")
+	return append(jobs, publishLimit(fewer, false), publishLimit(fewer, true), consumerJob("pass-through", fewer, passThrough), stalledJob(many)), nil
+}
+
+// job is a row for something that takes all of the input. It is yet to be told how to run.
+func (in input) job(name, guarantee string) job {
+	return job{name: name, count: in.count, unit: "events", limit: in.readLimit().name, guarantee: guarantee, needs: []need{in}}
+}
+
+// flow is a script over an input, and the check of what it writes.
+type flow struct {
+	in     input
+	script string
+	check  func(*trial) error
+	// extraEvents and extraNeeds are for a flow that takes more than its input.
+	extraEvents int
+	extraNeeds  []need
+}
+
+func (f flow) with(setting string, value any) flow {
+	f.script = fmt.Sprintf("set %s = \"%v\";\n%s", setting, value, f.script)
+	return f
+}
+
+// job times `tidemark run --once`.
+func (f flow) job(name string) job {
+	j := f.in.job(name, exactlyOnce)
+	j.count, j.needs = j.count+f.extraEvents, append(j.needs, f.extraNeeds...)
+	j.run = func(t *trial) error {
+		if err := t.createStream(output); err != nil {
+			return err
+		}
+		logs := t.watchLogs()
+		_, err := t.time(t.tidemark("run", f.script, "--once"))
+		if t.note("logs at most %s", megabytes(logs.stop())); err != nil {
+			return err
+		}
+		return f.check(t)
+	}
+	return j
+}
+
+func saveOutput(table, options string) string {
+	return fmt.Sprintf("save append %s as jetstream.`%s`%s;\n", table, output, options)
+}
