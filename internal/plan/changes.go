@@ -11,8 +11,15 @@ import (
 	"github.com/tidemark/tidemark/services/query"
 )
 
-// steady has the columns that never change for a group, in lower case, with the keys that each is made of.
-type steady map[string][]string
+// steady has the columns that never change for a group, in lower case.
+type steady map[string]steadyColumn
+
+type steadyColumn struct {
+	// keys has the keys that the column is made of.
+	keys []string
+	// isKey says that it is one of them, passed on or renamed. Any other expression may give two groups one value.
+	isKey bool
+}
 
 // changes follows the rows of a running aggregate, which replace one another, to where they are stored.
 type changes struct {
@@ -23,7 +30,7 @@ type changes struct {
 func checkChanges(v *vertex) error {
 	columns := steady{}
 	for _, key := range v.changesBy {
-		columns[strings.ToLower(key)] = []string{key}
+		columns[strings.ToLower(key)] = steadyColumn{keys: []string{key}, isKey: true}
 	}
 	return changes{v}.follow(v, columns)
 }
@@ -52,7 +59,7 @@ func (c changes) follow(v *vertex, columns steady) error {
 }
 
 func (c changes) checkSink(sink *vertex, columns steady) error {
-	option, keys := "", c.origin.changesBy
+	option := ""
 	for _, name := range []string{"keyCol", "idCol"} {
 		if sink.Options.Has(name) {
 			option = name
@@ -65,22 +72,36 @@ func (c changes) checkSink(sink *vertex, columns steady) error {
 				"as in: save append %s as console.`` where mode=\"update\"; For final rows, group by window(ts, \"1 minute\"), or mark its input with AddWaterMark",
 				c.origin.Name, sink.Inputs[0].Name)
 		}
-		named = slices.Collect(maps.Keys(columns))
+		named = slices.Sorted(maps.Keys(columns))
 	}
-	var covered []string
 	for _, name := range named {
-		made, ok := columns[strings.ToLower(name)]
-		if covered = append(covered, made...); !ok {
+		if _, ok := columns[strings.ToLower(name)]; !ok {
 			return fmt.Errorf("%s names %s, which changes with the running aggregate %s; name the columns of its key", option, name, c.origin.Name)
 		}
 	}
-	for _, key := range keys {
-		if !slices.Contains(covered, key) {
-			return fmt.Errorf("the rows of the running aggregate %s could not be told apart, as %s lacks its key %s; keep the whole key",
-				c.origin.Name, cmp.Or(option, sink.Inputs[0].Name), key)
+	for _, key := range c.origin.changesBy {
+		if advice := columns.adviceOn(key, named); advice != "" {
+			return fmt.Errorf("the rows of the running aggregate %s could not be told apart, as %s lacks its key %s%s",
+				c.origin.Name, cmp.Or(option, sink.Inputs[0].Name), key, advice)
 		}
 	}
 	return nil
+}
+
+// adviceOn is "" if one of the named columns is the key, and otherwise says how to get there.
+func (s steady) adviceOn(key string, named []string) string {
+	advice := "; keep the whole key"
+	for _, name := range named {
+		switch column := s[strings.ToLower(name)]; {
+		case !slices.Contains(column.keys, key):
+		case column.isKey:
+			return ""
+		default:
+			advice = fmt.Sprintf(": the column %s is worked out from it, and may be the same for two groups; "+
+				"keep the key as it is beside that column, or put the column's expression in the group by", name)
+		}
+	}
+	return advice
 }
 
 // steadyIn follows steady columns through a query, which must give each group one row, and the same
@@ -110,13 +131,14 @@ func steadyIn(tree sqltree.Node, known map[string]steady) (_ steady, ok bool) {
 	if from.Text("type") == "SUBQUERY" {
 		columns, _ = steadyIn(from.Child("subquery").Child("node"), known)
 	}
-	madeOf := func(expression sqltree.Node) (keys []string, isSteady bool) {
+	madeOf := func(expression sqltree.Node) (made steadyColumn, isSteady bool) {
 		isSteady = !contains(expression, isStar)
-		eachReference(expression, []string{aliasOf(from)}, func(_ sqltree.Node, path []string) {
-			made, ok := columns[strings.ToLower(path[1])]
-			keys, isSteady = append(keys, made...), isSteady && ok
+		eachReference(expression, []string{aliasOf(from)}, func(reference sqltree.Node, path []string) {
+			column, ok := columns[strings.ToLower(path[1])]
+			made.keys, isSteady = append(made.keys, column.keys...), isSteady && ok
+			made.isKey = column.isKey && len(path) == 2 && isSame(reference, expression)
 		})
-		return keys, isSteady
+		return made, isSteady
 	}
 	_, isSteady := madeOf(sqltree.Node{"conditions": anys(conditions)})
 	if columns == nil || !isSteady || containsHere(bodyOf(tree), func(n sqltree.Node) bool { return n.Text("function_name") == "unnest" }) {
@@ -124,8 +146,8 @@ func steadyIn(tree sqltree.Node, known map[string]steady) (_ steady, ok bool) {
 	}
 	result := steady{}
 	for _, item := range tree.List("select_list") {
-		if keys, isSteady := madeOf(item); isSteady {
-			result[strings.ToLower(item.Text("alias"))] = keys
+		if made, isSteady := madeOf(item); isSteady {
+			result[strings.ToLower(item.Text("alias"))] = made
 		}
 	}
 	return result, true
