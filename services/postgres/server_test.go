@@ -219,11 +219,3 @@ func (w *world) has(query string, rows ...string) {
 	w.t.Helper()
 	w.Want(w.sql(query), rows)
 }
-
-func (w *world) awaits(query, row string) {
-	w.t.Helper()
-	w.Eventually(row+" from "+query, func() bool {
-		rows, _ := w.server.query(w.database, query)
-		return len(rows) == 1 && rows[0] == row
-	})
-}

@@ -149,8 +149,9 @@ func (s *sink) repeat(ctx context.Context, intent operator.Intent) (begun bool, 
 	err = s.putFile(ctx, intent.File)
 	if _, refused := refusal(err); refused {
 		// Their marks are logged as ok, so the rows can neither be rejected nor left out.
-		return false, fmt.Errorf("table %s took these rows before a restart and refuses them now, so the flow waits until it takes them again; "+
-			"undo what was changed there meanwhile: %w", s.name, located(err))
+		return false, operator.Fatal(fmt.Errorf("table %s took some rows before a restart and refuses them now, when it is too late to reject them: %w. "+
+			"Nothing is lost. Let the table take them, by deleting the row that they clash with or by lifting the constraint for a moment; "+
+			"then run the script again, or wait for a worker's next try", s.name, located(err)))
 	} else if err != nil {
 		return false, err
 	}

@@ -97,7 +97,7 @@ func TestRowsRefusedOnlyAfterARestartAreNotLost(t *testing.T) {
 	w.sql("create table t (n int primary key)")
 	w.Publish("in", flowtest.Numbered(1, 3)...)
 	stage := 0
-	w.Start(w.script(copyStream), flowtest.Crash(func(p flowtest.Point) bool {
+	run := w.Start(w.script(copyStream), flowtest.Crash(func(p flowtest.Point) bool {
 		if stage == 1 && p.Name == "taken over" {
 			_, _ = w.server.query(w.database, "insert into t values (1)")
 			stage++
@@ -107,9 +107,11 @@ func TestRowsRefusedOnlyAfterARestartAreNotLost(t *testing.T) {
 		}
 		return false
 	}))
-	w.Eventually("the warning", func() bool { return strings.Contains(w.Log(), "refuses them now") })
+	w.WantError(run.Wait(), "refuses them now", "(n)=(1) already exists", "run the script again")
+	w.fails(copyStream, "refuses them now")
 	w.sql("delete from t")
-	w.awaits("select sum(n) from t", "6")
+	w.run(copyStream)
+	w.has("select n from t order by n", "1", "2", "3")
 }
 
 func TestRestoredDatabaseStopsTheFlow(t *testing.T) {
