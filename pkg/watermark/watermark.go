@@ -20,14 +20,17 @@ const (
 	Failed Status = "failed"
 )
 
-// Mark is one transaction of a marked table. Finishing a mark finishes all before it.
+// Mark is one transaction of a marked table. Finishing a mark finishes all before it, unless it has Pending.
 type Mark struct {
 	// Number counts from 1, for each operator that makes marks.
 	Number int64 `msgpack:"mark" json:"mark"`
 	// First is the earliest mark that was merged into this one, or 0.
-	First  int64  `msgpack:"first,omitempty" json:"first,omitempty"`
-	Status Status `msgpack:"status" json:"status"`
-	Rows   int64  `msgpack:"rows" json:"rows"`
+	First int64 `msgpack:"first,omitempty" json:"first,omitempty"`
+	// Pending is the earliest mark, up to this one, with rows that are still to come in a merged mark, or 0.
+	// It and those after it are not finished yet.
+	Pending int64  `msgpack:"pending,omitempty" json:"pending,omitempty"`
+	Status  Status `msgpack:"status" json:"status"`
+	Rows    int64  `msgpack:"rows" json:"rows"`
 	// End is the end of the mark's window, if it has one.
 	End time.Time `msgpack:"end,omitempty" json:"end,omitzero"`
 	// Variables holds nil, bool, int64, float64, string, []byte or time.Time values.

@@ -2,16 +2,21 @@
 package mark
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 
 	"github.com/tidemark/tidemark/pkg/operator"
+	"github.com/tidemark/tidemark/pkg/watermark"
 )
 
 // Specs declares the operators.
 func Specs() []*operator.Spec {
 	return []*operator.Spec{add, clearMark, clearVariable, split, merge, waitFor}
 }
+
+// firstOf is the earliest mark of which a mark has rows.
+func firstOf(mark watermark.Mark) int64 { return cmp.Or(mark.First, mark.Number) }
 
 // perDataset is SQL that gives each row the value at its dataset's place among the datasets.
 func perDataset(datasets []operator.Dataset, values []int64) string {

@@ -34,6 +34,12 @@ func TestMarksOfBoundedFiles(t *testing.T) {
 		return fmt.Sprintf("select if(n = %d, raise_error('no'), n) as n from %s as %s;", n, in, out)
 	}
 	merged := run("marked", "MergeDataset", "datasets='2'", "merged")
+	pair := func(top, other string) string {
+		return fmt.Sprintf("select n from %s union all select n from %s as paired;", top, other)
+	}
+	waits := func(in, trigger string) string {
+		return run(in, "WaitFor", "trigger='"+trigger+"'", "released") + totals("released")
+	}
 	for name, c := range map[string]struct{ script, want string }{
 		"a bad file is a failed mark": {totals("marked"), "1:3 3:4 4:24"},
 		"pieces are datasets": {
@@ -46,6 +52,17 @@ func TestMarksOfBoundedFiles(t *testing.T) {
 			merged + failOn(1, "marked", "checked") + run("merged", "WaitFor", "trigger='checked'", "released") + totals("released"), "4:24"},
 		"the parts fall with a merged mark": {
 			merged + failOn(4, "merged", "checked") + run("marked", "WaitFor", "trigger='checked'", "released") + totals("released"), "4:24"},
+		"a paired mark outlives a failed one in its midst": {merged + pair("merged", "marked") + waits("paired", "marked"), "1:3 3:11 4:48"},
+		"a paired mark falls with its earliest part": {
+			merged + pair("marked", "merged") + failOn(1, "marked", "checked") + waits("paired", "checked"), "4:48"},
+		"it does so if the merged input is the top": {
+			merged + pair("merged", "marked") + failOn(1, "marked", "checked") + waits("paired", "checked"), "4:48"},
+		"and if the other input has failed that part": {
+			merged + failOn(1, "marked", "checked") + pair("merged", "checked") + waits("paired", "checked"), "4:48"},
+		"the parts fall with a paired mark": {
+			merged + pair("merged", "marked") + failOn(4, "paired", "checked") + waits("marked", "checked"), "4:24"},
+		"they do so if it failed before the pairing": {
+			merged + failOn(4, "merged", "checked") + pair("marked", "checked") + waits("marked", "paired"), "4:24"},
 		"a trigger on a run": {
 			failOn(8, "marked", "checked") + run("marked", "DatasetCopy", "trigger='checked'", "released") + totals("released"), "1:3 3:4"},
 	} {
@@ -89,6 +106,20 @@ func TestNoReceiptBeforeTheRowsOfAWatchedFile(t *testing.T) {
 	w.Once(script)
 	w.Want(short(w.Read("out")), []string{"1:1", "3:2"})
 	w.Want(w.Query("select n from '${dir}/lake/*.parquet'"), flowtest.Numbered(1, 2))
+}
+
+func TestNoReceiptBeforeTheLastPieceOfAFile(t *testing.T) {
+	t.Parallel()
+	w := flowtest.New(t)
+	script := files(w, "and watch='true' and settle='0 seconds'", "1 2 4", "8 16") + run("marked", "SplitDataset", "rows='1'", "pieces") +
+		run("pieces", "MergeDataset", "datasets='2'", "merged") + totals("marked") +
+		"save append merged as parquet.`${dir}/lake` where name='store'; save append out as jetstream.`out` where trigger='store';"
+	w.Once(script)
+	w.Want(w.Query("select n from '${dir}/lake/*.parquet'"), flowtest.Numbered(1, 2))
+	w.Want(w.Read("out"), nil)
+	w.Write("in/2.csv", "32\n")
+	w.Once(script)
+	w.Want(short(w.Read("out")), []string{"1:7", "2:24", "3:32"})
 }
 
 func TestMistakesAreRefusedWithTheirLine(t *testing.T) {

@@ -115,13 +115,32 @@ func (o *merger) emit(ctx context.Context, s *operator.Step, datasets []operator
 			numbers[member], newMarks[member] = number, dataset.Mark
 		}
 		if n := len(s.Out.Marks); dataset.Mark > 0 && (n == 0 || s.Out.Marks[n-1].Number != dataset.Mark) {
-			mark, first := marks[dataset.Mark], marks[datasets[members[0]].Mark]
-			if earliest := cmp.Or(first.First, first.Number); earliest < mark.Number {
-				mark.First = earliest
+			mark := marks[dataset.Mark]
+			for _, member := range members {
+				if earliest := firstOf(marks[datasets[member].Mark]); earliest < firstOf(mark) {
+					mark.First = earliest
+				}
 			}
 			s.Out.Marks = append(s.Out.Marks, mark)
 		}
 	}
+	o.notePending(s.Out.Marks, marks, newMarks)
 	_, err := s.Emit(ctx, relabel(rows, perDataset(datasets, numbers), perDataset(datasets, newMarks)))
 	return err
+}
+
+// notePending tells each outgoing mark whether pieces of it are left for a later one.
+// newMarks has the new mark of each dataset that goes out.
+func (o *merger) notePending(outgoing []watermark.Mark, incoming map[int64]watermark.Mark, newMarks []int64) {
+	left := map[int64]bool{}
+	for i, dataset := range o.state.Datasets {
+		if i >= len(newMarks) || newMarks[i] != dataset.Mark {
+			left[dataset.Mark] = true
+		}
+	}
+	for i, mark := range outgoing {
+		if left[mark.Number] {
+			outgoing[i].Pending = min(firstOf(incoming[mark.Number]), lastWhole(mark)+1)
+		}
+	}
 }

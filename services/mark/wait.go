@@ -50,9 +50,8 @@ type waiter struct {
 	trigger operator.Table
 	state   struct {
 		Backlog operator.Backlog `msgpack:"backlog"`
-		// The trigger has finished every mark up to Finished, and Good is the last that it did not fail.
+		// The trigger has finished every mark up to Finished.
 		Finished int64 `msgpack:"finished"`
-		Good     int64 `msgpack:"good"`
 		// Failed has the ranges of marks that it failed, until their rows have come.
 		Failed [][2]int64 `msgpack:"failed"`
 	}
@@ -63,14 +62,12 @@ func (o *waiter) State() any { return &o.state }
 func (o *waiter) Step(ctx context.Context, s *operator.Step) error {
 	state := &o.state
 	for _, mark := range s.Trigger.Marks {
-		if mark.Status != watermark.Failed {
-			state.Finished, state.Good = mark.Number, mark.Number
-			continue
+		if mark.Status == watermark.Failed {
+			state.Failed = append(state.Failed, [2]int64{firstOf(mark), mark.Number})
 		}
-		first := max(cmp.Or(mark.First, mark.Number), state.Good+1)
 		// A failed mark overtakes those before it that are still to come, inside a merged one.
-		if state.Failed = append(state.Failed, [2]int64{first, mark.Number}); first <= state.Finished+1 {
-			state.Finished = mark.Number
+		if mark.Status != watermark.Failed || firstOf(mark) <= state.Finished+1 {
+			state.Finished = max(state.Finished, lastWhole(mark))
 		}
 	}
 	upTo := cmp.Or(state.Finished, operator.Nothing)
@@ -101,16 +98,15 @@ func (o *waiter) Step(ctx context.Context, s *operator.Step) error {
 // fail fails each outgoing mark that holds rows of a mark that the trigger failed, and lists them.
 func (o *waiter) fail(s *operator.Step) (failed []int64) {
 	for i, mark := range s.Out.Marks {
-		first := cmp.Or(mark.First, mark.Number)
 		if mark.Status == watermark.Failed {
 			// A merged mark that follows may reach back past this one, and has none of its rows.
-			o.state.Failed = without(o.state.Failed, first, mark.Number)
+			o.state.Failed = without(o.state.Failed, firstOf(mark), lastWhole(mark))
 			continue
 		}
-		o.state.Failed = without(o.state.Failed, 0, first-1)
-		if slices.ContainsFunc(o.state.Failed, func(r [2]int64) bool { return r[0] <= mark.Number }) {
+		if overlaps(o.state.Failed, firstOf(mark), mark.Number) {
 			s.Out.Marks[i].Status, failed = watermark.Failed, append(failed, mark.Number)
 		}
+		o.state.Failed = without(o.state.Failed, 0, lastWhole(mark))
 	}
 	for i, dataset := range s.Out.Datasets {
 		if _, found := slices.BinarySearch(failed, dataset.Mark); found {
@@ -120,9 +116,16 @@ func (o *waiter) fail(s *operator.Step) (failed []int64) {
 	return failed
 }
 
+// lastWhole is the last mark, up to this one, of which no more rows will come.
+func lastWhole(mark watermark.Mark) int64 { return cmp.Or(mark.Pending, mark.Number+1) - 1 }
+
+func overlaps(ranges [][2]int64, first, last int64) bool {
+	return first <= last && slices.ContainsFunc(ranges, func(r [2]int64) bool { return r[0] <= last && r[1] >= first })
+}
+
 // without takes the marks from first to last out of ranges.
 func without(ranges [][2]int64, first, last int64) (rest [][2]int64) {
-	if !slices.ContainsFunc(ranges, func(r [2]int64) bool { return r[0] <= last && r[1] >= first }) {
+	if !overlaps(ranges, first, last) {
 		return ranges
 	}
 	for _, r := range ranges {

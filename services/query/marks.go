@@ -18,98 +18,12 @@ import (
 // Below this many marks a query for each is as fast as one lateral join.
 const fewestTogether = 8
 
-// key is what marks pair up by.
-func (o *selection) key(mark watermark.Mark) int64 {
-	if o.node.Output.Windowed {
-		return mark.End.UnixMicro()
-	}
-	return mark.Number
-}
-
-// limits gives, for each input, the last mark that may go on: one that every input has finished.
-func (o *selection) limits(s *operator.Step, ready bool) []int64 {
-	limits := slices.Repeat([]int64{operator.Nothing}, len(s.In))
-	finished := operator.All
-	for i, in := range s.In {
-		if n := len(in.Marks); n > 0 && len(s.In) > 1 {
-			o.state.Finished[i] = o.key(in.Marks[n-1])
-		}
-		if o.node.Output.Windowed && !in.EventTime.IsZero() {
-			o.state.Finished[i] = max(o.state.Finished[i], in.EventTime.UnixMicro())
-		}
-		if o.Mode == EachMark && len(s.In) > 1 && !in.End && !o.Inputs[i].Whole && o.state.Finished[i] < finished {
-			finished, s.Report.Waiting = o.state.Finished[i], "the marks of "+o.node.Inputs[i].Name
-		}
-	}
-	held := false
-	for i, in := range s.In {
-		if !ready {
-			break
-		}
-		if finished == operator.All {
-			limits[i] = operator.All
-			continue
-		}
-		limits[i] = 0
-		for _, mark := range slices.Concat(o.state.Backlogs[i].Marks, in.Marks) {
-			if o.key(mark) > finished {
-				held = true
-				break
-			}
-			limits[i] = mark.Number
-		}
-	}
-	if ready && !held {
-		s.Report.Waiting = ""
-	}
-	return limits
-}
-
-// pairing is one mark of the output, and the mark of each input that goes into it, or 0.
-type pairing struct {
-	watermark.Mark
-	dataset int64
-	inputs  []int64
-}
-
-// pair lines the inputs' marks up. The top input is the first, and wins a clash of variables.
-func (o *selection) pair(batches []operator.Batch) []pairing {
-	byKey := map[int64]*pairing{}
-	for i, batch := range slices.Backward(batches) {
-		for _, mark := range batch.Marks {
-			p := byKey[o.key(mark)]
-			if p == nil {
-				p = &pairing{Mark: watermark.Mark{Status: watermark.OK, Variables: map[string]any{}}, inputs: make([]int64, len(batches))}
-				byKey[o.key(mark)] = p
-			}
-			if p.inputs[i], p.Number, p.First, p.End = mark.Number, mark.Number, mark.First, mark.End; mark.Status == watermark.Failed {
-				p.Status = watermark.Failed
-			}
-			for name, value := range mark.Variables {
-				if o.owner(name) == i || o.node.Output.Windowed && (name == "windowStart" || name == "windowEnd") {
-					p.Variables[name] = value
-				}
-			}
-		}
-	}
-	var pairs []pairing
-	for _, key := range slices.Sorted(maps.Keys(byKey)) {
-		pairs = append(pairs, *byKey[key])
-	}
-	return pairs
-}
-
-// owner is the topmost input that has a variable. Where its mark is missing the variable is NULL.
-func (o *selection) owner(variable string) int {
-	return slices.IndexFunc(o.node.Inputs, func(t operator.Table) bool { return slices.Contains(t.Variables.Names(), variable) })
-}
-
 func (o *selection) eachMark(ctx context.Context, s *operator.Step, batches []operator.Batch) error {
 	var good []pairing
 	for _, p := range o.pair(batches) {
 		if o.node.Output.Marks != o.node.Inputs[0].Marks && o.node.Output.Windowed {
 			o.state.Made++
-			p.Number, p.First = o.state.Made, 0
+			p.Number = o.state.Made
 		}
 		p.dataset = s.NewDataset(p.Number)
 		s.Out.Datasets[len(s.Out.Datasets)-1].Failed = p.Status == watermark.Failed
@@ -180,7 +94,7 @@ func (o *selection) overMark(sql string, batches []operator.Batch, rows func(inp
 }
 
 func (o *selection) emitAlone(ctx context.Context, s *operator.Step, batches []operator.Batch, p pairing) error {
-	rows := func(i int) string { return marksBetween(batches[i].Rows, p.inputs[i], p.inputs[i]) }
+	rows := func(i int) string { return marksBetween(batches[i].Rows, p.inputs[i].Number, p.inputs[i].Number) }
 	sql := o.inlined(strconv.FormatInt(p.Number, 10), func(i int) string {
 		variable := o.node.Output.Variables[i]
 		if text := asText(p.Variables[variable.Name]); text != nil {
@@ -189,14 +103,14 @@ func (o *selection) emitAlone(ctx context.Context, s *operator.Step, batches []o
 		return "null"
 	})
 	sql = o.overMark(sql, batches, func(i int) string {
-		if len(batches[i].Marks) == 1 && p.inputs[i] > 0 {
+		if len(batches[i].Marks) == 1 && p.inputs[i].Number > 0 {
 			return rows(i)
 		}
 		return operator.Apart(rows(i))
 	}, marksRelation([]watermark.Mark{p.Mark}, o.node.Output.Variables))
 	_, err := s.Emit(ctx, fmt.Sprintf("select *, %d as %s, %d as %s from (%s)", p.dataset, operator.DatasetColumn, p.Number, operator.MarkColumn, sql))
 	if operator.IsDataError(err) {
-		blamed := slices.IndexFunc(p.inputs, func(mark int64) bool { return mark > 0 })
+		blamed := slices.IndexFunc(p.inputs, func(mark watermark.Mark) bool { return mark.Number > 0 })
 		return s.RejectMark(ctx, p.Number, rows(blamed), operator.FailedSQL, err)
 	}
 	return err
@@ -215,8 +129,8 @@ func (o *selection) emitTogether(ctx context.Context, s *operator.Step, batches 
 		marks[j] = watermark.Mark{Number: p.Number, Variables: map[string]any{"\x00dataset": p.dataset}}
 		maps.Copy(marks[j].Variables, p.Variables)
 		for i, mark := range p.inputs {
-			if marks[j].Variables["\x00"+strconv.Itoa(i)] = mark; mark > 0 {
-				first[i], last[i] = min(first[i], mark), mark
+			if marks[j].Variables["\x00"+strconv.Itoa(i)] = mark.Number; mark.Number > 0 {
+				first[i], last[i] = min(first[i], mark.Number), mark.Number
 			}
 		}
 	}

@@ -87,6 +87,8 @@ type selection struct {
 		Backlogs []operator.Backlog `msgpack:"backlogs"`
 		// Finished is, for each input, the key of the last mark that has come.
 		Finished []int64 `msgpack:"finished"`
+		// Pending is, for each input, the earliest mark whose rows it has yet to deliver in a merged one, or 0.
+		Pending map[int]int64 `msgpack:"pending,omitempty"`
 		// Made counts the marks of a select that numbers its own.
 		Made int64 `msgpack:"made,omitempty"`
 	}

@@ -174,8 +174,6 @@ func (g *graph) markOperator(in table) (table, string) {
 		return in.pair(other, func(top, bottom []row) []row {
 			return slices.SortedFunc(slices.Values(slices.Concat(top, bottom)), func(a, b row) int { return cmp.Or(a.n-b.n, a.k-b.k) })
 		}), "select * from $in union all select * from " + other.name + " order by n, k"
-	case in.paired:
-		return g.anyOperator(in)
 	}
 	trigger := g.pick(func(t table) bool { return t.origin == in.origin })
 	return in.after(trigger), "run $in as WaitFor.`` where trigger='" + trigger.name + "'"
@@ -186,7 +184,7 @@ func (g *graph) save(t table) {
 	mark, variable, options := "0", "null", ""
 	if t.origin != "" {
 		mark = "currentMark()"
-		if !t.paired && g.dice.IntN(2) == 0 {
+		if g.dice.IntN(2) == 0 {
 			trigger := g.pick(func(other table) bool { return other.origin == t.origin })
 			t, options = t.after(trigger), " and trigger='"+trigger.name+"'"
 		}

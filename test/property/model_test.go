@@ -12,9 +12,9 @@ type dataset struct {
 	rows   []row
 }
 
-// facts is what a mark knows of itself. It took in the marks from first on.
+// facts is what a mark knows of itself. It has rows of the marks in holds, which are more than its own after a merge.
 type facts struct {
-	first    int
+	holds    []int
 	variable *int
 }
 
@@ -25,8 +25,6 @@ type table struct {
 	hasVariable bool
 	datasets    []dataset
 	marks       map[int]facts
-	// merged says that a mark may hold rows of earlier ones, and paired that two inputs met after that.
-	merged, paired bool
 }
 
 // byMark has one dataset for each mark.
@@ -75,7 +73,7 @@ func (t table) failing(fails func(whole dataset) bool) table {
 func marked(origin string, datasets []dataset) table {
 	t := table{origin: origin, marks: map[int]facts{}}
 	for i, d := range datasets {
-		d.mark, t.marks[i+1] = i+1, facts{first: i + 1}
+		d.mark, t.marks[i+1] = i+1, facts{holds: []int{i + 1}}
 		t.datasets = append(t.datasets, d)
 	}
 	return t
@@ -105,7 +103,7 @@ func (t table) cleared() table {
 func (t table) withVariable(value func([]row) *int) table {
 	marks := map[int]facts{}
 	for _, d := range t.byMark() {
-		marks[d.mark] = facts{t.marks[d.mark].first, value(d.rows)}
+		marks[d.mark] = facts{t.marks[d.mark].holds, value(d.rows)}
 	}
 	t.marks, t.hasVariable = marks, true
 	return t
@@ -140,21 +138,17 @@ func (t table) merge(size int) table {
 		joined := dataset{mark: d.mark, failed: d.failed}
 		for _, member := range members {
 			joined.rows = append(joined.rows, member.rows...)
-		}
-		if _, seen := marks[d.mark]; !seen {
-			marks[d.mark] = facts{t.marks[members[0].mark].first, t.marks[d.mark].variable}
+			marks[d.mark] = facts{union(marks[d.mark].holds, t.marks[member.mark].holds), t.marks[d.mark].variable}
 		}
 		out = append(out, joined)
 	}
-	t.datasets, t.marks, t.merged = out, marks, true
+	t.datasets, t.marks = out, marks
 	return t
 }
 
 // pair runs a query over the marks of two tables that have one number.
 func (t table) pair(other table, query func(top, bottom []row) []row) table {
 	out := table{origin: t.origin, hasVariable: t.hasVariable || other.hasVariable, marks: map[int]facts{}}
-	out.merged = t.merged || other.merged
-	out.paired = out.merged
 	sides := map[int][2]dataset{}
 	for i, side := range []table{t, other} {
 		for _, d := range side.byMark() {
@@ -168,9 +162,9 @@ func (t table) pair(other table, query func(top, bottom []row) []row) table {
 		if !found {
 			continue
 		}
-		known, onTop := t.marks[mark]
-		if !onTop {
-			known.first = other.marks[mark].first
+		known := t.marks[mark]
+		if known.holds = union(known.holds, []int{mark}); other.origin == t.origin {
+			known.holds = union(known.holds, other.marks[mark].holds)
 		}
 		if !t.hasVariable {
 			known.variable = other.marks[mark].variable
@@ -186,25 +180,19 @@ func (t table) pair(other table, query func(top, bottom []row) []row) table {
 
 // after drops each mark that holds rows of one that the trigger failed.
 func (t table) after(trigger table) table {
-	failedThere := func(mark int) bool {
-		for _, d := range trigger.byMark() {
-			if d.mark >= mark && (!d.failed || trigger.marks[d.mark].first <= mark) {
-				return d.failed
-			}
+	var failed []int
+	for _, d := range trigger.datasets {
+		if d.failed {
+			failed = union(failed, trigger.marks[d.mark].holds)
 		}
-		return false
 	}
-	gone := map[int]bool{}
 	return t.failing(func(d dataset) bool {
-		for mark := t.marks[d.mark].first; mark <= d.mark; mark++ {
-			if d.failed {
-				gone[mark] = true
-			} else if !gone[mark] && failedThere(mark) {
-				return true
-			}
-		}
-		return false
+		return slices.ContainsFunc(t.marks[d.mark].holds, func(mark int) bool { return slices.Contains(failed, mark) })
 	})
+}
+
+func union(a, b []int) []int {
+	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(a, b))))
 }
 
 func sum(rows []row) (total int) {
