@@ -1,6 +1,8 @@
 package server_test
 
 import (
+	"context"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -87,4 +89,31 @@ func TestStoredNotebook(t *testing.T) {
 
 	s.as("bob").do("GET", "/api/notebooks").is(`[]`)
 	s.as("bob").do("GET", "/api/notebook", "name", "../alice/old").has(400, "name")
+}
+
+func TestAHomeHoldsNothingOfTheServer(t *testing.T) {
+	t.Parallel()
+	for home, want := range map[string]string{
+		"all/homes": "the other users' folders", "all": "the other users' folders", "link": "the other users' folders",
+		"nats": "the store of NATS", "etc": "the settings", "a[1]": "as a glob",
+	} {
+		s := &site{t: t, folder: t.TempDir()}
+		in := func(path string) string { return filepath.Join(s.folder, path) }
+		must(t, os.Mkdir(in("all"), 0o750))
+		must(t, os.Symlink(in("all"), in("link")))
+		settings := s.write("etc/settings.yaml", fmt.Sprintf("users: {alice: {token: x, home: %q}}\nserve: {homes: %q}", in(home), in("link/homes")))
+		ctx, cancel := context.WithTimeout(t.Context(), patience/6) // a server that starts would run for ever
+		code := cli.Run(ctx, []string{"serve", "--http", "127.0.0.1:0", "--listen", "127.0.0.1:0", "--data", in("nats/data"), "--config", settings}, nil, &s.output, &s.output)
+		if cancel(); code == 0 || !strings.Contains(s.output.String(), want) {
+			t.Errorf("with the home %s: exit %d, want an error with %q: %s", home, code, want, &s.output)
+		}
+	}
+}
+
+func TestAHomeOfOnesOwn(t *testing.T) {
+	t.Parallel()
+	home := t.TempDir()
+	must(t, os.WriteFile(filepath.Join(home, "n.csv"), []byte("7\n"), 0o600))
+	alice := serve(t, fmt.Sprintf("users: {alice: {token: alice-token, home: %q}}", home)).as("alice")
+	alice.run("load csv.´/n.csv´ as t;").is(`[{"_c0":"7"}]`)
 }

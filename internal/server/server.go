@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"net/http"
 	"path/filepath"
@@ -44,6 +43,8 @@ type Config struct {
 	MemoryLimit string
 	Version     string
 	Log         zerolog.Logger
+	// Store and SettingsFile are paths that no user's home may hold, or "".
+	Store, SettingsFile string
 	// Invite is given each one-time token, where the settings name no users.
 	Invite func(token string)
 }
@@ -76,8 +77,8 @@ func New(config Config) (*Server, error) {
 		if err != nil {
 			return nil, err
 		}
-		if within, _ := filepath.Rel(box.Home, realPath(s.Serve.Homes)); filepath.IsLocal(within) {
-			return nil, fmt.Errorf("the home of %s, %s, holds the other users' folders and notebooks; pick another", name, box.Home)
+		if err := s.checkHome(box); err != nil {
+			return nil, err
 		}
 		s.users[name] = newUser(s, box)
 		s.keys.admit(s.users[name], settings.Token)
@@ -92,15 +93,6 @@ func New(config Config) (*Server, error) {
 		return nil, errors.Join(err, s.Close())
 	}
 	return s, nil
-}
-
-// realPath is an absolute path, without links if it exists.
-func realPath(path string) string {
-	path, _ = filepath.Abs(path) // it fails only without a working folder, and so has the user's home
-	if resolved, err := filepath.EvalSymlinks(path); err == nil {
-		return resolved
-	}
-	return path
 }
 
 // openCatalogs does ahead what costs as much as several cells, since users tend to come at the same time.

@@ -95,6 +95,7 @@ func (a *app) serve(command *cobra.Command, settings server.Settings, listener n
 	service, err := server.New(server.Config{
 		Settings: settings, Conn: worker.Conn, Registry: worker.Registry, Worker: worker, Log: a.log, Version: version(),
 		MemoryLimit: a.settings.memoryLimit, Metrics: promhttp.HandlerFor(metrics, promhttp.HandlerOpts{}),
+		Store: a.settings.data, SettingsFile: a.settings.config,
 		Invite: func(token string) {
 			_, _ = fmt.Fprintf(a.stdout, "This link signs one browser in: http://%s/?access_token=%s\n", listener.Addr(), token)
 		},
