@@ -48,6 +48,16 @@ func Root() string {
 	return filepath.Join(filepath.Dir(file), "..", "..")
 }
 
+// Read is the text of a file of the repository.
+func Read(t *testing.T, path string) string {
+	t.Helper()
+	content, err := os.ReadFile(filepath.Join(Root(), path))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(content)
+}
+
 // Run runs the scripts in a folder, with further variables as NAME=VALUE.
 func Run(t *testing.T, folder string, variables ...string) {
 	testscript.Run(t, testscript.Params{

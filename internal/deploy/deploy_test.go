@@ -27,13 +27,6 @@ func check(t *testing.T, err error) {
 	}
 }
 
-func read(t *testing.T, path string) string {
-	t.Helper()
-	content, err := os.ReadFile(filepath.Join(clitest.Root(), path))
-	check(t, err)
-	return string(content)
-}
-
 // printed is what deploy prints in a folder of the repository.
 func printed(t *testing.T, folder string, arguments ...string) string {
 	t.Helper()
@@ -70,7 +63,7 @@ func TestTheSamplesAreWhatDeployPrints(t *testing.T) {
 		if strings.Contains(want, "printed") {
 			t.Errorf("%s shows a secret", path)
 		}
-		if read(t, path) != want {
+		if clitest.Read(t, path) != want {
 			t.Errorf("%s is out of date; run: go test ./internal/deploy -update", path)
 		}
 	}
@@ -86,7 +79,7 @@ func TestTheComposeFilesAreWhatDeployPrints(t *testing.T) {
 		"deploy/three-nodes.yml": printed(t, "deploy", "compose", "../examples/live/orders.byzer", "--prometheus", "../config", "--nodes", "3"),
 	} {
 		var got, want composeFile
-		check(t, yaml.Unmarshal([]byte(read(t, path)), &got))
+		check(t, yaml.Unmarshal([]byte(clitest.Read(t, path)), &got))
 		check(t, yaml.Unmarshal([]byte(text), &want))
 		delete(got.Services, "producer")
 		delete(got.Services["submit"], "build")

@@ -57,7 +57,7 @@ func dashboardQueries(t *testing.T) (queries []string) {
 	var dashboard struct {
 		Panels []struct{ Targets []struct{ Expr string } }
 	}
-	check(t, json.Unmarshal([]byte(read(t, "deploy/dashboard.json")), &dashboard))
+	check(t, json.Unmarshal([]byte(clitest.Read(t, "deploy/dashboard.json")), &dashboard))
 	for _, panel := range dashboard.Panels {
 		queries = append(queries, strings.ReplaceAll(panel.Targets[0].Expr, "$__rate_interval", "1m"))
 	}
@@ -66,13 +66,13 @@ func dashboardQueries(t *testing.T) (queries []string) {
 
 func TestTheDocsTheRulesAndTheDashboardUseWhatIsServed(t *testing.T) {
 	page := scrape(t)
-	documented := captures("^\\| `(tidemark_\\w+` \\| \\w+)", read(t, "docs/metrics.md"))
+	documented := captures("^\\| `(tidemark_\\w+` \\| \\w+)", clitest.Read(t, "docs/metrics.md"))
 	if served := captures(`^# TYPE (tidemark_.*)`, page); strings.ReplaceAll(fmt.Sprint(documented), "` |", "") != fmt.Sprint(served) {
 		t.Errorf("docs/metrics.md lists\n%q\nand a worker serves\n%q", documented, served)
 	}
 	series, labels := captures(`^(\w+)[{ ]`, page), append(captures(`[{,](\w+)="`, page), "job", "instance")
 	for _, path := range []string{"config/alerts.yml", "config/alerts.test.yml", "deploy/dashboard.json", "docs/metrics.md", "docs/alerts.md", "docs/sizing.md"} {
-		text := read(t, path)
+		text := clitest.Read(t, path)
 		for _, name := range captures(`\b((?:tidemark|process)_\w+)`, text) {
 			if !slices.Contains(series, name) && (filepath.Ext(path) != ".md" || !slices.Contains(series, name+"_count")) {
 				t.Errorf("%s names %s, which is not served", path, name)
@@ -88,8 +88,8 @@ func TestTheDocsTheRulesAndTheDashboardUseWhatIsServed(t *testing.T) {
 }
 
 func TestEveryAlertIsTestedAndExplained(t *testing.T) {
-	alerts := captures(`- alert: (\w+)`, read(t, "config/alerts.yml"))
-	tested, explained := captures(`^ +alertname: (\w+)`, read(t, "config/alerts.test.yml")), captures(`^## (Tidemark\w+)`, read(t, "docs/alerts.md"))
+	alerts := captures(`- alert: (\w+)`, clitest.Read(t, "config/alerts.yml"))
+	tested, explained := captures(`^ +alertname: (\w+)`, clitest.Read(t, "config/alerts.test.yml")), captures(`^## (Tidemark\w+)`, clitest.Read(t, "docs/alerts.md"))
 	if len(alerts) == 0 || !slices.Equal(alerts, tested) || !slices.Equal(alerts, explained) {
 		t.Errorf("the alerts are %v; tested are %v, and docs/alerts.md has %v", alerts, tested, explained)
 	}

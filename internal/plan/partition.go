@@ -54,7 +54,7 @@ func (c *cutter) keyed(ctx context.Context, o keyedOperator, in scope) (*vertex,
 		if parts[p], err = c.instance(o, role, inputs); err != nil {
 			return nil, err
 		}
-		parts[p].Partitions, parts[p].Keeps = partitions, o.keeps
+		parts[p].Partitions = partitions
 		for _, v := range append(inputs, parts[p]) {
 			v.service = parts[p].ID
 		}

@@ -7,7 +7,6 @@ import (
 	"io"
 	"os"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -16,7 +15,6 @@ import (
 	"golang.org/x/term"
 
 	"github.com/tidemark/tidemark/internal/bus"
-	"github.com/tidemark/tidemark/internal/duck"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
@@ -81,31 +79,6 @@ func (a *app) close() error {
 		errs = append(errs, closer())
 	}
 	return errors.Join(errs...)
-}
-
-// database opens DuckDB, and the environment that operators see.
-func (a *app) database() (*duck.Database, *operator.Env, error) {
-	db, err := duck.Open(duck.Config{MemoryLimit: a.settings.memoryLimit})
-	if err != nil {
-		if strings.Contains(err.Error(), "memory_limit") {
-			err = wrongCallf("--memory-limit %s: expected a size, such as 600MB or 2GB", a.settings.memoryLimit)
-		}
-		return nil, nil, err
-	}
-	if a.exits {
-		a.closers = append(a.closers, db.Scratch.Close) // the process's end frees the database sooner
-	} else {
-		a.closers = append(a.closers, db.Close)
-	}
-	env := db.Env()
-	env.Log, env.Stdin, env.Stdout = a.log, a.stdin, a.progress.around(a.stdout)
-	env.Connect = func(ctx context.Context, kind string) (any, error) {
-		if kind != "nats" {
-			return nil, fmt.Errorf("there is no connection of kind %q", kind)
-		}
-		return a.nats(ctx)
-	}
-	return db, env, nil
 }
 
 // nats connects on first use, so that a script that needs no server starts none.

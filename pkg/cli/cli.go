@@ -89,11 +89,11 @@ func (a *app) commands() *cobra.Command {
 	root.SetOut(a.stdout)
 	root.SetErr(a.stderr)
 	a.settings.declare(root.PersistentFlags())
-	root.AddCommand(a.runCommand(), a.explainCommand(), a.publishCommand(), a.tailCommand(),
-		a.triggersCommand(), a.rejectedCommand(), a.resetCommand(), a.operatorsCommand())
-	root.AddCommand(a.submitCommand(), a.workerCommand(), a.statusCommand(), a.stopCommand(), a.serveCommand())
-	root.AddCommand(a.shellCommand(), a.testCommand())
-	root.AddCommand(a.deployCommand(), a.probeCommand())
+	root.AddCommand(
+		a.runCommand(), a.explainCommand(), a.testCommand(), a.shellCommand(), a.serveCommand(), a.operatorsCommand(),
+		a.submitCommand(), a.workerCommand(), a.statusCommand(), a.stopCommand(), a.resetCommand(), a.deployCommand(), a.probeCommand(),
+		a.publishCommand(), a.tailCommand(), a.triggersCommand(), a.rejectedCommand(),
+	)
 	offerCompletions(root)
 	return root
 }

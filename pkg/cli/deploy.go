@@ -1,16 +1,11 @@
 package cli
 
 import (
-	"cmp"
 	"context"
-	"fmt"
-	"net"
-	"net/http"
 	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -106,23 +101,19 @@ var actionTarget = regexp.MustCompile("(?s)^(save|train) .*? as (\\w+)\\.`(.*)`$
 // dryRun plans a script as explain does, and notes what submit would read and write beside the flow.
 func (a *app) dryRun(ctx context.Context, call scriptCall, script string) (flow deploy.Flow, err error) {
 	flow = deploy.Flow{Script: script, Assignments: call.assignments}
-	registry, err := a.registry()
+	w, err := a.workbench()
 	if err != nil {
 		return flow, err
 	}
-	flow.Registry = flow.Watching(registry)
-	_, env, err := a.database()
-	if err != nil {
-		return flow, err
-	}
-	env.DryRun, env.Stdout = true, a.stderr
+	w.registry = flow.Watching(w.registry)
+	flow.Registry = w.registry
 	skipped := func(action session.Action) {
 		if match := actionTarget.FindStringSubmatch(action.What); match != nil {
 			flow.Others = append(flow.Others, operator.Node{Verb: operator.Verb(match[1]), Operator: match[2], Path: match[3]})
 		}
 	}
-	e := &explanation{planning: planning{env, flow.Registry}}
-	if err := call.run(ctx, script, session.Config{Env: env, Registry: flow.Registry, Flows: e, Explained: skipped}); err != nil {
+	e := w.explanation()
+	if err := call.run(ctx, script, session.Config{Env: w.env, Registry: w.registry, Flows: e, Explained: skipped}); err != nil {
 		return flow, err
 	}
 	for _, planned := range e.plans {
@@ -132,27 +123,4 @@ func (a *app) dryRun(ctx context.Context, call scriptCall, script string) (flow 
 		return flow, runtime.ErrNothingToSubmit
 	}
 	return flow, runtime.CheckSubmittable(flow.Plan)
-}
-
-// probeCommand is the health check of an image that has no other program.
-func (a *app) probeCommand() *cobra.Command {
-	return &cobra.Command{
-		Use: "probe", Short: "Exit 0 if the tidemark that serves on --http is ready", Args: takes(0, 0),
-		RunE: func(*cobra.Command, []string) error {
-			host, port, err := net.SplitHostPort(a.settings.http)
-			if err != nil {
-				return wrongCallf("name the address to ask, as in: tidemark probe --http 127.0.0.1:9464")
-			}
-			client := http.Client{Timeout: 5 * time.Second, Transport: &http.Transport{}} // never through a proxy
-			response, err := client.Get("http://" + net.JoinHostPort(cmp.Or(host, "127.0.0.1"), port) + "/readyz")
-			if err != nil {
-				return err
-			}
-			defer response.Body.Close()
-			if response.StatusCode != http.StatusOK {
-				return fmt.Errorf("not ready (%s); tidemark status says why", response.Status)
-			}
-			return nil
-		},
-	}
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/tidemark/tidemark/internal/catalog"
 	"github.com/tidemark/tidemark/internal/plan"
+	"github.com/tidemark/tidemark/internal/runtime"
 	"github.com/tidemark/tidemark/internal/session"
 )
 
@@ -21,17 +22,12 @@ func (a *app) explainCommand() *cobra.Command {
 		Use: "explain SCRIPT", Short: "Check a script, and show its queries, services and subjects",
 		Long: "Checks a script, and shows the merged queries, the services and the subjects. It writes nothing.",
 		RunE: func(command *cobra.Command, arguments []string) error {
-			registry, err := a.registry()
+			w, err := a.workbench()
 			if err != nil {
 				return err
 			}
-			_, env, err := a.database()
-			if err != nil {
-				return err
-			}
-			env.DryRun, env.Stdout = true, a.stderr
-			e := &explanation{planning: planning{env, registry}}
-			if err := call.run(command.Context(), arguments[0], session.Config{Env: env, Registry: registry, Flows: e, Explained: e.add}); err != nil {
+			e := w.explanation()
+			if err := call.run(command.Context(), arguments[0], session.Config{Env: w.env, Registry: w.registry, Flows: e, Explained: e.add}); err != nil {
 				return err
 			}
 			for _, warning := range e.warnings() {
@@ -53,9 +49,15 @@ func (a *app) explainCommand() *cobra.Command {
 
 // explanation collects what a script would do.
 type explanation struct {
-	planning
+	runtime.Flows
 	queries []explainedQuery
 	plans   []*plan.Plan
+}
+
+// explanation turns the workbench to dry runs, whose standard output is kept free for the result.
+func (w workbench) explanation() *explanation {
+	w.env.DryRun, w.env.Stdout = true, w.app.stderr
+	return &explanation{Flows: w.flows(nil)}
 }
 
 type explainedQuery struct {
@@ -69,8 +71,9 @@ func (e *explanation) add(action session.Action) {
 	e.queries = append(e.queries, explainedQuery{action.At.String(), action.What, action.SQL, action.LeftOut})
 }
 
+// Run plans a flow without a server, and so as a new one.
 func (e *explanation) Run(ctx context.Context, flow *catalog.Flow, compiler *catalog.Compiler) error {
-	planned, err := e.planner(compiler).Build(ctx, flow, nil)
+	planned, err := plan.Planner{Env: e.Env, Registry: e.Registry, Compiler: compiler}.Build(ctx, flow, nil)
 	if err == nil {
 		e.plans = append(e.plans, planned)
 	}

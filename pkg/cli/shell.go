@@ -8,7 +8,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/spf13/cobra"
 
-	"github.com/tidemark/tidemark/internal/runtime"
 	"github.com/tidemark/tidemark/internal/session"
 	"github.com/tidemark/tidemark/internal/shell"
 )
@@ -48,25 +47,21 @@ func (a *app) shellCommand() *cobra.Command {
 
 func (a *app) newShell(format string, variables map[string]string) (*shell.Shell, error) {
 	a.embedding = runEmbedded
-	registry, err := a.registry()
+	w, err := a.workbench()
 	if err != nil {
 		return nil, err
 	}
-	db, env, err := a.database()
-	if err != nil {
-		return nil, err
-	}
-	env.PrintFormat, env.Stdin = format, nil // standard input has the statements
+	w.env.PrintFormat, w.env.Stdin = format, nil // standard input has the statements
 	metrics := prometheus.NewRegistry()
-	runner := &runtime.Runner{Env: env, DB: db, Registry: registry, Metrics: runtime.NewMetrics(metrics), DrainTimeout: a.settings.drainTimeout}
+	runner := w.runner(metrics)
 	return &shell.Shell{
 		Session: session.New(session.Config{
-			Env: env, Registry: registry, Variables: variables, Version: version(), KeepVariables: true,
-			Flows: flows{planning{env, registry}, a, runner},
+			Env: w.env, Registry: w.registry, Variables: variables, Version: version(), KeepVariables: true,
+			Flows: w.flowsOn(runner),
 		}),
-		Env: env, Registry: registry, Stderr: a.stderr,
+		Env: w.env, Registry: w.registry, Stderr: a.stderr,
 		Busy: func() func() {
-			_, _ = env.Stdout.Write(nil) // the time at the prompt is no silence of this entry's
+			_, _ = w.env.Stdout.Write(nil) // the time at the prompt is no silence of this entry's
 			return a.progress.show(runner.Progress)
 		},
 	}, a.serveHTTP(metrics, runner.Ready)

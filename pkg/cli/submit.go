@@ -25,19 +25,15 @@ func (a *app) submitCommand() *cobra.Command {
 			"An edited script takes over once the stored flow has drained, and a stopped flow resumes.",
 		RunE: func(command *cobra.Command, arguments []string) error {
 			a.embedding = createIfIdle
-			registry, err := a.registry()
+			w, err := a.workbench()
 			if err != nil {
 				return err
 			}
-			db, env, err := a.database()
-			if err != nil {
-				return err
-			}
-			env.DryRun = dryRun
+			w.env.DryRun = dryRun
 			if _, missing := os.Stat(a.settings.data); dryRun && missing != nil {
-				a.settings.data = db.Scratch.OnDisk() // a dry run leaves no store behind
+				a.settings.data = w.db.Scratch.OnDisk() // a dry run leaves no store behind
 			}
-			runner := &runtime.Runner{Env: env, DB: db, Registry: registry, Metrics: runtime.NewMetrics(nil), DrainTimeout: a.settings.drainTimeout}
+			runner := w.runner(nil)
 			submitted := false
 			planned := func(ctx context.Context, conn *bus.Conn, p *plan.Plan) error {
 				switch {
@@ -49,9 +45,7 @@ func (a *app) submitCommand() *cobra.Command {
 				}
 				return runner.Run(ctx, conn, p) // later statements depend on what it writes
 			}
-			err = call.run(command.Context(), arguments[0], session.Config{
-				Env: env, Registry: registry, Flows: runtime.Flows{Env: env, Registry: registry, Planned: planned},
-			})
+			err = call.run(command.Context(), arguments[0], session.Config{Env: w.env, Registry: w.registry, Flows: w.flows(planned)})
 			if err == nil && !submitted {
 				return runtime.ErrNothingToSubmit
 			}

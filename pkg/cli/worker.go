@@ -35,12 +35,8 @@ func (a *app) workerCommand() *cobra.Command {
 
 func (a *app) newWorker(command *cobra.Command, metrics prometheus.Registerer) (*runtime.Worker, error) {
 	a.embedding = runEmbedded
-	registry, err := a.registry()
-	if err != nil {
-		return nil, err
-	}
 	// This database shows that the settings work before any flow depends on them.
-	db, shared, err := a.database()
+	w, err := a.workbench()
 	if err != nil {
 		return nil, err
 	}
@@ -53,9 +49,9 @@ func (a *app) newWorker(command *cobra.Command, metrics prometheus.Registerer) (
 		if err != nil {
 			return nil, nil, err
 		}
-		env := *shared
+		env := *w.env
 		env.DB, env.TempFile = own.DB, own.Scratch.OnDisk
 		return own, &env, nil
 	}
-	return &runtime.Worker{Conn: conn, Open: open, Log: a.log, Registry: registry, Metrics: runtime.NewMetrics(metrics)}, db.DB.Close()
+	return &runtime.Worker{Conn: conn, Open: open, Log: a.log, Registry: w.registry, Metrics: runtime.NewMetrics(metrics)}, w.db.DB.Close()
 }

@@ -8,8 +8,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"strconv"
-	"strings"
 
 	"github.com/tidemark/tidemark/pkg/operator"
 )
@@ -119,7 +117,7 @@ func reject(ctx context.Context, step *operator.Step, units []unit) error {
 	type group struct {
 		reason operator.Reason
 		why    error
-		rows   []string
+		rows   []int64
 	}
 	var groups []*group
 	byWords := map[string]*group{}
@@ -144,11 +142,10 @@ func reject(ctx context.Context, step *operator.Step, units []unit) error {
 			byWords[words] = &group{reason: reason, why: why}
 			groups = append(groups, byWords[words])
 		}
-		byWords[words].rows = append(byWords[words].rows, strconv.FormatInt(u.row, 10))
+		byWords[words].rows = append(byWords[words].rows, u.row)
 	}
 	for _, g := range groups {
-		query := fmt.Sprintf("from %s where %s in (%s)", step.In[0].Rows, operator.RowColumn, strings.Join(g.rows, ", "))
-		if err := step.RejectRows(ctx, query, g.reason, g.why); err != nil {
+		if err := step.RejectRows(ctx, "from "+step.In[0].Rows+" where "+operator.RowIn(g.rows), g.reason, g.why); err != nil {
 			return err
 		}
 	}

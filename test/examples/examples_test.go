@@ -22,13 +22,6 @@ func check(t *testing.T, err error) {
 	}
 }
 
-func read(t *testing.T, path string) string {
-	t.Helper()
-	content, err := os.ReadFile(filepath.Join(clitest.Root(), path))
-	check(t, err)
-	return string(content)
-}
-
 func goTool(t *testing.T, folder string, arguments ...string) {
 	t.Helper()
 	command := exec.Command("go", arguments...)
@@ -59,11 +52,11 @@ func blocks(page, language string) (found []string) {
 }
 
 func TestThePageOnOperatorsQuotesTheModule(t *testing.T) {
-	source := read(t, "examples/numbering/main.go") + read(t, "examples/numbering/main_test.go")
+	source := clitest.Read(t, "examples/numbering/main.go") + clitest.Read(t, "examples/numbering/main_test.go")
 	if lines := strings.Count(source, "\n"); lines >= 100 {
 		t.Errorf("the module has %d lines, which is too long for a first example", lines)
 	}
-	for _, block := range blocks(read(t, "docs/go-operators.md"), "go") {
+	for _, block := range blocks(clitest.Read(t, "docs/go-operators.md"), "go") {
 		if !strings.Contains(source, block) {
 			t.Errorf("examples/numbering does not have:\n%s", block)
 		}
@@ -71,7 +64,7 @@ func TestThePageOnOperatorsQuotesTheModule(t *testing.T) {
 }
 
 func TestThePageOnMarksShowsWhatItsScriptsPrint(t *testing.T) {
-	page := read(t, "docs/marks.md")
+	page := clitest.Read(t, "docs/marks.md")
 	scripts, outputs := blocks(page, "sql"), blocks(page, "text")
 	if len(scripts) == 0 || len(scripts) != len(outputs) {
 		t.Fatalf("%d scripts, and %d outputs", len(scripts), len(outputs))
