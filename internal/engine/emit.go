@@ -72,6 +72,15 @@ func (s *step) Emit(ctx context.Context, query string) (int64, error) {
 	return count, nil
 }
 
+func (s *step) EmitView(ctx context.Context, rows string, count int64) error {
+	if s.out.count > 0 {
+		_, err := s.Emit(ctx, "from "+rows)
+		return err
+	}
+	s.out = port{view: rows, count: count}
+	return nil
+}
+
 // implicitDataset is where rows go that name no dataset. An operator's join the one it last passed
 // on, since the next number is its input's to give.
 func (s *step) implicitDataset() operator.Dataset {
@@ -148,7 +157,7 @@ func (s *step) Pass(ctx context.Context) error {
 		_, err := s.Emit(ctx, "from "+s.In[0].Rows+order)
 		return err
 	}
-	s.out = port{table: in.table, files: in.files, count: in.count, borrowed: true}
+	s.out = port{table: in.table, view: in.view, files: in.files, count: in.count, borrowed: true}
 	return nil
 }
 
@@ -193,13 +202,13 @@ func (s *step) export(ctx context.Context) error {
 	if !e.Exported[n.ID] || s.out.count == 0 {
 		return nil
 	}
-	if s.out.table == "" {
+	if len(s.out.files) > 0 {
 		for _, file := range s.out.files {
 			s.exported = append(s.exported, &File{Path: file.Path, Rows: file.Rows, Bytes: file.Bytes})
 		}
 		return nil
 	}
-	file, err := e.writeParquet(ctx, "from "+s.out.table, withHidden(n.Output.Schema), s.out.size())
+	file, err := e.writeParquet(ctx, "from "+s.out.relation(n.Output.Schema), withHidden(n.Output.Schema), s.out.size())
 	if file != nil {
 		e.files, s.exported = append(e.files, file.Path), []*File{file}
 	}

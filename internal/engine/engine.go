@@ -60,6 +60,16 @@ type Result struct {
 	Changed bool
 }
 
+// Backlog says whether a source has left something for the next step.
+func (r *Result) Backlog() bool {
+	for _, stats := range r.Stats {
+		if stats.Lag > 0 {
+			return true
+		}
+	}
+	return false
+}
+
 // Stats is what one node did in a step.
 type Stats struct {
 	RowsIn, RowsOut int64

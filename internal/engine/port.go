@@ -14,10 +14,11 @@ import (
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
-// port is one node's output in one step. Its rows are in a table, in Parquet files, or nowhere.
+// port is one node's output in one step. Its rows are in a table, a view, Parquet files, or nowhere.
 type port struct {
 	operator.Progress
 	table string
+	view  string
 	files []*File
 	count int64
 	// borrowed says that the table is another port's too.
@@ -47,6 +48,8 @@ func (p *port) relation(schema operator.Schema) string {
 		return p.table
 	case p.count == 0:
 		return EmptyBatch(schema)
+	case p.view != "":
+		return p.view
 	}
 	return readParquet(p.files, withHidden(schema), 0)
 }
@@ -101,7 +104,7 @@ func (e *Engine) writeParquet(ctx context.Context, query string, columns operato
 	file := &File{}
 	write := func(path string) (err error) {
 		file.Path = path
-		file.Rows, err = e.Env.DB.Exec(ctx, fmt.Sprintf("copy (select %s from (%s\n)) to %s (format parquet, write_bloom_filter false)",
+		file.Rows, err = e.Env.DB.Exec(ctx, fmt.Sprintf("copy (select %s from (%s\n)) to %s (format parquet, parquet_version 'v2', write_bloom_filter false, dictionary_size_limit 4096)",
 			strings.Join(stored, ", "), query, operator.Literal(path)))
 		if err != nil || file.Rows == 0 {
 			_ = os.Remove(path)

@@ -6,6 +6,7 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/tidemark/tidemark/internal/bus"
 	"github.com/tidemark/tidemark/internal/engine"
@@ -15,7 +16,10 @@ import (
 // A step takes the commits that are waiting, up to these limits. A single commit may be larger.
 const (
 	stepBytes   = 4 << 20
+	stepRows    = 250_000
 	stepCommits = 128
+	// longestFill is how long commits may gather while their writer works off a backlog.
+	longestFill = 400 * time.Millisecond
 )
 
 // follower reads another service's log ahead of the step loop.
@@ -29,10 +33,12 @@ type follower struct {
 
 	mu sync.Mutex
 	// ports is what has come and has not been taken: that many commits, from taken up to reached.
-	ports   map[string]engine.Delivery
-	commits int
-	taken   position
-	reached input
+	ports          map[string]engine.Delivery
+	commits        int
+	rows           int64
+	taken, reached input
+	// filling is set while more is about to come. A step costs much the same whatever its size, so it waits.
+	filling *time.Timer
 	behind  uint64
 	err     error
 }
@@ -41,7 +47,7 @@ func (in *instance) follow(ctx context.Context, link *plan.Link) *follower {
 	reached := in.last.Inputs[link.From.Name]
 	f := &follower{
 		in: in, link: link, done: make(chan struct{}), room: make(chan struct{}, 1),
-		files: map[bus.Span]string{}, ports: map[string]engine.Delivery{}, taken: reached.Position, reached: reached,
+		files: map[bus.Span]string{}, ports: map[string]engine.Delivery{}, taken: reached, reached: reached,
 	}
 	kinds := []bus.Kind{bus.Trigger}
 	if len(link.Rows) > 0 {
@@ -77,7 +83,7 @@ func (f *follower) visit(ctx context.Context, record bus.Record) (done bool, err
 		return false, err
 	}
 	f.dropFiles() // other readers' ports, and what a dead instance never committed
-	f.in.poke()
+	f.offer(c.Backlog && !f.full())
 	for f.full() {
 		select {
 		case <-f.room:
@@ -112,6 +118,7 @@ func (f *follower) add(c *commit, record bus.Record) error {
 				return gap()
 			}
 			delete(f.files, span)
+			f.rows += file.Rows
 		}
 		delivery := f.ports[id]
 		delivery.Add(port)
@@ -125,10 +132,27 @@ func (f *follower) add(c *commit, record bus.Record) error {
 	return nil
 }
 
+// offer tells the step loop of what has come, at once or when there is more.
+func (f *follower) offer(later bool) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if later {
+		if f.filling == nil {
+			f.filling = time.AfterFunc(longestFill, func() { f.offer(false) })
+		}
+		return
+	}
+	if f.filling != nil {
+		f.filling.Stop()
+		f.filling = nil
+	}
+	f.in.poke()
+}
+
 func (f *follower) full() bool {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	return f.commits >= stepCommits || f.reached.Position.Bytes-f.taken.Bytes >= stepBytes
+	return f.commits >= stepCommits || f.rows >= stepRows || f.reached.Position.Bytes-f.taken.Position.Bytes >= stepBytes
 }
 
 // take moves what has come into ports, and says how far that goes.
@@ -141,11 +165,14 @@ func (f *follower) take(ports map[string]engine.Delivery) (input, error) {
 		}
 		return input{}, f.err
 	}
+	if f.filling != nil {
+		return f.taken, nil
+	}
 	for id, delivery := range f.ports {
 		ports[id] = delivery
 	}
 	clear(f.ports)
-	f.commits, f.taken = 0, f.reached.Position
+	f.commits, f.rows, f.taken = 0, 0, f.reached
 	signal(f.room)
 	return f.reached, nil
 }

@@ -107,6 +107,7 @@ func (in *instance) step(ctx context.Context) error {
 		in.poke() // the barrier may be due now
 	}
 	next.Stopped, next.Ended = work.Stopping, in.engine.Ended()
+	next.Backlog = !next.Stopped && !next.Ended && result.Backlog()
 	if result.Changed || next.Stopped || !maps.Equal(next.Inputs, in.last.Inputs) {
 		if err := in.store(ctx, next, result); err != nil {
 			return err

@@ -24,6 +24,8 @@ type commit struct {
 	// Stopped is the stop barrier: nothing more comes in this generation. Ended is for ever.
 	Stopped bool `msgpack:"stopped,omitempty"`
 	Ended   bool `msgpack:"ended,omitempty"`
+	// Backlog says that a source has more to read, so that the next commit will come at once.
+	Backlog bool `msgpack:"backlog,omitempty"`
 
 	// Inputs is how far this service has read each other one, and Readers how far each other
 	// one was known to have read this.

@@ -47,6 +47,10 @@ type Effects interface {
 	// Columns are matched by name. Hidden columns are kept if the query has them; rows without
 	// belong to the last dataset in Out, or to a new one if there is none.
 	Emit(ctx context.Context, query string) (int64, error)
+	// EmitView emits a relation of count rows without copying them: whoever reads them runs its SQL.
+	// So it must be cheap, never fail, and give the same rows throughout the step. It has exactly the
+	// columns of a [Batch] of the output, hidden ones included, and its datasets are in Out.
+	EmitView(ctx context.Context, rows string, count int64) error
 	// Pass emits the rows of the first input as they are, without copying them.
 	Pass(ctx context.Context) error
 

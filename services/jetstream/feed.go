@@ -146,7 +146,8 @@ func (f *feed) pull(ctx context.Context, deliver func(chunk) error) (broken, err
 		// While a request is being served, ours are lost only if fewer are waiting than there should be.
 		served := !first && d.pending+1 >= f.chunk.pending
 		f.take(d, f.listening || served)
-		if first = false; len(f.puller.inbox) == 0 {
+		// While more are on their way, the end of the request is soon enough.
+		if first = false; len(f.puller.inbox) == 0 && (d.pending == 0 || f.durable != "") {
 			err = f.flush(ctx, deliver)
 		}
 		return err == nil && !f.position.finished()
@@ -173,6 +174,9 @@ func (f *feed) take(d delivery, attended bool) {
 		f.chunk.replies = append(f.chunk.replies, d.Reply)
 	}
 	if f.chunk.size += len(d.Data) + messageOverhead; d.sequence > f.position.Sequence && !d.stored.Before(f.notBefore) {
+		if f.chunk.messages == nil {
+			f.chunk.messages = make([]rowjson.Message, 0, 1+min(d.pending, pullMessages, uint64(pullBytes/f.chunk.size)))
+		}
 		f.chunk.messages = append(f.chunk.messages,
 			rowjson.Message{Data: d.Data, Place: d.Subject, Position: int64(d.sequence), Time: d.stored, Headers: d.Header})
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strconv"
 	"strings"
 	"time"
 
@@ -129,23 +128,25 @@ func readStatus(message *nats.Msg) (drained bool, err error) {
 	return false, fmt.Errorf("its consumer is gone (%s %s)", status, description)
 }
 
-// readDelivery does the work of the client's Metadata without its allocations.
+// readDelivery does the work of the client's Metadata in one pass, and without its allocations.
 func readDelivery(message *nats.Msg) delivery {
-	// $JS.ACK.[<domain>.<account>.]<stream>.<consumer>.<times>.<sequence>.<serial>.<time>.<pending>
+	// $JS.ACK.[<domain>.<account>.]<stream>.<consumer>.<times>.<sequence>.<serial>.<time>.<pending>[.<more>]
 	skip, rest := 5, message.Reply
 	if strings.Count(rest, ".") > 8 {
 		skip = 7
 	}
 	for range skip {
-		_, rest, _ = strings.Cut(rest, ".")
+		rest = rest[strings.IndexByte(rest, '.')+1:]
 	}
-	next := func() uint64 {
-		var token string
-		token, rest, _ = strings.Cut(rest, ".")
-		number, _ := strconv.ParseUint(token, 10, 64)
-		return number
+	var numbers [4]uint64
+	for i, n := 0, 0; i < len(rest) && n < len(numbers); i++ {
+		if rest[i] == '.' {
+			n++
+		} else {
+			numbers[n] = 10*numbers[n] + uint64(rest[i]-'0')
+		}
 	}
-	return delivery{Msg: message, sequence: next(), serial: next(), stored: time.Unix(0, int64(next())), pending: next()}
+	return delivery{Msg: message, sequence: numbers[0], serial: numbers[1], stored: time.Unix(0, int64(numbers[2])), pending: numbers[3]}
 }
 
 // atMost applies a consumer's limit, where 0 is none.

@@ -88,27 +88,31 @@ func (o *clock) stamp(ctx context.Context, s *operator.Step) error {
 		stored = "coalesce(epoch_us(" + operator.TimeColumn + "), " + stored + ")"
 	}
 	micros := "epoch_us(" + column + "::timestamptz)"
-	future := fmt.Sprintf("(isinf(%s) or %s > %s + %d)", column, micros, stored, o.MaxAhead.Microseconds())
-	rows := fmt.Sprintf("(select *, %s as __tm_subject, %s as __tm_future, if(not __tm_future, least(%s - %d, %s), null) as __tm_moves from %s)",
-		o.subjectOfRow(), future, micros, o.Delay.Microseconds(), stored, s.In[0].Rows)
+	moves := fmt.Sprintf("case when not isinf(%s) and %s <= %s + %d then least(%[2]s - %[5]d, %[3]s) end", column, micros, stored, o.MaxAhead.Microseconds(), o.Delay.Microseconds())
+	rows := fmt.Sprintf("(select *, %s as __tm_moves from %s)", moves, s.In[0].Rows)
+	subject, reached := o.subjectOfRow(), o.reached()
 
 	// Without a partition both window functions stream, and the rows keep their order.
-	newest, order := "lag(__tm_newest) over ()", ""
-	running := "(select *, max(__tm_moves) over (rows unbounded preceding) as __tm_newest from " + rows + ")"
+	running, newest, order := "max(__tm_moves) over (rows unbounded preceding)", "lag(__tm_newest) over ()", ""
 	if len(o.Subjects) > 1 {
-		running, order = rows, " order by "+operator.RowColumn
-		newest = "max(__tm_moves) over (partition by __tm_subject" + order + " rows between unbounded preceding and 1 preceding)"
+		newest, order = "__tm_newest", " order by "+operator.RowColumn
+		running = "max(__tm_moves) over (partition by " + subject + order + " rows between unbounded preceding and 1 preceding)"
 	}
-	_, err := s.Emit(ctx, fmt.Sprintf("select * replace (if(__tm_future, 'infinity'::timestamptz, make_timestamptz(greatest(%s[__tm_subject], %s))) as %s) from %s%s",
-		o.reached(), newest, operator.TimeColumn, running, order))
-	if err != nil {
+	arrival := fmt.Sprintf("if(__tm_moves is null and %s is not null, 'infinity'::timestamptz, make_timestamptz(greatest(%s[%s], %s)))", column, reached, subject, newest)
+	stamped := fmt.Sprintf("(select * exclude (__tm_moves, __tm_newest) replace (%s as %s) from (select *, %s as __tm_newest from %s)%s)",
+		arrival, operator.TimeColumn, running, rows, order)
+	if err := s.EmitView(ctx, stamped, s.In[0].Count); err != nil {
 		return err
 	}
-	var subject int
-	var moves sql.NullInt64
-	return s.DB.Each(ctx, "select __tm_subject, max(__tm_moves) from "+rows+" group by 1", []any{&subject, &moves}, func() error {
-		if o.heard[subject-1] = s.Now; moves.Valid {
-			o.reach(o.Subjects[subject-1], moves.Int64)
+	query := "select " + subject + ", max(__tm_moves) from " + rows
+	if len(o.Subjects) > 1 {
+		query += " group by 1"
+	}
+	var place int
+	var moved sql.NullInt64
+	return s.DB.Each(ctx, query, []any{&place, &moved}, func() error {
+		if o.heard[place-1] = s.Now; moved.Valid {
+			o.reach(o.Subjects[place-1], moved.Int64)
 		}
 		return nil
 	})

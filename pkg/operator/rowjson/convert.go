@@ -14,14 +14,15 @@ const exactNumbers = `"` + operator.HiddenPrefix + `exact": "DECIMAL(38,0)"`
 
 const numberPattern = `'([+-]?)(\d*)(?:\.(\d*))?(?:[eE]([+-]?\d{1,4}))?'`
 
+// The years 1 to 9999, since 1970.
+const firstMicrosecond, lastMicrosecond int64 = -62135596800000000, 253402300799999999
+
 var microsecondDigits = map[string]int{"s": 6, "ms": 3, "us": 0, "ns": -3}
 
 // converter writes the SQL that turns JSON values into typed ones. DuckDB's own casts round and
 // truncate, so each value is read as text first. Every expression gives NULL for what does not fit.
 type converter struct {
 	epochUnit string
-	// hasty gives NULL for numbers in rare spellings too, in SQL that is much quicker to plan.
-	hasty     bool
 	variables int
 }
 
@@ -93,9 +94,6 @@ func (c *converter) scalar(text string, t operator.Type) string {
 // hasScale says whether text is a number with no more than that many decimal places, zeros aside.
 func (c *converter) hasScale(text string, scale int) string {
 	plain := fmt.Sprintf(`regexp_full_match(%s, '-?\d+(?:\.\d{0,%d}0*)?')`, text, scale)
-	if c.hasty {
-		return plain
-	}
 	parts := fmt.Sprintf("regexp_extract(%s, %s, ['sign', 'whole', 'fraction', 'exponent'])", text, numberPattern)
 	withExponent := c.let(parts, func(n string) string {
 		digits := fmt.Sprintf("rtrim(%[1]s['whole'] || %[1]s['fraction'], '0')", n)
@@ -115,7 +113,7 @@ func (c *converter) elseEpoch(text, constructor string) string {
 		count = fmt.Sprintf("try_cast(%s as hugeint) // 1000", text)
 	}
 	return "else " + c.let("try_cast("+count+" as bigint)", func(n string) string {
-		return fmt.Sprintf("case when %[1]s between -62135596800000000 and 253402300799999999 then %s(%[1]s) end", n, constructor)
+		return fmt.Sprintf("case when %[1]s between %d and %d then %s(%[1]s) end", n, firstMicrosecond, lastMicrosecond, constructor)
 	})
 }
 

@@ -30,10 +30,8 @@ type Decoder struct {
 	epochUnit string
 	fromFile  bool
 	spool     spool
-	// strangers says that the last batch had unknown fields.
-	strangers bool
-	// The quick way is left out for skips batches, and for penalty once it fails again.
-	skips, penalty int
+	scanner   *scanner
+	envelopes envelopeColumns
 }
 
 // NewDecoder makes the decoder of a node that [Plan] has seen. fromFile says that messages are lines of a file.
@@ -42,6 +40,7 @@ func NewDecoder(node *operator.Node, fromFile bool) *Decoder {
 	if d.spool.headers {
 		d.table.Schema = d.table.Schema[:len(d.table.Schema)-len(metadataColumns)]
 	}
+	d.scanner = newScanner(d.table, d.epochUnit)
 	return d
 }
 
@@ -51,24 +50,13 @@ func (d *Decoder) Emit(ctx context.Context, step *operator.Step, messages []Mess
 	if len(messages) == 0 {
 		return nil
 	}
-	size := 0
-	for i := range messages {
-		size += len(messages[i].Data)
-	}
-	if err := d.spool.create(step.TempFile(int64(size + size/4))); err != nil {
+	problems := map[int]operator.Reject{}
+	spooled, err := d.sort(step, messages, problems)
+	if err != nil {
 		return err
 	}
-	problems := map[int]operator.Reject{}
-	for i := range messages {
-		if err := d.spool.add(i, &messages[i]); err != nil {
-			problems[i] = operator.Reject{Reason: operator.Undecodable, Err: err}
-		}
-	}
-	relation, err := d.spool.close()
-	if err == nil && d.spool.size > 0 {
-		err = d.emitRows(ctx, step, relation, problems)
-	}
-	if err != nil {
+	step.Report.UnknownFields = d.scanner.unknownFields()
+	if err := d.emitRows(ctx, step, messages, spooled, problems); err != nil {
 		return err
 	}
 	for _, i := range slices.Sorted(maps.Keys(problems)) {
@@ -82,6 +70,30 @@ func (d *Decoder) Emit(ctx context.Context, step *operator.Step, messages []Mess
 		}
 	}
 	return nil
+}
+
+// sort gives each message to the scanner. It returns a relation of those that it declines, or "".
+func (d *Decoder) sort(step *operator.Step, messages []Message, problems map[int]operator.Reject) (string, error) {
+	var declined []int
+	size := 0
+	d.scanner.reset()
+	for i := range messages {
+		if rows, err := d.spool.split(&messages[i]); err != nil {
+			problems[i] = operator.Reject{Reason: operator.Undecodable, Err: err}
+		} else if !d.scanner.add(i, rows) {
+			declined, size = append(declined, i), size+len(messages[i].Data)
+		}
+	}
+	if d.spool.forgetRows(); len(declined) == 0 {
+		return "", nil
+	}
+	if err := d.spool.create(step.TempFile(int64(size + size/4))); err != nil {
+		return "", err
+	}
+	for _, i := range declined {
+		_ = d.spool.add(i, &messages[i]) // it has been split before
+	}
+	return d.spool.close()
 }
 
 // Query stores all the messages in a file, and gives them as a bounded table that fails at a bad row.
@@ -102,27 +114,32 @@ func (d *Decoder) Query(path string, messages iter.Seq2[Message, error]) (string
 	}
 	relation, err := d.spool.close()
 	return fmt.Sprintf("select %s from (%s) where if(%[3]s is null, true, error(concat(%s, ', message ', %s, ': ', %[3]s, %[6]s)))",
-		d.columns(), Rows(relation, d.table, d.epochUnit), ProblemColumn, placeColumn, positionColumn, operator.Literal(advice)), cmp.Or(failure, err)
+		d.table.Schema.List()+d.metadata(spoolEnvelope), Rows(relation, d.table, d.epochUnit), ProblemColumn, placeColumn, positionColumn, operator.Literal(advice)), cmp.Or(failure, err)
 }
 
-func (d *Decoder) columns() string {
+// columns is the select list of all that is emitted, over a relation that has the table's own columns.
+func (d *Decoder) columns(e envelope) string {
+	return d.table.Schema.List() + d.metadata(e) + ", " + d.hiddenColumns(e)
+}
+
+// metadata goes on from a select list with the columns of the [Metadata] option.
+func (d *Decoder) metadata(e envelope) string {
 	if !d.spool.headers {
-		return d.table.Schema.List()
+		return ""
 	}
-	return fmt.Sprintf(`%s, %s as _subject, %s as _seq, make_timestamptz(%s) as _time, from_json(coalesce(%s, '{}'), '"MAP(VARCHAR, VARCHAR)"') as _headers`,
-		d.table.Schema.List(), placeColumn, positionColumn, storedColumn, headersColumn)
+	return fmt.Sprintf(`, %s as _subject, %s as _seq, make_timestamptz(%s) as _time, from_json(%s, '"MAP(VARCHAR, VARCHAR)"') as _headers`,
+		e.place, e.position, e.stored, e.headers)
 }
 
-func (d *Decoder) hiddenColumns() string {
-	origin := "{subject: %s, sequence: %s, file: null::varchar, line: null::bigint} as %s"
+func (d *Decoder) hiddenColumns(e envelope) string {
+	origin, stored := "{subject: %s, sequence: %s, file: null::varchar, line: null::bigint}", "null::timestamptz"
 	if d.fromFile {
-		origin = "{subject: null::varchar, sequence: null::bigint, file: %s, line: %s} as %s"
+		origin = "{subject: null::varchar, sequence: null::bigint, file: %s, line: %s}"
 	}
-	columns := fmt.Sprintf(origin, placeColumn, positionColumn, operator.OriginColumn)
 	if d.table.Timed {
-		columns += fmt.Sprintf(", make_timestamptz(%s) as %s", storedColumn, operator.TimeColumn)
+		stored = "make_timestamptz(" + e.stored + ")"
 	}
-	return columns
+	return fmt.Sprintf(origin+" as %s, %s as %s", e.place, e.position, operator.OriginColumn, stored, operator.TimeColumn)
 }
 
 func (d *Decoder) origin(message *Message) operator.Origin {

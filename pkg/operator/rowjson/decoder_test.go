@@ -33,9 +33,13 @@ func (s *source) Read(ctx context.Context, step *operator.Step) error {
 }
 
 func newSource(t testing.TB, options map[string]string, strict bool) *source {
+	return newSourceWith(t, optest.Config{Options: options, Strict: strict})
+}
+
+func newSourceWith(t testing.TB, config optest.Config) *source {
 	s := &source{}
 	s.harness = optest.New(t, &operator.Spec{
-		Verb: operator.Load, Name: "messages", Options: []operator.Option{rowjson.Schema, rowjson.ValueFormat},
+		Verb: operator.Load, Name: "messages", Options: []operator.Option{rowjson.Schema, rowjson.ValueFormat, rowjson.EpochUnit},
 		Plan: func(ctx context.Context, env *operator.Env, node *operator.Node) error {
 			return rowjson.Plan(ctx, env, node, nil)
 		},
@@ -43,7 +47,7 @@ func newSource(t testing.TB, options map[string]string, strict bool) *source {
 			s.decoder = rowjson.NewDecoder(node, false)
 			return s, nil
 		},
-	}, optest.Config{Options: options, Strict: strict})
+	}, config)
 	return s
 }
 

@@ -40,38 +40,22 @@ func Rows(relation string, table operator.Table, epochUnit string) string {
 	used := table.Used()
 	convert := converter{epochUnit: epochUnit}
 	problem := "case when " + texts + " is null then " + operator.Literal(Malformed)
-	values := table.Schema.Join(func(c operator.Column) string {
-		name, text := operator.Ident(c.Name), field(texts, c)
-		if _, ok := used.Find(c.Name); !ok {
-			return fmt.Sprintf("null::%s as %s", c.Type, name)
+	values := map[string]string{}
+	for _, c := range used {
+		if values[c.Name] = convert.value(field(texts, c), c.Type); c.Type != operator.String {
+			problem += whenMisfit(field(texts, c), c, epochUnit)
 		}
-		if c.Type != operator.String {
-			problem += fmt.Sprintf(" when %s then %s", misfit(text, name), describeMisfit(text, c, epochUnit))
-		}
-		return convert.value(text, c.Type) + " as " + name
-	})
+	}
 	query := fmt.Sprintf("select *, %s as %s from %s", otherKeys("try(json_keys("+TextColumn+"))", table.Schema), others, relation)
 	query = fmt.Sprintf("select *, %s as %s from (%s)", fieldsOf(TextColumn, others, used), texts, query)
-	query = fmt.Sprintf("select %s, * from (%s)", values, query)
+	query = fmt.Sprintf("select %s, * from (%s)", selectList(table.Schema, values), query)
 	return fmt.Sprintf("select * exclude (%[1]s, %[2]s), %[3]s end as %[4]s, list_filter(%[1]s, lambda __tm_key: lower(__tm_key) not in (%[5]s)) as %[6]s from (%[7]s)",
 		others, texts, problem, ProblemColumn, lowerNames(table.Schema), UnknownColumn, query)
 }
 
-// usualRows is Rows for objects whose keys are spelled as the table's are, at a third of the time to plan.
-// It adds no columns, and fails with a data error on a value that Rows would have to look at more closely.
-func usualRows(relation string, table operator.Table, epochUnit string) string {
-	used := table.Used()
-	convert := converter{epochUnit: epochUnit, hasty: true}
-	values := table.Schema.Join(func(c operator.Column) string {
-		value := field(texts, c)
-		if _, ok := used.Find(c.Name); !ok {
-			value = "null::" + string(c.Type)
-		} else if c.Type != operator.String {
-			value = fmt.Sprintf("case when %s is not null then coalesce(%s, error('unusual')) end", value, convert.value(value, c.Type))
-		}
-		return value + " as " + operator.Ident(c.Name)
-	})
-	return fmt.Sprintf("select %s, * from (select *, from_json(%s, %s) as %s from %s)", values, TextColumn, structureOf(used), texts, relation)
+// whenMisfit is the branch of a CASE that says why a column has no value for its text.
+func whenMisfit(text string, c operator.Column, epochUnit string) string {
+	return fmt.Sprintf(" when %s then %s", misfit(text, operator.Ident(c.Name)), describeMisfit(text, c, epochUnit))
 }
 
 func describeMisfit(text string, c operator.Column, epochUnit string) string {

@@ -14,7 +14,7 @@ var (
 	errMalformed  = errors.New(Malformed)
 )
 
-// split appends the text of each object in a message to rows. It only finds their ends: DuckDB parses them.
+// split appends the text of each object in a message to rows. It only finds their ends.
 // The rows are UTF-8 without line breaks or the spool's separator.
 func split(rows [][]byte, message []byte) ([][]byte, error) {
 	message = bytes.TrimSpace(bytes.TrimPrefix(message, byteOrderMark))

@@ -2,6 +2,7 @@ package rowjson
 
 import (
 	"bufio"
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -24,6 +25,8 @@ const (
 	headersColumn  = operator.HiddenPrefix + "headers"
 )
 
+var spoolEnvelope = envelope{place: placeColumn, position: positionColumn, stored: storedColumn, headers: headersColumn}
+
 // spool writes messages to a file for DuckDB, a line for each row. Its buffers serve one file after another.
 type spool struct {
 	msgpack, times, headers bool
@@ -33,10 +36,11 @@ type spool struct {
 	size    int
 	longest int
 
-	transcoder       transcoder
-	rows             [][]byte
-	prefix           []byte
-	place, safePlace string
+	transcoder transcoder
+	rows       [][]byte
+	prefix     []byte
+	place      string
+	safe       []byte
 }
 
 func (s *spool) create(path string) (err error) {
@@ -49,19 +53,31 @@ func (s *spool) create(path string) (err error) {
 	return err
 }
 
-// add writes all of a message's rows, or says why it has none. Errors of the file come with close.
-func (s *spool) add(index int, message *Message) (err error) {
+// split gives the text of each of a message's rows, valid until the next call, or says why it has none.
+func (s *spool) split(message *Message) (_ [][]byte, err error) {
 	data := message.Data
 	if s.msgpack {
 		if data, err = s.transcoder.transcode(data); err != nil {
-			return err
+			return nil, err
 		}
 	}
 	if s.rows, err = split(s.rows[:0], data); err != nil {
-		return s.whyMalformed(message)
+		return nil, s.whyMalformed(message)
+	}
+	return s.rows, nil
+}
+
+// forgetRows lets go of the messages that were split.
+func (s *spool) forgetRows() { clear(s.rows[:cap(s.rows)]) }
+
+// add writes all of a message's rows, or says why it has none. Errors of the file come with close.
+func (s *spool) add(index int, message *Message) error {
+	rows, err := s.split(message)
+	if err != nil {
+		return err
 	}
 	s.setPrefix(index, message)
-	for _, row := range s.rows {
+	for _, row := range rows {
 		_, _ = s.out.Write(s.prefix)
 		_, _ = s.out.Write(row)
 		_ = s.out.WriteByte('\n')
@@ -78,30 +94,38 @@ func (s *spool) whyMalformed(message *Message) error {
 	return whyMalformed(message.Data)
 }
 
-func (s *spool) setPrefix(index int, message *Message) {
-	if message.Place != s.place {
-		s.place, s.safePlace = message.Place, strings.Map(func(r rune) rune {
+// safePlace is a place as UTF-8 without control characters.
+func (s *spool) safePlace(place string) []byte {
+	if place != s.place {
+		s.place, s.safe = place, bytes.Map(func(r rune) rune {
 			if r < ' ' {
 				return '\uFFFD'
 			}
 			return r
-		}, message.Place)
+		}, []byte(place))
 	}
+	return s.safe
+}
+
+func (s *spool) setPrefix(index int, message *Message) {
 	p := append(strconv.AppendInt(s.prefix[:0], int64(index), 10), separator)
-	p = append(append(p, s.safePlace...), separator)
+	p = append(append(p, s.safePlace(message.Place)...), separator)
 	if message.Position != 0 {
 		p = strconv.AppendInt(p, message.Position, 10)
 	}
 	if p = append(p, separator); s.times {
 		p = strconv.AppendInt(p, message.Time.UnixMicro(), 10)
 	}
-	if p = append(p, separator); s.headers && len(message.Headers) > 0 {
+	if p = append(p, separator); s.headers {
 		p = append(p, headersAsJSON(message.Headers)...)
 	}
 	s.prefix = append(p, separator)
 }
 
 func headersAsJSON(headers map[string][]string) []byte {
+	if len(headers) == 0 {
+		return []byte("{}")
+	}
 	joined := make(map[string]string, len(headers))
 	for name, values := range headers {
 		joined[strings.ToValidUTF8(name, "\uFFFD")] = strings.Join(values, ", ")
@@ -112,7 +136,7 @@ func headersAsJSON(headers map[string][]string) []byte {
 
 // close ends the file, and gives the relation that reads it.
 func (s *spool) close() (string, error) {
-	clear(s.rows[:cap(s.rows)])
+	s.forgetRows()
 	// DuckDB allocates the whole buffer, and its default would cost a small batch more than its rows do.
 	line := s.longest + 1024
 	buffer := max(min(s.size+1024, 8<<20), 2*line)

@@ -1,0 +1,128 @@
+// Package columnfile hands columns to DuckDB as the simplest Parquet file there is: one row group,
+// and for each column one page of plain values. Reading it is little more than a copy.
+package columnfile
+
+import (
+	"encoding/binary"
+	"errors"
+	"os"
+)
+
+// Kind is a physical type of Parquet, by its number.
+type Kind int
+
+// The kinds. A Double is given as its bits.
+const (
+	Integer Kind = 2
+	Double  Kind = 5
+	Text    Kind = 6
+)
+
+// Column collects values of one kind. Its buffers serve one file after another.
+type Column struct {
+	Name string
+	Kind Kind
+	// Scale makes an Integer a DECIMAL(18, Scale), if it is not 0.
+	Scale int
+
+	// values leaves the NULLs out, and nulls has their rows in order.
+	values []byte
+	nulls  []int
+	rows   int
+}
+
+// Extent is how far a column had got.
+type Extent struct{ bytes, nulls, rows int }
+
+// Extent is for a later [Column.Cut].
+func (c *Column) Extent() Extent { return Extent{len(c.values), len(c.nulls), c.rows} }
+
+// Cut drops what was added after an extent. The zero Extent empties the column.
+func (c *Column) Cut(e Extent) {
+	c.values, c.nulls, c.rows = c.values[:e.bytes], c.nulls[:e.nulls], e.rows
+}
+
+// Rows counts the values, NULLs included.
+func (c *Column) Rows() int { return c.rows }
+
+// Size is about the bytes that the column takes in a file.
+func (c *Column) Size() int { return len(c.values) + 4*len(c.nulls) }
+
+// AddNull adds a NULL to a column of any kind.
+func (c *Column) AddNull() { c.nulls, c.rows = append(c.nulls, c.rows), c.rows+1 }
+
+// AddNumber adds an Integer or a Double.
+func (c *Column) AddNumber(n int64) {
+	c.values, c.rows = binary.LittleEndian.AppendUint64(c.values, uint64(n)), c.rows+1
+}
+
+// AddText adds a Text, which must be UTF-8.
+func (c *Column) AddText(text []byte) {
+	c.values, c.rows = append(binary.LittleEndian.AppendUint32(c.values, uint32(len(text))), text...), c.rows+1
+}
+
+// Parse fills a column of numbers from one of texts, and says whether parse took them all.
+func (c *Column) Parse(texts *Column, parse func(text []byte) (int64, bool)) bool {
+	c.Cut(Extent{})
+	for rest := texts.values; len(rest) > 0; {
+		end := 4 + binary.LittleEndian.Uint32(rest)
+		n, ok := parse(rest[4:end])
+		if !ok {
+			return false
+		}
+		c.AddNumber(n)
+		rest = rest[end:]
+	}
+	c.nulls, c.rows = append(c.nulls, texts.nulls...), texts.rows
+	return true
+}
+
+// levels says which rows have a value: runs of ones and zeros, after their length in bytes.
+func (c *Column) levels() []byte {
+	runs, next := make([]byte, 4), 0
+	addRun := func(end int, level byte) {
+		if end > next {
+			runs, next = append(binary.AppendUvarint(runs, uint64(end-next)<<1), level), end
+		}
+	}
+	for i, row := range c.nulls {
+		if i == 0 || c.nulls[i-1] < row-1 {
+			addRun(row, 1)
+		}
+		if i+1 == len(c.nulls) || c.nulls[i+1] > row+1 {
+			addRun(row+1, 0)
+		}
+	}
+	addRun(c.rows, 1)
+	binary.LittleEndian.PutUint32(runs, uint32(len(runs)-4))
+	return runs
+}
+
+// Write stores columns, of which there is at least one, and which all have the same number of rows.
+func Write(path string, columns []*Column) (err error) {
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, file.Close()) }()
+	const magic, largestCopy = "PAR1", 16 << 10
+	pending, offsets := []byte(magic), []int{len(magic)}
+	for i, c := range columns {
+		levels := c.levels()
+		header := append(pageHeader(c.rows, len(levels)+len(c.values)), levels...)
+		pending, offsets = append(pending, header...), append(offsets, offsets[i]+len(header)+len(c.values))
+		if len(c.values) <= largestCopy {
+			pending = append(pending, c.values...)
+			continue
+		}
+		for _, part := range [][]byte{pending, c.values} {
+			if _, err := file.Write(part); err != nil {
+				return err
+			}
+		}
+		pending = pending[:0]
+	}
+	metadata := fileMetadata(columns, offsets)
+	_, err = file.Write(append(binary.LittleEndian.AppendUint32(append(pending, metadata...), uint32(len(metadata))), magic...))
+	return err
+}
