@@ -1,7 +1,6 @@
 package cli_test
 
 import (
-	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -14,13 +13,6 @@ import (
 	"github.com/tidemark/tidemark/internal/runtime"
 )
 
-func read(t *testing.T, path string) string {
-	t.Helper()
-	content, err := os.ReadFile(filepath.Join(clitest.Root(), path))
-	check(t, err)
-	return string(content)
-}
-
 // captures lists the first group of each match, sorted.
 func captures(pattern, text string) (found []string) {
 	for _, match := range regexp.MustCompile("(?m)"+pattern).FindAllStringSubmatch(text, -1) {
@@ -32,13 +24,13 @@ func captures(pattern, text string) (found []string) {
 
 func TestTheOperatorReferenceIsCurrent(t *testing.T) {
 	_, want := call([]string{"operators"})
-	if read(t, "docs/operators.md") != want {
+	if clitest.Read(t, "docs/operators.md") != want {
 		t.Fatal("docs/operators.md is out of date; run: go run ./cmd/tidemark operators > docs/operators.md")
 	}
 }
 
 func TestEveryCommandAndFlagIsDocumented(t *testing.T) {
-	page := read(t, "docs/command-line.md")
+	page := clitest.Read(t, "docs/command-line.md")
 	_, help := call([]string{"--help"})
 	commands := captures(`^  ([a-z]+)  +[A-Z]`, help)
 	if !slices.Contains(commands, "run") {
@@ -58,7 +50,7 @@ func TestEveryCommandAndFlagIsDocumented(t *testing.T) {
 }
 
 func TestTheSampleConfigHasEverySettingAtItsDefault(t *testing.T) {
-	config := read(t, "config/tidemark.yaml")
+	config := clitest.Read(t, "config/tidemark.yaml")
 	_, help := call([]string{"--help"})
 	for _, line := range captures(`^ {6}--(.*)`, help) {
 		name, _, _ := strings.Cut(line, " ")
@@ -92,7 +84,7 @@ func (d *declared) MustRegister(collectors ...prometheus.Collector) {
 func TestEveryMetricIsDocumented(t *testing.T) {
 	var metrics declared
 	runtime.NewMetrics(&metrics)
-	want, got := captures(`fqName: "(\w+)"`, metrics.text), captures("^\\| `(tidemark_\\w+)`", read(t, "docs/metrics.md"))
+	want, got := captures(`fqName: "(\w+)"`, metrics.text), captures("^\\| `(tidemark_\\w+)`", clitest.Read(t, "docs/metrics.md"))
 	if !slices.Equal(got, want) {
 		t.Fatalf("docs/metrics.md lists\n%v\nand the exporter has\n%v", got, want)
 	}

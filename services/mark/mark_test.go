@@ -122,6 +122,13 @@ func TestNoReceiptBeforeTheLastPieceOfAFile(t *testing.T) {
 	w.Want(short(w.Read("out")), []string{"1:7", "2:24", "3:32"})
 }
 
+func TestATriggerWithoutMarksFiresOnceAndCountsNothing(t *testing.T) {
+	t.Parallel()
+	w := flowtest.New(t)
+	w.Want(w.Once("select 1 as n as t; save t as json.`${dir}/t` where name='store'; load trigger.`store` as fired; select mark, status, `rows` from fired as out;"),
+		[]string{`{"mark":null,"status":"ok","rows":null}`})
+}
+
 func TestMistakesAreRefusedWithTheirLine(t *testing.T) {
 	t.Parallel()
 	w := flowtest.New(t)
