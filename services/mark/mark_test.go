@@ -125,7 +125,7 @@ func TestNoReceiptBeforeTheLastPieceOfAFile(t *testing.T) {
 func TestATriggerWithoutMarksFiresOnceAndCountsNothing(t *testing.T) {
 	t.Parallel()
 	w := flowtest.New(t)
-	w.Want(w.Once("select 1 as n as t; save t as json.`${dir}/t` where name='store'; load trigger.`store` as fired; select mark, status, `rows` from fired as out;"),
+	w.Want(w.Once("select 1 as n as t; load trigger.`t` as fired; select mark, status, `rows` from fired as out;"),
 		[]string{`{"mark":null,"status":"ok","rows":null}`})
 }
 
@@ -134,19 +134,20 @@ func TestMistakesAreRefusedWithTheirLine(t *testing.T) {
 	w := flowtest.New(t)
 	start := "select 1 as n as t; load stdin.`` where schema='n int' as s;" + run("t", "AddWaterMark", "", "marked")
 	for script, phrase := range map[string]string{
-		run("t", "AddWaterMark", "by='m'", "out"):                   "did you mean n?",
-		run("t", "AddWaterMark", "slide='1 minute'", "out"):         "slide needs window",
-		run("t", "AddWaterMark", "window='1 minute'", "out"):        "eventTime",
-		run("t", "ClearWaterMark", "", "out"):                       "has no mark",
-		run("marked", "ClearWaterMarkVariable", "names='a'", "out"): `no variable "a"`,
-		run("t", "SplitDataset", "rows='0'", "out"):                 "above 0",
-		run("t", "MergeDataset", "", "out"):                         "datasets",
-		run("marked", "WaitFor", "", "out"):                         "needs the option trigger",
-		run("marked", "WaitFor", "trigger='nothing'", "out"):        "no table has that name",
-		run("marked", "WaitFor", "trigger='out'", "out"):            "makes a cycle",
-		run("marked", "WaitFor", "trigger='s'", "out"):              "s has no mark",
-		run("t", "WaitFor", "trigger='s'", "out"):                   "its input does not end",
-		"load trigger.`s` as out;":                                  "can never fire",
+		run("t", "AddWaterMark", "by='m'", "out"):                                    "did you mean n?",
+		run("t", "AddWaterMark", "slide='1 minute'", "out"):                          "slide needs window",
+		run("t", "AddWaterMark", "window='1 minute'", "out"):                         "eventTime",
+		run("t", "ClearWaterMark", "", "out"):                                        "has no mark",
+		run("marked", "ClearWaterMarkVariable", "names='a'", "out"):                  `no variable "a"`,
+		run("t", "SplitDataset", "rows='0'", "out"):                                  "above 0",
+		run("t", "MergeDataset", "", "out"):                                          "datasets",
+		run("marked", "WaitFor", "", "out"):                                          "needs the option trigger",
+		run("marked", "WaitFor", "trigger='nothing'", "out"):                         "no table has that name",
+		run("marked", "WaitFor", "trigger='out'", "out"):                             "makes a cycle",
+		run("marked", "WaitFor", "trigger='s'", "out"):                               "s has no mark",
+		run("t", "WaitFor", "trigger='s'", "out"):                                    "its input does not end",
+		"save t as json.`${dir}/t` where name='early'; load trigger.`early` as out;": "mark its table with AddWaterMark",
+		"load trigger.`s` as out;":                                                   "can never fire",
 	} {
 		w.Fails(start+script, "flow.byzer:2:", phrase)
 	}

@@ -24,7 +24,8 @@ var triggerTable = &operator.Spec{
 
 func planTriggerTable(_ context.Context, _ *operator.Env, node *operator.Node) error {
 	if node.Trigger == nil {
-		return fmt.Errorf("%s is not part of this flow, so it has no trigger port", node.Path)
+		return fmt.Errorf("the save %s has ended before this flow starts, so it has no trigger port; "+
+			"to make it part of the flow, mark its table with AddWaterMark, and let no statement between the two compute anything", node.Path)
 	}
 	if node.Trigger.Marks == "" && node.Trigger.Unbounded {
 		return fmt.Errorf("the trigger %s can never fire: %w", node.Path, node.Trigger.NeedMarks())
