@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"strconv"
 	"time"
 
@@ -26,8 +25,7 @@ func consumerJob(name string, in input, f filter) job {
 		if err := t.createStream(output); err != nil {
 			return err
 		}
-		_, err := t.time(t.program("filter", t.url, in.subject(), strconv.Itoa(f.percent)))
-		if err := errors.Join(err, t.js.DeleteConsumer(t.ctx, in.subject(), durable)); err != nil {
+		if _, err := t.time(t.program("filter", t.url, in.subject(), strconv.Itoa(f.percent))); err != nil {
 			return err
 		}
 		return t.checkPassed(in, f, inAnyOrderWithRepeats)

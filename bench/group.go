@@ -34,8 +34,8 @@ type job struct {
 	limit, baseline string
 	peers           []string
 	guarantee       string
-	// headline is the job's label in the chart, if it has a bar there.
-	headline string
+	// comparesTime says how many times as long as its baseline the job takes, in place of a ratio of rates.
+	comparesTime bool
 	// once is for a long job whose figure is not a speed.
 	once bool
 	// needs are made before the first round, and only for the jobs that were chosen.

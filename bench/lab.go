@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -31,6 +32,15 @@ func build(ctx context.Context, folder, tidemark string) (b binaries, err error)
 	}
 	b.benchPath, err = os.Executable()
 	return b, err
+}
+
+// inRepository is the path of a folder of the clone that we run in.
+func inRepository(folders ...string) (string, error) {
+	out, err := exec.Command("go", "list", "-m", "-f", "{{.Dir}}", "github.com/tidemark/tidemark").Output()
+	if err != nil {
+		return "", fmt.Errorf("run the benchmark in a clone: go list: %w", err)
+	}
+	return filepath.Join(strings.TrimSpace(string(out)), filepath.Join(folders...)), nil
 }
 
 // quietly runs a command, and shows its output only if it fails.
@@ -135,7 +145,7 @@ func (l *lab) streams(subject string) ([]*jetstream.StreamInfo, error) {
 	return found, list.Err()
 }
 
-// try runs a job once, and removes the files and streams that it made.
+// try runs a job once, and removes the files, streams and consumers that it made.
 func (l *lab) try(j job) (sample, error) {
 	before, err := l.streams(">")
 	if err != nil {
@@ -152,6 +162,8 @@ func (l *lab) try(j job) (sample, error) {
 	for _, stream := range after {
 		if !slices.ContainsFunc(before, func(old *jetstream.StreamInfo) bool { return old.Config.Name == stream.Config.Name }) {
 			err = errors.Join(err, l.js.DeleteStream(l.ctx, stream.Config.Name))
+		} else {
+			_ = l.js.DeleteConsumer(l.ctx, stream.Config.Name, durable) // only peers leave one
 		}
 	}
 	return t.sample, errors.Join(err, listErr, os.RemoveAll(t.dir))

@@ -31,8 +31,8 @@ func prepareLatency(l *lab) (jobs []job, err error) {
 			return t.program("republish", t.url, strconv.Itoa(ld.every))
 		}))
 		for _, schedule := range schedules {
-			script := fmt.Sprintf("set schedule = %q;\nload jetstream.`%s` where schema=%q as events;\n"+
-				"select * from events where id %% %d = 0 as passed;\n", schedule, liveSubject, eventSchema, ld.every) + saveOutput("passed", "")
+			script := setting("schedule", schedule) + fmt.Sprintf("load jetstream.`%s` where schema=%q as events;\n"+
+				"select * from events where id %% %d = 0 as passed;\n", liveSubject, eventSchema, ld.every) + saveOutput("passed", "")
 			jobs = append(jobs, ld.job(l, schedule, exactlyOnce, func(t *trial) *exec.Cmd { return t.tidemark("run", script) }))
 		}
 	}

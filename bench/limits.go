@@ -20,8 +20,8 @@ func init() {
 }
 
 // readLimit is a consumer that only counts the messages of streams that have one event in each.
-func readLimit(name string, events int, stream need, subjects ...string) job {
-	return job{name: name, count: events, unit: "events", limit: name, needs: []need{stream}, run: func(t *trial) error {
+func readLimit(name string, events int, subjects []string, needs ...need) job {
+	return job{name: name, count: events, unit: "events", limit: name, needs: needs, run: func(t *trial) error {
 		out, err := t.time(t.program("count", append([]string{t.url}, subjects...)...))
 		if err == nil && out != fmt.Sprintln(events) {
 			err = fmt.Errorf("counted %s of %d", out, events)
@@ -33,7 +33,7 @@ func readLimit(name string, events int, stream need, subjects ...string) job {
 // readLimit is that of the same events at one a message.
 func (in input) readLimit() job {
 	in.perMessage = 1
-	return readLimit(fmt.Sprint("read-limit/", in.count), in.count, in, in.subject())
+	return readLimit(fmt.Sprint("read-limit/", in.count), in.count, []string{in.subject()}, in)
 }
 
 // countMessages takes a server and its streams.
@@ -90,7 +90,7 @@ func publishLimit(in input, headers bool) job {
 
 // sinkIDPrefix runs a flow of two rows to see how the sink begins its ids.
 func (t *trial) sinkIDPrefix() (string, error) {
-	script := `set flowName = "job"; select id from range(2) as t; run t as AddWaterMark.` + "`` as passed;\n" + saveOutput("passed", "")
+	script := stored + "select id from range(2) as t; run t as AddWaterMark.`` as passed;\n" + saveOutput("passed", "")
 	if err := errors.Join(t.createStream(output), t.untimed(script)); err != nil {
 		return "", err
 	}

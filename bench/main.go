@@ -43,6 +43,7 @@ func run(ctx context.Context) (err error) {
 	flag.IntVar(&o.runs, "runs", 0, "runs of each job (default 5)")
 	flag.Float64Var(&o.scale, "scale", 1, "multiply the events of the stream jobs by this `factor`")
 	flag.StringVar(&o.tidemark, "tidemark", "", "time this `binary`, and build none")
+	chart := flag.String("chart", "", "draw the headline jobs of the group streams in this SVG `file`")
 	program := flag.String("program", "", "be one of the baseline programs; the benchmark passes this to itself")
 	flag.Usage = usage
 	flag.Parse()
@@ -69,6 +70,9 @@ func run(ctx context.Context) (err error) {
 	for _, name := range names {
 		measured, failure := runGroup(ctx, groups[name], o, binaries, folder, flag.Args())
 		results, err = append(results, measured...), errors.Join(err, failure)
+	}
+	if *chart != "" {
+		err = errors.Join(err, writeChart(*chart, results))
 	}
 	return errors.Join(err, printTable(os.Stdout, results))
 }

@@ -9,7 +9,7 @@ const (
 	exactlyOnce = "exactly once"
 	atLeastOnce = "at least once"
 
-	manyEvents, fewerEvents, shortEvents = 3_000_000, 1_000_000, 50_000
+	manyEvents, fewerEvents, bentoEvents, shortEvents = 3_000_000, 1_000_000, 300_000, 50_000
 )
 
 var (
@@ -23,11 +23,12 @@ func init() {
 
 func prepareStreams(l *lab) ([]job, error) {
 	many, fewer := allEvents(l.events(manyEvents), 1), allEvents(l.events(fewerEvents), 1)
+	forBento := allEvents(l.events(bentoEvents), 1)
 	jobs := []job{many.readLimit()}
 	add := func(name string, in input, flowOver func(input) flow, baseline string, peers ...string) {
 		for _, in.perMessage = range messageSizes {
 			for _, schedule := range schedules {
-				j := flowOver(in).with("schedule", schedule).job(fmt.Sprintf("%s/%d/%s", name, in.perMessage, schedule))
+				j := flowOver(in).with("schedule", schedule).job(variantName(name, in.perMessage, schedule))
 				j.baseline, j.peers = baseline, peers
 				jobs = append(jobs, j)
 			}
@@ -35,9 +36,9 @@ func prepareStreams(l *lab) ([]job, error) {
 	}
 	add("filter-1%", many, onePercent.flow, "", "go/filter-1%", "bento/filter-1%")
 	add("window", many, scoreWindow.flow, "")
-	jobs = append(jobs, consumerJob("filter-1%", many, onePercent))
+	jobs = append(jobs, consumerJob("filter-1%", many, onePercent), bentoJob("filter-1%", forBento, onePercent))
 	if fewer != many {
-		jobs = append(jobs, fewer.readLimit())
+		jobs = append(jobs, forBento.readLimit(), fewer.readLimit())
 	}
 	add("filter-50%", fewer, filter{percent: 50}.flow, "")
 	add("join", fewer, joinFlow, "")
@@ -45,7 +46,12 @@ func prepareStreams(l *lab) ([]job, error) {
 	add("parquet", fewer, parquetFlow, "")
 	add("postgres", fewer, postgresFlow, "")
 	add("pass-through", fewer, passThrough.flow, "publish-limit/headers", "go/pass-through", "bento/pass-through")
-	return append(jobs, publishLimit(fewer, false), publishLimit(fewer, true), consumerJob("pass-through", fewer, passThrough), stalledJob(many)), nil
+	return append(jobs, publishLimit(fewer, false), publishLimit(fewer, true),
+		consumerJob("pass-through", fewer, passThrough), bentoJob("pass-through", forBento, passThrough), stalledJob(many)), nil
+}
+
+func variantName(name string, perMessage int, schedule string) string {
+	return fmt.Sprintf("%s/%d/%s", name, perMessage, schedule)
 }
 
 // job is a row for something that takes all of the input. It is yet to be told how to run.
@@ -63,8 +69,8 @@ type flow struct {
 	extraNeeds  []need
 }
 
-func (f flow) with(setting string, value any) flow {
-	f.script = fmt.Sprintf("set %s = \"%v\";\n%s", setting, value, f.script)
+func (f flow) with(name string, value any) flow {
+	f.script = setting(name, value) + f.script
 	return f
 }
 
@@ -85,6 +91,8 @@ func (f flow) job(name string) job {
 	}
 	return j
 }
+
+func setting(name string, value any) string { return fmt.Sprintf("set %s = \"%v\";\n", name, value) }
 
 func saveOutput(table, options string) string {
 	return fmt.Sprintf("save append %s as jetstream.`%s`%s;\n", table, output, options)

@@ -91,7 +91,11 @@ func (r *result) share() string {
 func (r *result) comparisons() string {
 	var parts []string
 	for _, name := range append([]string{r.baseline}, r.peers...) {
-		if other := r.others[name]; other.measured() {
+		switch other := r.others[name]; {
+		case !other.measured():
+		case r.comparesTime:
+			parts = append(parts, fmt.Sprintf("%.2f times as long as `%s`", float64(r.count)/float64(other.count)/r.ratio(other), name))
+		default:
 			parts = append(parts, fmt.Sprintf("%.2f × `%s`", r.ratio(other), name))
 		}
 	}

@@ -1,0 +1,73 @@
+package main
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/tidemark/tidemark/internal/flowtest"
+)
+
+// newTrial has an empty output stream, on the server of a world that can run scripts.
+func newTrial(t *testing.T) (*trial, *flowtest.World) {
+	t.Parallel()
+	w := flowtest.New(t)
+	run := &trial{lab: &lab{ctx: t.Context(), js: w.Conn.JetStream()}}
+	w.Check(run.createStream(output))
+	return run, w
+}
+
+func TestFlowsPassTheirChecksOnlyOnceTheyHaveRun(t *testing.T) {
+	in := allEvents(12_000, 1000)
+	for name, f := range map[string]flow{
+		"filter": onePercent.flow(in), "pass-through": passThrough.flow(in), "join": joinFlow(in),
+		"window": scoreWindow.flow(in), "per-mark": perMarkFlow(in), "keys": keyedWindow(in, 100),
+	} {
+		t.Run(name, func(t *testing.T) {
+			run, w := newTrial(t)
+			for _, n := range append(f.extraNeeds, in) {
+				w.Check(n.provide(run.lab))
+			}
+			w.WantError(f.check(run), "wrong output")
+			w.Once(f.script)
+			w.Check(f.check(run))
+		})
+	}
+}
+
+func TestTheCheckHoldsAJobToWhatItPromises(t *testing.T) {
+	for complaint, c := range map[string]struct {
+		ids              []int
+		refuses, accepts delivery
+	}{
+		"comes after":    {[]int{0, 2, 1}, inOrder, inAnyOrder},
+		"is there twice": {[]int{0, 1, 1, 2}, inAnyOrder, inAnyOrderWithRepeats},
+	} {
+		t.Run(complaint, func(t *testing.T) {
+			run, w := newTrial(t)
+			for _, id := range c.ids {
+				w.Publish(output, string(newEvent(id).appendJSON(nil)))
+			}
+			w.WantError(run.checkPassed(allEvents(3, 1), passThrough, c.refuses), complaint)
+			w.Check(run.checkPassed(allEvents(3, 1), passThrough, c.accepts))
+		})
+	}
+}
+
+func TestAPatternChoosesJobsWithTheirLimitsAndBaselinesButNoPeers(t *testing.T) {
+	jobs, _ := prepareStreams(&lab{options: options{scale: 0.01}})
+	for pattern, want := range map[string][]string{
+		"streams/window/*/serial":       {"read-limit/30000", "window/1/serial", "window/1000/serial"},
+		"streams/pass-*/1000/parallel":  {"read-limit/10000", "pass-through/1000/parallel", "publish-limit/headers"},
+		"streams/go":                    {"read-limit/30000", "go/filter-1%", "read-limit/10000", "go/pass-through"},
+		"streams/window/1/sequentially": nil,
+	} {
+		results, err := chosenJobs("streams", jobs, []string{pattern})
+		var got []string
+		for _, r := range results {
+			got = append(got, r.name)
+		}
+		if !slices.Equal(got, want) || (err != nil) != (want == nil) {
+			t.Errorf("%s chooses %v (%v), want %v", pattern, got, err, want)
+		}
+	}
+}
