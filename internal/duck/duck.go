@@ -71,10 +71,10 @@ func SetZone(ctx context.Context, db *operator.DB, zone *time.Location) error {
 	return err
 }
 
-// LimitMemory fits the database to a flow until restore is called. It sets a memory limit, unless
+// FitToFlow fits the database to a flow until restore is called. It sets a memory limit, unless
 // the settings have one, and takes most threads away: a flow's services are its threads, and a
 // caller that waits for another thread to run its small query spins meanwhile.
-func (d *Database) LimitMemory(ctx context.Context, limit string) (restore func() error, err error) {
+func (d *Database) FitToFlow(ctx context.Context, limit string) (restore func() error, err error) {
 	set, reset := fmt.Sprintf("set threads = %d;", max(runtime.GOMAXPROCS(0)/4, 1)), "reset threads;"
 	if !d.limited {
 		set, reset = set+"set memory_limit = "+operator.Literal(limit), reset+"reset memory_limit"

@@ -53,20 +53,19 @@ func (s *step) Hold(ctx context.Context, name, key, query string) error {
 		}
 		buffer.offered = columns
 	}
-	typed := buffer.Columns.Join(func(c operator.Column) string {
-		value := operator.Ident(c.Name)
+	typed := func(c operator.Column) string {
 		if _, ok := buffer.offered.Find(c.Name); !ok {
-			value = "null"
+			return "null::" + string(c.Type)
 		}
-		return value + "::" + string(c.Type) + " as " + operator.Ident(c.Name)
-	})
-	file, err := s.node.engine.writeParquet(ctx, "select "+typed+" from ("+keyed+")", buffer.Columns, s.size())
+		return operator.Ident(c.Name) + "::" + string(c.Type)
+	}
+	file, err := s.node.engine.writeParquet(ctx, projection{keyed, buffer.Columns, typed}, s.size())
 	if file == nil {
 		return err
 	}
 	segment := Segment{File: file}
 	keys := fmt.Sprintf("select min(%[1]s), max(%[1]s) from %s", keyColumn, readParquet([]*File{file}, buffer.Columns, 0))
-	if err := s.DB.QueryRowContext(ctx, keys).Scan(&segment.Low, &segment.High); err != nil {
+	if err := s.DB.Each(ctx, keys, []any{&segment.Low, &segment.High}, func() error { return nil }); err != nil {
 		_ = os.Remove(file.Path)
 		return fmt.Errorf("the key of held rows: %w", err)
 	}
@@ -90,7 +89,7 @@ func (s *step) Held(name string, upTo int64) string {
 	for _, segment := range segments {
 		s.handled += segment.File.Bytes
 	}
-	return fmt.Sprintf("(select * exclude (%[1]s) from %[2]s where %[1]s <= %[3]d)", keyColumn, buffer.live(segments), upTo)
+	return fmt.Sprintf("(select * exclude (%[1]s) from %[2]s where %[1]s <= %[3]s)", keyColumn, buffer.live(segments), operator.Varying(upTo))
 }
 
 func (s *step) HeldAtMost(name string) (rows int64) {
@@ -114,7 +113,7 @@ func (b *Buffer) live(segments []Segment) string {
 			}
 			low, files = min(low, next.Low), append(files, next.File)
 		}
-		scans = append(scans, fmt.Sprintf("(from %s where %s >= %d)", readParquet(files, b.Columns, firstHeldRow+int64(start)*rowsPerFile), keyColumn, low))
+		scans = append(scans, fmt.Sprintf("(from %s where %s >= %s)", readParquet(files, b.Columns, firstHeldRow+int64(start)*rowsPerFile), keyColumn, operator.Varying(low)))
 		start += len(files)
 	}
 	return operator.Concat(scans...)
@@ -154,7 +153,7 @@ func (s *step) compact(ctx context.Context) error {
 				size += segment.File.Bytes
 			}
 			var err error
-			if merged.File, err = e.writeParquet(ctx, "from "+buffer.live(tail), buffer.Columns, size); err != nil {
+			if merged.File, err = e.writeParquet(ctx, unchanged(buffer.live(tail), buffer.Columns), size); err != nil {
 				return err
 			}
 			for _, segment := range tail {

@@ -95,38 +95,40 @@ func (s *step) implicitDataset() operator.Dataset {
 
 // complete gives a query exactly the columns of the output, hidden ones included. A name binds to
 // the query's column if it has one, and otherwise to the default that is given that name here.
-func (s *step) complete(query string) string {
+func (s *step) complete(query string) projection {
 	dataset := s.implicitDataset()
-	datasetOfRow := "coalesce(" + operator.DatasetColumn + ", %[1]d)"
+	datasetOfRow := "coalesce(" + operator.DatasetColumn + ", %[1]s)"
 	if len(s.Out.Datasets) == 0 {
-		datasetOfRow = "%[1]d"
+		datasetOfRow = "%[1]s"
 	}
-	markOfRow := "coalesce(" + operator.MarkColumn + ", %[2]d)"
+	markOfRow := "coalesce(" + operator.MarkColumn + ", %[2]s)"
 	if s.node.Output.Marks == "" {
 		markOfRow = "0"
 	}
 	hiddenValues := fmt.Sprintf("null as __tm_dataset, null as __tm_mark, null as __tm_origin, null as __tm_time, "+
 		datasetOfRow+"::bigint as __tm_0, "+markOfRow+"::bigint as __tm_1, __tm_origin::%[3]s as __tm_2, __tm_time::timestamptz as __tm_3",
-		dataset.Number, dataset.Mark, operator.OriginType)
+		operator.Varying(dataset.Number), operator.Varying(dataset.Mark), operator.OriginType)
 	schema := s.node.Output.Schema
-	typed := schema.Join(func(c operator.Column) string {
-		return operator.Ident(c.Name) + "::" + string(c.Type) + " as " + operator.Ident(c.Name)
-	})
-	return "select " + typed + ", __tm_0 as __tm_dataset, __tm_1 as __tm_mark, __tm_2 as __tm_origin, __tm_3 as __tm_time from (select " +
-		schema.List() + ", " + hiddenValues + " from (" + query + "\n))"
+	return projection{"select " + schema.List() + ", " + hiddenValues + " from (" + query + "\n)", withHidden(schema), func(c operator.Column) string {
+		if i := slices.Index(hidden, c); i >= 0 {
+			return fmt.Sprint(operator.HiddenPrefix, i)
+		}
+		return operator.Ident(c.Name) + "::" + string(c.Type)
+	}}
 }
 
 // write puts rows straight into a file if they are only read outside, and otherwise into a table.
-func (s *step) write(ctx context.Context, query string) (int64, error) {
+func (s *step) write(ctx context.Context, rows projection) (int64, error) {
 	n, e := s.node, s.node.engine
 	if s.out.count == 0 && e.readers[n.ID] == 0 && e.Exported[n.ID] {
-		file, err := e.writeParquet(ctx, query, withHidden(n.Output.Schema), s.size())
+		file, err := e.writeParquet(ctx, rows, s.size())
 		if file == nil {
 			return 0, err
 		}
 		e.files, s.out.files = append(e.files, file.Path), []*File{file}
 		return file.Rows, nil
 	}
+	query := rows.sql()
 	numbered := func(query string, after int64) string {
 		return fmt.Sprintf("select *, %d + row_number() over () as %s from (%s)", after, operator.RowColumn, query)
 	}
@@ -208,7 +210,7 @@ func (s *step) export(ctx context.Context) error {
 		}
 		return nil
 	}
-	file, err := e.writeParquet(ctx, "from "+s.out.relation(n.Output.Schema), withHidden(n.Output.Schema), s.out.size())
+	file, err := e.writeParquet(ctx, unchanged(s.out.relation(n.Output.Schema), withHidden(n.Output.Schema)), s.out.size())
 	if file != nil {
 		e.files, s.exported = append(e.files, file.Path), []*File{file}
 	}

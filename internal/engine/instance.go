@@ -179,7 +179,7 @@ func (n *instance) step(ctx context.Context, in Input, ports map[string]*port, r
 	result.Rejects = append(result.Rejects, s.rejects...)
 	result.Ports[n.ID] = Delivery{Files: s.exported, Progress: out.Progress}
 	if result.Stats[n.ID] = s.stats(out); result.Stats[n.ID].RowsIn > 0 {
-		putOffRest(s.Report.Lag > 0)
+		noteRows()
 	}
 	return nil
 }

@@ -74,7 +74,7 @@ const rowsPerFile = 1 << 36
 func readParquet(files []*File, columns operator.Schema, firstRow int64) string {
 	paths := make([]string, len(files))
 	for i, file := range files {
-		paths[i] = operator.Literal(file.Path)
+		paths[i] = operator.Varying(file.Path)
 	}
 	var query strings.Builder
 	query.WriteString("(select ")
@@ -85,27 +85,53 @@ func readParquet(files []*File, columns operator.Schema, firstRow int64) string 
 		}
 		query.WriteString(" as " + operator.Ident(column.Name) + ", ")
 	}
-	fmt.Fprintf(&query, "%d + file_index::bigint * %d + file_row_number as %s from read_parquet([%s], hive_partitioning = false))",
-		firstRow, rowsPerFile, operator.RowColumn, strings.Join(paths, ", "))
+	first := operator.Varying(firstRow)
+	if len(files) > 1 {
+		first += fmt.Sprint(" + file_index::bigint * ", rowsPerFile)
+	}
+	fmt.Fprintf(&query, "%s + file_row_number as %s from read_parquet([%s], hive_partitioning = false))", first, operator.RowColumn, strings.Join(paths, ", "))
 	return query.String()
 }
 
-// writeParquet stores those columns of a query under names that cannot clash with DuckDB's own.
-// It returns nil if there are no rows.
-func (e *Engine) writeParquet(ctx context.Context, query string, columns operator.Schema, size int64) (*File, error) {
-	stored := make([]string, len(columns))
-	for i, column := range columns {
-		stored[i] = operator.Ident(column.Name)
+// dictionaryEntries is the most that a column's dictionary holds. DuckDB clears room for all, which a small file is spared.
+const dictionaryEntries = 4096
+
+// projection is the rows of a query as some columns. It is spelled late, as each layer of SQL adds to a step's time.
+type projection struct {
+	query   string
+	columns operator.Schema
+	// value is the SQL of a column over the query.
+	value func(operator.Column) string
+}
+
+// unchanged picks columns that a relation has.
+func unchanged(relation string, columns operator.Schema) projection {
+	return projection{"from " + relation, columns, func(c operator.Column) string { return operator.Ident(c.Name) }}
+}
+
+func (p projection) sql() string {
+	return "select " + p.columns.Join(func(c operator.Column) string { return p.value(c) + " as " + operator.Ident(c.Name) }) + " from (" + p.query + "\n)"
+}
+
+// writeParquet stores rows under names that cannot clash with DuckDB's own. It returns nil if there are none.
+func (e *Engine) writeParquet(ctx context.Context, rows projection, size int64) (*File, error) {
+	stored := make([]string, len(rows.columns))
+	for i, column := range rows.columns {
+		stored[i] = rows.value(column)
 		if !survivesParquet(column.Type) {
 			stored[i] += "::varchar"
 		}
 		stored[i] += " as c" + strconv.Itoa(i)
 	}
+	dictionary := dictionaryEntries
+	if size < smallSegment {
+		dictionary = 0
+	}
 	file := &File{}
 	write := func(path string) (err error) {
 		file.Path = path
-		file.Rows, err = e.Env.DB.Exec(ctx, fmt.Sprintf("copy (select %s from (%s\n)) to %s (format parquet, parquet_version 'v2', write_bloom_filter false, dictionary_size_limit 4096)",
-			strings.Join(stored, ", "), query, operator.Literal(path)))
+		file.Rows, err = e.Env.DB.Exec(ctx, fmt.Sprintf("copy (select %s from (%s\n)) to %s (format parquet, parquet_version 'v2', write_bloom_filter false, dictionary_size_limit %d)",
+			strings.Join(stored, ", "), rows.query, operator.Varying(path), dictionary))
 		if err != nil || file.Rows == 0 {
 			_ = os.Remove(path)
 		}

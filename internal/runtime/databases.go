@@ -74,7 +74,7 @@ func (w *Worker) openRunner(ctx context.Context, owner string) (r *Runner, err e
 	if err != nil {
 		return nil, err
 	}
-	if _, err := r.DB.LimitMemory(ctx, flowMemory); err != nil {
+	if _, err := r.DB.FitToFlow(ctx, flowMemory); err != nil {
 		return nil, errors.Join(err, r.DB.Close())
 	}
 	return r, nil

@@ -184,3 +184,23 @@ func TestAFlowThatEndsLeavesNoLogs(t *testing.T) {
 		t.Errorf("%d logs are left", len(logs))
 	}
 }
+
+func TestRowsGoOnWhenASourceDiesInABacklog(t *testing.T) {
+	w := newWorld(t)
+	padded := make([]string, 100)
+	for i := range padded {
+		padded[i] = fmt.Sprintf(`{"n":%d,"padding":"%s"}`, i, strings.Repeat("x", 200_000))
+	}
+	w.Publish("in", padded...)
+	// The first commit says where the source starts, and the second has rows and promises more.
+	commits := 0
+	w.Start(copyAll, flowtest.Crash(func(p flowtest.Point) bool {
+		if p == (flowtest.Point{Service: "events", Name: "committed"}) {
+			commits++
+		}
+		return p.Service == "events" && commits >= 2
+	}))
+	if got := w.Await("out", 1); len(got) == len(padded) {
+		t.Fatal("there was no backlog")
+	}
+}

@@ -15,7 +15,7 @@ import (
 
 // A step takes the commits that are waiting, up to these limits. A single commit may be larger.
 const (
-	stepBytes   = 4 << 20
+	stepBytes   = 1 << 20
 	stepRows    = 250_000
 	stepCommits = 128
 	// longestFill is how long commits may gather while their writer works off a backlog.

@@ -73,7 +73,7 @@ func (r *Runner) Run(ctx context.Context, conn *bus.Conn, p *plan.Plan) (err err
 		}
 		defer func() { err = errors.Join(err, f.logs.Close(), os.RemoveAll(folder)) }()
 	}
-	restore, err := r.DB.LimitMemory(work, flowMemory)
+	restore, err := r.DB.FitToFlow(work, flowMemory)
 	if err != nil {
 		return err
 	}

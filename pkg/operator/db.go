@@ -9,11 +9,21 @@ import (
 
 // DB is a DuckDB database that all operators of a flow share. It is a pool, so calls may run on
 // different connections: use [Effects.TempTable], not temporary tables or session settings.
-type DB struct{ *sql.DB }
+type DB struct {
+	*sql.DB
+	prepared prepared
+}
 
 // Exec runs a statement and returns the number of rows it wrote.
 func (db *DB) Exec(ctx context.Context, statement string, args ...any) (int64, error) {
-	result, err := db.ExecContext(ctx, statement, args...)
+	var result sql.Result
+	var err error
+	if parsed, values, giveBack := db.borrow(ctx, statement, args); parsed != nil {
+		defer giveBack()
+		result, err = parsed.ExecContext(ctx, values...)
+	} else {
+		result, err = db.ExecContext(ctx, statement, args...)
+	}
 	if err != nil {
 		return 0, err
 	}
@@ -22,7 +32,13 @@ func (db *DB) Exec(ctx context.Context, statement string, args ...any) (int64, e
 
 // Each runs a query, and for each row scans into the given pointers and calls visit.
 func (db *DB) Each(ctx context.Context, query string, into []any, visit func() error) (err error) {
-	rows, err := db.QueryContext(ctx, query)
+	var rows *sql.Rows
+	if parsed, values, giveBack := db.borrow(ctx, query, nil); parsed != nil {
+		defer giveBack()
+		rows, err = parsed.QueryContext(ctx, values...)
+	} else {
+		rows, err = db.QueryContext(ctx, query)
+	}
 	if err != nil {
 		return err
 	}

@@ -24,8 +24,8 @@ var (
 
 const longestDuration = 200 * 365 * 24 * time.Hour
 
-// ParseDuration reads "5 seconds", "1 hour 30 minutes" or "250ms". A bare number is seconds.
-func ParseDuration(text string) (time.Duration, error) {
+// parseDuration reads "5 seconds", "1 hour 30 minutes" or "250ms". A bare number is seconds.
+func parseDuration(text string) (time.Duration, error) {
 	rest := strings.TrimPrefix(strings.ToLower(strings.TrimSpace(text)), "interval ")
 	var total float64
 	for first := true; first || rest != ""; first = false {

@@ -78,7 +78,7 @@ func (o Options) Number(name string) float64 {
 
 // Duration reads an option of kind Duration, or gives 0.
 func (o Options) Duration(name string) time.Duration {
-	d, _ := ParseDuration(o.Text(name))
+	d, _ := parseDuration(o.Text(name))
 	return d
 }
 
@@ -200,7 +200,7 @@ func (o Option) check(value string) (string, error) {
 		_, err := strconv.ParseFloat(value, 64)
 		valid = err == nil
 	case Duration:
-		_, err := ParseDuration(value)
+		_, err := parseDuration(value)
 		return value, err
 	case Columns:
 		_, err := ParseSchema(value)

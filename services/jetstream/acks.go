@@ -5,15 +5,17 @@ import (
 	"encoding/json"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 )
 
-// A window is the messages that are sent before any answer is awaited.
+// A window is the messages that are sent in one go. No more than inFlight of them go ahead of the answers.
 const (
 	windowMessages = 1000 // the most that an atomic batch may hold
 	windowBytes    = 4 << 20
+	inFlight       = 2 * windowMessages
 )
 
 // ack is a stream's answer to the message at an index of a window. An atomic batch's first is empty.
@@ -23,39 +25,48 @@ type ack struct {
 	index int
 }
 
-// exchange sends a window, and gives visit the answers that were asked for, until it returns false.
+// exchange sends a window, and gives visit the answers, until it returns false. ready is called just
+// before a message goes, and says whether to ask for its answer. A refusal holds back what lies beyond inFlight.
 // The client's own asynchronous publishing retries, which would reorder.
-func exchange(ctx context.Context, conn *nats.Conn, window []*nats.Msg, asks func(index int) bool, visit func(ack) bool) error {
-	ctx, cancel := context.WithTimeout(ctx, 2*patience)
-	defer cancel()
+func exchange(ctx context.Context, conn *nats.Conn, window []*nats.Msg, ready func(index int) (ask bool), visit func(ack) bool) error {
 	inbox := conn.NewInbox() + "."
-	answers := make(chan *nats.Msg, 2*len(window))
+	answers := make(chan *nats.Msg, 2*min(len(window), inFlight))
 	subscription, err := conn.ChanSubscribe(inbox+"*", answers)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = subscription.Unsubscribe() }()
-	awaited := 0
-	for i, message := range window {
-		if message.Reply = ""; asks(i) {
-			message.Reply, awaited = inbox+strconv.Itoa(i), awaited+1
+	timeout := time.NewTimer(2 * patience)
+	defer timeout.Stop()
+	for sent, answered, awaited := 0, 0, 0; ; awaited-- {
+		for ; sent < min(len(window), answered+inFlight); sent++ {
+			message := window[sent]
+			if message.Reply = ""; ready(sent) {
+				message.Reply, awaited = inbox+strconv.Itoa(sent), awaited+1
+			}
+			if err := conn.PublishMsg(message); err != nil {
+				return err
+			}
 		}
-		if err := conn.PublishMsg(message); err != nil {
-			return err
+		if awaited == 0 {
+			return nil
 		}
-	}
-	for ; awaited > 0; awaited-- {
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
+		case <-timeout.C:
+			return context.DeadlineExceeded
 		case answer := <-answers:
 			a, err := readAck(answer, inbox)
 			if err != nil || !visit(a) {
 				return err
 			}
+			if answered = max(answered, a.index); a.Error != nil {
+				window = window[:sent]
+			}
+			timeout.Reset(2 * patience)
 		}
 	}
-	return nil
 }
 
 func readAck(answer *nats.Msg, inbox string) (a ack, err error) {

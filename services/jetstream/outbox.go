@@ -60,8 +60,25 @@ func (l link) locate(ctx context.Context, subject, instance string) (*Target, er
 	if err != nil {
 		return nil, err
 	}
+	return l.targetIn(info, subject, instance)
+}
+
+// relocate spares a request where it can: no other stream can have come to hold what this one still does.
+func (l link) relocate(ctx context.Context, before *Target, subject, instance string) (*Target, error) {
+	if before != nil {
+		info, err := streamInfo(ctx, l.js, before.info.Config.Name)
+		if err == nil && covered(info.Config.Subjects, subject) {
+			return l.targetIn(info, subject, instance)
+		} else if err != nil && !errors.Is(err, jetstream.ErrStreamNotFound) {
+			return nil, err
+		}
+	}
+	return l.locate(ctx, subject, instance)
+}
+
+func (l link) targetIn(info *jetstream.StreamInfo, subject, instance string) (*Target, error) {
 	if info.Config.NoAck || info.Config.Sealed {
-		return nil, fmt.Errorf("stream %s is sealed or gives no acknowledgements, so nothing can be saved to %s", names[0], subject)
+		return nil, fmt.Errorf("stream %s is sealed or gives no acknowledgements, so nothing can be saved to %s", info.Config.Name, subject)
 	}
 	// A hash of the subject keeps two outboxes of one instance apart.
 	t := &Target{subject: subject, info: info, idPrefix: fmt.Sprintf("%s-%x-", instance, crc32.ChecksumIEEE([]byte(subject)))}

@@ -21,6 +21,8 @@ const (
 
 	// ackEvery spares the server most of a chain's answers: each one vouches for the messages before it.
 	ackEvery = 32
+	// longestChain is what windows grow to on a lone server, which stands idle between two windows.
+	longestChain = 16 * windowMessages
 	// mostRacesLost is how often strangers may beat the guard before ids stand in for it.
 	mostRacesLost = 3
 )
@@ -38,30 +40,51 @@ const (
 // A guard can lose to strangers on the same subject for ever. Then it is left out, but only while all that
 // the publisher has not seen is young enough for the stream to know its ids as duplicates.
 func Publish(ctx context.Context, js jetstream.JetStream, intent operator.Intent) error {
-	return publish(ctx, link{js: js}, intent, func(string) error { return nil })
+	_, err := publish(ctx, intent, link{js: js}.newPublisher, func(string) error { return nil })
+	return err
 }
 
-func publish(ctx context.Context, l link, intent operator.Intent, crashPoint func(string) error) error {
+// publish returns the publisher that has done the work, if there was any.
+func publish(ctx context.Context, intent operator.Intent, open func(context.Context, heading) (*publisher, error), crashPoint func(string) error) (*publisher, error) {
 	if len(intent.Data) == 0 && intent.File == "" {
-		return nil
+		return nil, nil
 	}
 	messages, err := openIntent(intent)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer func() { _ = messages.Close() }()
-	info, err := streamInfo(ctx, l.js, messages.Stream)
+	p, err := open(ctx, messages.heading)
+	if err != nil {
+		return nil, err
+	}
+	return p, p.run(ctx, messages, crashPoint)
+}
+
+// newPublisher finds out how much of an intent is stored already.
+func (l link) newPublisher(ctx context.Context, h heading) (*publisher, error) {
+	info, err := streamInfo(ctx, l.js, h.Stream)
 	if errors.Is(err, jetstream.ErrStreamNotFound) { // another may hold the subject by now
 		var target *Target
-		if target, err = l.locate(ctx, messages.Subject, ""); err == nil {
+		if target, err = l.locate(ctx, h.Subject, ""); err == nil {
 			info = target.info
 		}
 	}
 	if err != nil {
-		return err
+		return nil, err
 	}
-	p := publisher{js: l.js, heading: messages.heading, info: info, filter: filterOf(info, messages.Subject), next: messages.First, seen: messages.baseIn(info)}
-	return p.run(ctx, messages, crashPoint)
+	p := &publisher{js: l.js, heading: h, info: info, filter: filterOf(info, h.Subject), next: h.First, seen: h.baseIn(info)}
+	return p, p.catchUp(ctx)
+}
+
+// wroteLastIn says whether a stream still ends where the publisher left it.
+func (p *publisher) wroteLastIn(info *jetstream.StreamInfo) bool {
+	return identity(info) == identity(p.info) && info.State.LastSeq == p.last && filterOf(info, p.Subject) == p.filter
+}
+
+// successor publishes the next intent without asking the stream. Its guard finds out if that was too bold.
+func (p *publisher) successor(h heading, info *jetstream.StreamInfo) *publisher {
+	return &publisher{js: p.js, heading: h, info: info, filter: p.filter, next: h.First, seen: p.last, last: p.last}
 }
 
 // inCluster says whether a stream has replicas, or could be given some at any moment. Each replica checks
@@ -92,15 +115,14 @@ type publisher struct {
 }
 
 func (p *publisher) run(ctx context.Context, messages *intentReader, crashPoint func(string) error) (err error) {
-	if err := p.catchUp(ctx); err != nil {
-		return err
-	}
-	widest := windowMessages
+	widest := longestChain
 	if oneByOne(p.info) {
 		widest = 1
+	} else if inCluster(p.info) {
+		widest = windowMessages
 	}
 	var unsent []*nats.Msg
-	for first, width := p.First, widest; ; {
+	for first, width := p.First, min(windowMessages, widest); ; {
 		if unsent, err = messages.fill(unsent, width); err != nil || len(unsent) == 0 {
 			return err
 		}
@@ -127,11 +149,14 @@ func (p *publisher) run(ctx context.Context, messages *intentReader, crashPoint 
 func (p *publisher) send(ctx context.Context, window []*nats.Msg) error {
 	first, started := p.next, time.Now()
 	guarded := p.racesLost < mostRacesLost || started.Sub(p.checked) > p.info.Config.Duplicates/2
-	p.label(window, guarded)
+	label := p.labeller(window, guarded)
 	var refusal *jetstream.APIError
 	atomic := inCluster(p.info)
-	asks := func(i int) bool { return i == 0 || i == len(window)-1 || !atomic && (i < ackEvery || i%ackEvery == 0) }
-	err := exchange(ctx, p.js.Conn(), window, asks, func(a ack) bool {
+	ready := func(i int) bool {
+		label(i)
+		return i == 0 || i == len(window)-1 || !atomic && (i < ackEvery || i%ackEvery == 0)
+	}
+	err := exchange(ctx, p.js.Conn(), window, ready, func(a ack) bool {
 		if a.Error != nil {
 			refusal = a.Error
 			return !atomic
@@ -160,27 +185,29 @@ func (p *publisher) send(ctx context.Context, window []*nats.Msg) error {
 	return nil
 }
 
-func (p *publisher) label(window []*nats.Msg, guarded bool) {
-	batch, previous := rand.Text()[:batchIDLength], ""
-	for i, message := range window {
-		id := p.id(p.next + uint64(i))
-		message.Header = nats.Header{jetstream.MsgIDHeader: {id}}
+// labeller gives each message of a window its headers in turn. They last until the next one's.
+func (p *publisher) labeller(window []*nats.Msg, guarded bool) func(index int) {
+	first, last, batch := p.next, p.last, rand.Text()[:batchIDLength]
+	header, ids := nats.Header{}, make([]string, 2)
+	return func(i int) {
+		clear(header)
+		ids[0], ids[1] = ids[1], p.id(first+uint64(i))
+		window[i].Header, header[jetstream.MsgIDHeader] = header, ids[1:]
 		switch {
 		case inCluster(p.info) && len(window) > 1:
-			message.Header.Set(batchIDHeader, batch)
-			message.Header.Set(batchSequenceHeader, strconv.Itoa(i+1))
+			header.Set(batchIDHeader, batch)
+			header.Set(batchSequenceHeader, strconv.Itoa(i+1))
 			if i == len(window)-1 {
-				message.Header.Set(batchCommitHeader, "1")
+				header.Set(batchCommitHeader, "1")
 			}
 		case i > 0:
-			message.Header.Set(jetstream.ExpectedLastMsgIDHeader, previous)
+			header[jetstream.ExpectedLastMsgIDHeader] = ids[:1]
 		}
-		previous = id
-	}
-	if guarded {
-		window[0].Header.Set(jetstream.ExpectedLastSubjSeqHeader, strconv.FormatUint(p.last, 10))
-		if hasWildcard(p.filter) {
-			window[0].Header.Set(jetstream.ExpectedLastSubjSeqSubjHeader, p.filter)
+		if i == 0 && guarded {
+			header.Set(jetstream.ExpectedLastSubjSeqHeader, strconv.FormatUint(last, 10))
+			if hasWildcard(p.filter) {
+				header.Set(jetstream.ExpectedLastSubjSeqSubjHeader, p.filter)
+			}
 		}
 	}
 }

@@ -8,10 +8,12 @@ import (
 
 const (
 	// queueBudget is how far reading runs ahead of the flow, counting messageOverhead for each message.
-	queueBudget     = 10 << 20
+	queueBudget     = 5 << 20
 	messageOverhead = 100
 	// longestFill is how long a batch may grow while a backlog is being read.
 	longestFill = 200 * time.Millisecond
+	// shortestGap keeps a trickle of messages from taking a whole core, and the cores from the services that follow.
+	shortestGap = 7 * time.Millisecond
 )
 
 // queue holds what feeds have read until a step takes it.
@@ -24,22 +26,47 @@ type queue struct {
 	// emptied is closed when the chunks are taken.
 	emptied chan struct{}
 	err     error
-	// filling ends the wait for a full batch.
+	taken   time.Time
+	// filling ends the wait for a batch, when it is due.
 	filling *time.Timer
+	due     time.Time
 }
 
-func newQueue() *queue { return &queue{ready: make(chan struct{}, 1), emptied: make(chan struct{})} }
+func newQueue() *queue {
+	q := &queue{ready: make(chan struct{}, 1), emptied: make(chan struct{})}
+	q.filling = time.AfterFunc(longestFill, func() { signal(q.ready) })
+	q.filling.Stop()
+	return q
+}
 
 // put lets a batch fill while more is on its way, as a step costs much the same whatever its size.
 func (q *queue) put(c chunk) {
 	q.mutex.Lock()
 	defer q.mutex.Unlock()
 	q.chunks, q.size = append(q.chunks, c), q.size+c.size+messageOverhead
-	// A named consumer may hold the rest back until these are acknowledged.
-	if more := c.pending > 0 && len(c.replies) == 0 && !c.position.finished(); !more || q.size >= queueBudget {
+	wait := shortestGap - time.Since(q.taken)
+	switch {
+	case q.size >= queueBudget || c.position.finished():
+		wait = 0
+	case len(c.replies) > 0: // a named consumer may hold the rest back until these are acknowledged
+		wait = 0
+	case c.pending > 0:
+		wait = longestFill
+	}
+	q.signalAfter(wait)
+}
+
+// signalAfter only ever brings the signal forward.
+func (q *queue) signalAfter(wait time.Duration) {
+	due := time.Now().Add(wait)
+	if !q.due.IsZero() && !due.Before(q.due) {
+		return
+	}
+	if q.due = due; wait > 0 {
+		q.filling.Reset(wait)
+	} else {
+		q.filling.Stop()
 		signal(q.ready)
-	} else if q.filling == nil {
-		q.filling = time.AfterFunc(longestFill, func() { signal(q.ready) })
 	}
 }
 
@@ -71,10 +98,8 @@ func (q *queue) take() ([]chunk, error) {
 		signal(q.ready)
 		err = nil
 	}
-	if q.filling != nil {
-		q.filling.Stop()
-	}
+	q.filling.Stop()
 	close(q.emptied)
-	q.chunks, q.size, q.emptied, q.filling = nil, 0, make(chan struct{}), nil
+	q.chunks, q.size, q.emptied, q.taken, q.due = nil, 0, make(chan struct{}), time.Now(), time.Time{}
 	return chunks, err
 }

@@ -68,6 +68,8 @@ type sink struct {
 	pattern string
 	outbox  Outbox
 	target  *Target
+	// publisher is that of the last intent.
+	publisher *publisher
 	// advised says that the hint on a slow stream has been logged.
 	advised bool
 }
@@ -88,7 +90,7 @@ func (s *sink) Prepare(ctx context.Context, step *operator.Step) (intent operato
 	if step.In[0].Count == 0 {
 		return intent, nil
 	}
-	if s.target, err = s.locate(ctx, s.pattern, s.env.Instance.ID); err != nil {
+	if s.target, err = s.relocate(ctx, s.target, s.pattern, s.env.Instance.ID); err != nil {
 		return intent, err
 	}
 	if !s.advised && step.In[0].Count >= windowMessages && oneByOne(s.target.info) {
@@ -100,6 +102,11 @@ func (s *sink) Prepare(ctx context.Context, step *operator.Step) (intent operato
 	return intent, err
 }
 
-func (s *sink) Publish(ctx context.Context, intent operator.Intent) error {
-	return publish(ctx, s.link, intent, s.env.CrashPoint)
+func (s *sink) Publish(ctx context.Context, intent operator.Intent) (err error) {
+	open := s.link.newPublisher
+	if before := s.publisher; before != nil && !intent.Repeated && before.wroteLastIn(s.target.info) {
+		open = func(_ context.Context, h heading) (*publisher, error) { return before.successor(h, s.target.info), nil }
+	}
+	s.publisher, err = publish(ctx, intent, open, s.env.CrashPoint)
+	return err
 }

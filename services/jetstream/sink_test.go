@@ -187,15 +187,44 @@ func TestAFloodOnTheSameSubjectDoesNotStarveTheSink(t *testing.T) {
 
 func TestAFullStreamIsAnOutageAndKeepsTheOrder(t *testing.T) {
 	b := newBus(t)
-	config := b.stream("out", api.StreamConfig{MaxMsgs: 50, Discard: api.DiscardNew}).CachedInfo().Config
-	intent := b.intent(new(jetstream.Outbox), "out.a", numbered(1, 100))
+	// It fills up in a window that is longer than what may be in flight.
+	config := b.stream("out", api.StreamConfig{MaxMsgs: 8050, Discard: api.DiscardNew}).CachedInfo().Config
+	intent := b.intent(new(jetstream.Outbox), "out.a", numbered(1, 20_000))
 	if err := jetstream.Publish(t.Context(), b.js, intent); !errors.Is(err, operator.ErrUnreachable) {
 		t.Fatalf("got %v", err)
 	}
 	config.MaxMsgs = -1
 	must(b.js.UpdateStream(t.Context(), config))
 	check(jetstream.Publish(t.Context(), b.js, intent))
-	want(t, b.stored("out.a"), numbered(1, 100)...)
+	want(t, b.stored("out.a"), numbered(1, 20_000)...)
+}
+
+func TestASinkNoticesWhatHappensBetweenItsSteps(t *testing.T) {
+	b := newBus(t)
+	b.stream("out", api.StreamConfig{Duplicates: shortWindow})
+	h := b.save("jetstream", "out.a", "n int", nil)
+	h.Feed("select 1 as n")
+	// A successor publishes the next row while this instance stands still, long enough for its id to be forgotten.
+	first := must(must(b.js.Stream(t.Context(), "out")).GetMsg(t.Context(), 1))
+	h.Env.Crash = func(point string) error {
+		if point == "intent stored" {
+			must(b.js.Publish(t.Context(), "out.a", []byte(`{"n":2}`), api.WithMsgID(strings.TrimSuffix(first.Header.Get(api.MsgIDHeader), "0")+"1")))
+			b.forgetIDs("out.b")
+		}
+		return nil
+	}
+	h.Feed("select 2 as n union all select 3")
+	h.Env.Crash = nil
+	want(t, b.stored("out.a"), numbered(1, 3)...)
+
+	must(b.js.UpdateStream(t.Context(), api.StreamConfig{Name: "out", Subjects: []string{"elsewhere"}}))
+	must(b.js.CreateStream(t.Context(), api.StreamConfig{Name: "heir", Subjects: []string{"out.a"}}))
+	h.Feed("select 4 as n")
+	want(t, b.stored("out.a"), `{"n":4}`)
+	check(b.js.DeleteStream(t.Context(), "heir"))
+	must(b.js.CreateStream(t.Context(), api.StreamConfig{Name: "third", Subjects: []string{"out.a"}}))
+	h.Feed("select 5 as n")
+	want(t, b.stored("out.a"), `{"n":5}`)
 }
 
 func TestTheLargestPayloadFits(t *testing.T) {

@@ -83,7 +83,7 @@ func (o *clock) reach(subject string, micros int64) {
 
 // stamp gives each row the event time of its subject just before it arrived.
 func (o *clock) stamp(ctx context.Context, s *operator.Step) error {
-	column, stored := operator.Ident(o.Column), fmt.Sprint(s.Now.UnixMicro())
+	column, stored := operator.Ident(o.Column), operator.Varying(s.Now.UnixMicro())
 	if o.Stamped {
 		stored = "coalesce(epoch_us(" + operator.TimeColumn + "), " + stored + ")"
 	}
@@ -123,7 +123,7 @@ func (o *clock) reached() string {
 	times := make([]string, len(o.Subjects))
 	for i, subject := range o.Subjects {
 		if reached, known := o.state.Reached[subject]; known {
-			times[i] = fmt.Sprint(reached)
+			times[i] = operator.Varying(reached)
 		} else {
 			times[i] = "null"
 		}

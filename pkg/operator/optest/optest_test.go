@@ -109,6 +109,45 @@ func TestEveryTypeCrossesAPortUnchanged(t *testing.T) {
 	}
 }
 
+// Parquet's delta encodings, which large batches get, overflow on the way from one end of a range to the other.
+func TestExtremesCrossAPortInALargeBatch(t *testing.T) {
+	const rows = `select range as place, if(range % 2 = 0, 9223372036854775807 - range, -9223372036854775808 + range)::bigint as b,
+		if(range % 3 = 0, 2147483647 - range, -2147483648 + range)::int as i, if(range % 2 = 0, 18446744073709551615 - range, range)::ubigint as u,
+		['infinity', '-infinity', make_timestamptz(range), null]::timestamptz[] as times, times[range % 4 + 1] as ts,
+		(['NaN', '-inf', 5e-324, range / 7]::double[])[range % 5 + 1] as d, repeat('é', range % 3) || nullif(range, 9) as s from range(30000)`
+	differing := -1
+	h := optest.New(t, specOf(func() operator.Operator {
+		return stepFunc(func(ctx context.Context, s *operator.Step) error {
+			return s.DB.QueryRowContext(ctx, "select count(*) from (("+rows+") except (select place, b, i, u, times, ts, d, s from "+s.In[0].Rows+"))").Scan(&differing)
+		})
+	}), optest.Config{Inputs: []operator.Table{{}}, Prepare: func(env *operator.Env, node *operator.Node) {
+		node.Inputs[0].Schema, _ = env.DB.Describe(t.Context(), rows)
+	}})
+	if h.Feed(rows); differing != 0 {
+		t.Fatalf("%d rows changed on their way", differing)
+	}
+}
+
+func TestViewsAndQueriesAreEmittedInTurn(t *testing.T) {
+	for turns, want := range map[string][]int{"v": {1, 2}, "vq": {1, 2, 9}, "qv": {9, 1, 2}, "vv": {1, 2, 1, 2}} {
+		h := optest.New(t, specOf(func() operator.Operator {
+			return stepFunc(func(ctx context.Context, s *operator.Step) (err error) {
+				for _, turn := range turns {
+					if turn == 'v' {
+						err = errors.Join(err, s.EmitView(ctx, s.In[0].Rows, s.In[0].Count))
+					} else if _, failure := s.Emit(ctx, "select 9 as n"); failure != nil {
+						return failure
+					}
+				}
+				return err
+			})
+		}), optest.Config{Inputs: []operator.Table{optest.Table("n int")}})
+		if got := h.Feed("select range + 1 as n from range(2)").Rows; !slices.EqualFunc(got, want, func(row string, n int) bool { return row == fmt.Sprintf(`{"n":%d}`, n) }) {
+			t.Errorf("%s: got %v, want %v", turns, got, want)
+		}
+	}
+}
+
 func TestAPanicIsAnError(t *testing.T) {
 	h := optest.New(t, specOf(func() operator.Operator {
 		return stepFunc(func(context.Context, *operator.Step) error { panic("oh") })

@@ -22,16 +22,16 @@ func (d *Decoder) emitRows(ctx context.Context, step *operator.Step, messages []
 			return err
 		}
 		if spooled == "" && s.problems == "" {
-			return step.EmitView(ctx, fmt.Sprintf("(select %s%s, %s, %d::bigint as %s, 0::bigint as %s, file_row_number as %s from %s)",
+			return step.EmitView(ctx, fmt.Sprintf("(select %s%s, %s, %s::bigint as %s, 0::bigint as %s, file_row_number as %s from %s)",
 				s.values, d.metadata(s.envelope), d.hiddenColumns(s.envelope),
-				step.NewDataset(0), operator.DatasetColumn, operator.MarkColumn, operator.RowColumn, s.relation), int64(count))
+				operator.Varying(step.NewDataset(0)), operator.DatasetColumn, operator.MarkColumn, operator.RowColumn, s.relation), int64(count))
 		}
 		parts = append(parts, fmt.Sprintf("select %s, %s, case when false then ''%s end as %s, []::varchar[] as %s from (select %s, * from %s)",
-			d.columns(s.envelope), indexColumn, s.problems, ProblemColumn, UnknownColumn, s.values, s.relation))
+			d.columns(s.envelope), indexColumn, s.problems, ProblemColumn, unknownColumn, s.values, s.relation))
 	}
 	if spooled != "" {
 		parts = append(parts, fmt.Sprintf("select %s, %s, %s, %s from (%s)",
-			d.columns(spoolEnvelope), indexColumn, ProblemColumn, UnknownColumn, Rows(spooled, d.table, d.epochUnit)))
+			d.columns(spoolEnvelope), indexColumn, ProblemColumn, unknownColumn, Rows(spooled, d.table, d.epochUnit)))
 	}
 	if len(parts) == 0 {
 		return nil
@@ -50,7 +50,7 @@ func emitFitting(ctx context.Context, step *operator.Step, parts []string, probl
 	if err := inspect(ctx, step.DB, table, problems, step.Report.UnknownFields); err != nil {
 		return err
 	}
-	query := fmt.Sprintf("select * exclude (%s, %s, %s) from %s", indexColumn, ProblemColumn, UnknownColumn, table)
+	query := fmt.Sprintf("select * exclude (%s, %s, %s) from %s", indexColumn, ProblemColumn, unknownColumn, table)
 	if len(problems) > known {
 		query += fmt.Sprintf(" where %[1]s not in (select %[1]s from %s where %s is not null)", indexColumn, table, ProblemColumn)
 	}
@@ -68,12 +68,12 @@ func inspect(ctx context.Context, db *operator.DB, table string, problems map[in
 	var n int64
 	query := fmt.Sprintf(`select true, arg_min(%[2]s, %[6]s), %[3]s from %[1]s where %[2]s is not null group by %[3]s
 		union all (select false, name, count(*) as n from (select unnest(%[4]s) as name from %[1]s) group by name order by n desc, name limit %[5]d)`,
-		table, ProblemColumn, indexColumn, UnknownColumn, mostUnknownFields, operator.RowColumn)
+		table, ProblemColumn, indexColumn, unknownColumn, mostUnknownFields, operator.RowColumn)
 	return db.Each(ctx, query, []any{&isProblem, &text, &n}, func() error {
 		switch {
 		case !isProblem:
 			unknown[text] += n
-		case text == Malformed:
+		case text == malformed:
 			problems[int(n)] = operator.Reject{Reason: operator.Undecodable, Err: errMalformed}
 		default:
 			problems[int(n)] = operator.Reject{Reason: operator.WrongType, Err: errors.New(text)}

@@ -11,17 +11,17 @@ import (
 const (
 	// TextColumn is one row's JSON text, as a VARCHAR.
 	TextColumn = operator.HiddenPrefix + "json"
-	// ProblemColumn says why a row cannot be used, or is NULL. It is [Malformed], or names the column.
+	// ProblemColumn says why a row cannot be used, or is NULL. It is "not a valid JSON object", or names the column.
 	ProblemColumn = operator.HiddenPrefix + "problem"
-	// UnknownColumn lists the row's fields that the schema lacks.
-	UnknownColumn = operator.HiddenPrefix + "unknown"
+	// unknownColumn lists the row's fields that the schema lacks.
+	unknownColumn = operator.HiddenPrefix + "unknown"
 )
 
 // The columns between the stages of a query.
 const others, texts = operator.HiddenPrefix + "others", operator.HiddenPrefix + "texts"
 
-// Malformed is the problem of a row that is not a JSON object.
-const Malformed = "not a valid JSON object"
+// malformed is the problem of a row that is not a JSON object.
+const malformed = "not a valid JSON object"
 
 // EpochUnit declares the option that [Rows] takes.
 var EpochUnit = operator.Option{
@@ -30,7 +30,7 @@ var EpochUnit = operator.Option{
 }
 
 // Rows is a query that decodes a relation with a [TextColumn], keeping its order. It has the table's
-// columns, [ProblemColumn], [UnknownColumn] and the relation's own, whose names must be hidden ones.
+// columns, [ProblemColumn], a list of unknown fields and the relation's own, whose names must be hidden ones.
 // No data makes it fail: the caller must look at ProblemColumn.
 //
 // Fields match ignoring case, and of two with one name the first counts. Unused columns are NULL and
@@ -39,7 +39,7 @@ var EpochUnit = operator.Option{
 func Rows(relation string, table operator.Table, epochUnit string) string {
 	used := table.Used()
 	convert := converter{epochUnit: epochUnit}
-	problem := "case when " + texts + " is null then " + operator.Literal(Malformed)
+	problem := "case when " + texts + " is null then " + operator.Literal(malformed)
 	values := map[string]string{}
 	for _, c := range used {
 		if values[c.Name] = convert.value(field(texts, c), c.Type); c.Type != operator.String {
@@ -50,7 +50,7 @@ func Rows(relation string, table operator.Table, epochUnit string) string {
 	query = fmt.Sprintf("select *, %s as %s from (%s)", fieldsOf(TextColumn, others, used), texts, query)
 	query = fmt.Sprintf("select %s, * from (%s)", selectList(table.Schema, values), query)
 	return fmt.Sprintf("select * exclude (%[1]s, %[2]s), %[3]s end as %[4]s, list_filter(%[1]s, lambda __tm_key: lower(__tm_key) not in (%[5]s)) as %[6]s from (%[7]s)",
-		others, texts, problem, ProblemColumn, lowerNames(table.Schema), UnknownColumn, query)
+		others, texts, problem, ProblemColumn, lowerNames(table.Schema), unknownColumn, query)
 }
 
 // whenMisfit is the branch of a CASE that says why a column has no value for its text.

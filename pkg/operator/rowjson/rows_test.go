@@ -11,6 +11,8 @@ import (
 	"github.com/tidemark/tidemark/pkg/operator/rowjson"
 )
 
+const malformed = "not a valid JSON object"
+
 func table(t testing.TB, ddl string, unused ...string) operator.Table {
 	t.Helper()
 	schema, err := operator.ParseSchema(ddl)
@@ -98,12 +100,12 @@ func TestRowsExplainProblemsAndSkipUnusedColumns(t *testing.T) {
 		`{"it's":1,"ts":null,"n":null}`,
 		"column it's: `1.5` does not fit int",
 		"column ts: `5` does not fit timestamp; a number needs epochUnit=\"s\", \"ms\", \"us\" or \"ns\"",
-		rowjson.Malformed, rowjson.Malformed, rowjson.Malformed, rowjson.Malformed,
+		malformed, malformed, malformed, malformed,
 	}
 	if !slices.Equal(got, want) {
 		t.Errorf("got %q\nwant %q", got, want)
 	}
-	if got := decode(t, open(t), table(t, "n int", "n"), "", `{"n": "x"}`, `{`); !slices.Equal(got, []string{`{"n":null}`, rowjson.Malformed}) {
+	if got := decode(t, open(t), table(t, "n int", "n"), "", `{"n": "x"}`, `{`); !slices.Equal(got, []string{`{"n":null}`, malformed}) {
 		t.Errorf("with no column used: got %q", got)
 	}
 }

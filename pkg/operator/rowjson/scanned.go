@@ -74,7 +74,7 @@ func (d *Decoder) store(step *operator.Step, messages []Message, mixed bool) (s 
 		size += column.Size()
 	}
 	path := step.TempFile(int64(size))
-	s.relation = fmt.Sprintf("read_parquet(%s, hive_partitioning = false)", operator.Literal(path))
+	s.relation = fmt.Sprintf("read_parquet(%s, hive_partitioning = false)", operator.Varying(path))
 	return s, columnfile.Write(path, stored)
 }
 

@@ -11,7 +11,7 @@ import (
 
 var (
 	byteOrderMark = []byte("\uFEFF")
-	errMalformed  = errors.New(Malformed)
+	errMalformed  = errors.New(malformed)
 )
 
 // split appends the text of each object in a message to rows. It only finds their ends.

@@ -1,0 +1,23 @@
+package duck
+
+/*
+#include <stdlib.h>
+#ifdef __GLIBC__
+#include <malloc.h>
+static void keep(int bytes) { mallopt(M_MMAP_THRESHOLD, bytes / 2); mallopt(M_TRIM_THRESHOLD, bytes); }
+static void release(void) { malloc_trim(0); }
+#else
+static void keep(int bytes) {}
+static void release(void) {}
+#endif
+*/
+import "C"
+
+// keptFree is what each of the C allocator's heaps may keep for the next query. Left to itself it gives
+// a small query's buffers back to the system, and a third of the next one goes on getting them again.
+const keptFree = 4 << 20
+
+func init() { C.keep(keptFree) }
+
+// FreeOSMemory gives back what DuckDB has freed.
+func FreeOSMemory() { C.release() }
