@@ -6,10 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"reflect"
-	"strconv"
-	"sync/atomic"
 	"time"
 
 	"github.com/tidemark/tidemark/internal/duck"
@@ -35,8 +32,9 @@ type Engine struct {
 	// Checkpoint is the state after the last step.
 	Checkpoint *Checkpoint
 
-	nodes   []*instance
-	readers map[string]int
+	nodes []*instance
+	// For each port, the number of nodes that read it, and the place of the last.
+	readers, lastReader map[string]int
 	// What the last step left behind, for Committed to remove.
 	files, tables []string
 }
@@ -79,16 +77,16 @@ type Stats struct {
 // Start makes an instance of each node, and gives it its state. The engine takes over the
 // checkpoint, and the files of its segments.
 func Start(ctx context.Context, config Config, checkpoint *Checkpoint) (*Engine, error) {
-	e := &Engine{Config: config, Checkpoint: checkpoint, readers: map[string]int{}}
+	e := &Engine{Config: config, Checkpoint: checkpoint, readers: map[string]int{}, lastReader: map[string]int{}}
 	if checkpoint.Nodes == nil {
 		checkpoint.Nodes = map[string]*NodeState{}
 	}
 	if checkpoint.Ports == nil {
 		checkpoint.Ports = map[string]operator.Progress{}
 	}
-	for _, node := range config.Nodes {
+	for i, node := range config.Nodes {
 		for _, from := range node.From {
-			e.readers[from]++
+			e.readers[from], e.lastReader[from] = e.readers[from]+1, i
 		}
 		n := &instance{Node: node, engine: e, due: true}
 		e.nodes = append(e.nodes, n)
@@ -111,13 +109,21 @@ func (e *Engine) Step(ctx context.Context, in Input) (*Result, error) {
 		}
 		result.Changed = e.advance(id, ports[id]) || result.Changed
 	}
-	for _, n := range e.nodes {
+	readUpTo := 0 // the last node that reads rows made so far
+	for i, n := range e.nodes {
 		if !n.hasWork(in, ports) {
 			continue
 		}
 		if err := n.guard(func() error { return n.step(ctx, in, ports, result) }); err != nil {
 			return nil, err
 		}
+		// A chain of operators would otherwise hold a copy of a large batch for each of them.
+		if out := ports[n.ID]; readUpTo <= i && out.count > smallBatch && out.table != "" && !out.borrowed {
+			if err := e.dropTables(ctx, out.table); err != nil {
+				return nil, err
+			}
+		}
+		readUpTo = max(readUpTo, e.lastReader[n.ID])
 	}
 	return result, nil
 }
@@ -226,39 +232,4 @@ func (e *Engine) Close() error {
 		e.files = append(e.files, file.Path)
 	}
 	return errors.Join(append(errs, e.tidy(ctx))...)
-}
-
-// TempFile is a path that is removed once the step is committed.
-func (e *Engine) TempFile(size int64) string {
-	path := e.Scratch.File(size)
-	e.files = append(e.files, path)
-	return path
-}
-
-var tableSerial atomic.Uint64
-
-func newTableName() string {
-	return operator.Ident(operator.HiddenPrefix + "step_" + strconv.FormatUint(tableSerial.Add(1), 10))
-}
-
-func (e *Engine) tempTable() string {
-	name := newTableName()
-	e.tables = append(e.tables, name)
-	return name
-}
-
-func (e *Engine) tidy(ctx context.Context) error {
-	for _, path := range e.files {
-		_ = os.Remove(path) // many were never made
-	}
-	var statements string
-	for _, table := range e.tables {
-		statements += "drop table if exists " + table + ";"
-	}
-	e.files, e.tables = nil, nil
-	if statements == "" {
-		return nil
-	}
-	_, err := e.Env.DB.Exec(ctx, statements)
-	return err
 }

@@ -204,3 +204,19 @@ func TestRowsGoOnWhenASourceDiesInABacklog(t *testing.T) {
 		t.Fatal("there was no backlog")
 	}
 }
+
+func TestASerialStepKeepsATableUntilItsLastReader(t *testing.T) {
+	w := newWorld(t)
+	const count = 3000
+	w.Publish("in", "["+strings.Join(flowtest.Numbered(1, count), ",")+"]")
+	addHook(w, func(context.Context) error { return nil })
+	w.Once(script(`set schedule = "serial";`) + load + script(`
+		run events as SplitDataset.'' where rows="100000" as shared;
+		run shared as Hook.'' as borrowed;
+		run shared as SplitDataset.'' where rows="100000" as early;
+		run early as SplitDataset.'' where rows="100000" as early;
+		run borrowed as SplitDataset.'' where rows="100000" as late;
+		select n from early where n <= 2000 union all select n from late where n > 2000 as both;
+		save append both as jetstream.'out' where rowsPerMessage="1";`))
+	w.Want(w.Read("out"), flowtest.Numbered(1, count))
+}

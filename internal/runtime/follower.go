@@ -15,9 +15,11 @@ import (
 
 // A step takes the commits that are waiting, up to these limits. A single commit may be larger.
 const (
-	stepBytes   = 1 << 20
-	stepRows    = 250_000
-	stepCommits = 128
+	stepBytes = 1 << 20
+	// A step may read all of its service's state, so its bytes grow with that, up to here.
+	mostStepBytes = defaultBudget / 2
+	stepRows      = 250_000
+	stepCommits   = 128
 	// longestFill is how long commits may gather while their writer works off a backlog.
 	longestFill = 400 * time.Millisecond
 )
@@ -152,7 +154,8 @@ func (f *follower) offer(later bool) {
 func (f *follower) full() bool {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	return f.commits >= stepCommits || f.rows >= stepRows || f.reached.Position.Bytes-f.taken.Position.Bytes >= stepBytes
+	bytes := min(stepBytes+f.in.heldBytes.Load()/2, mostStepBytes)
+	return f.commits >= stepCommits || f.rows >= stepRows || f.reached.Position.Bytes-f.taken.Position.Bytes >= bytes
 }
 
 // take moves what has come into ports, and says how far that goes.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"sync/atomic"
 	"time"
 
 	"github.com/tidemark/tidemark/internal/bus"
@@ -28,6 +29,8 @@ type instance struct {
 	last                      *commit
 	position, triggerPosition position
 	progressed                bool
+	// heldBytes is the size of the state's files, for the followers.
+	heldBytes atomic.Int64
 	// recovered is when the step loop began.
 	recovered time.Time
 }

@@ -78,6 +78,7 @@ func (in *instance) observeBacklog() {
 	for _, file := range in.engine.Checkpoint.Files() {
 		held += file.Bytes
 	}
+	in.heldBytes.Store(held)
 	in.metrics.stateBytes.Set(float64(held))
 }
 

@@ -87,7 +87,7 @@ func (o *clock) stamp(ctx context.Context, s *operator.Step) error {
 	if o.Stamped {
 		stored = "coalesce(epoch_us(" + operator.TimeColumn + "), " + stored + ")"
 	}
-	micros := "epoch_us(" + column + "::timestamptz)"
+	micros := microsOf(column)
 	moves := fmt.Sprintf("case when not isinf(%s) and %s <= %s + %d then least(%[2]s - %[5]d, %[3]s) end", column, micros, stored, o.MaxAhead.Microseconds(), o.Delay.Microseconds())
 	rows := fmt.Sprintf("(select *, %s as __tm_moves from %s)", moves, s.In[0].Rows)
 	subject, reached := o.subjectOfRow(), o.reached()

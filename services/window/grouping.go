@@ -195,7 +195,7 @@ func (g *grouper) emitGroups(ctx context.Context, s *operator.Step, parts, windo
 	if window != "" {
 		// A window arrives downstream at its last instant, whatever closed it.
 		lead = []string{window + " as " + operator.Ident(Column)}
-		arrival = fmt.Sprintf(`, make_timestamptz(epoch_us(%s."end"::timestamptz) - 1) as %s`, operator.Ident(Column), operator.TimeColumn)
+		arrival = fmt.Sprintf(", make_timestamptz(%s - 1) as %s", microsOf(operator.Ident(Column)+`."end"`), operator.TimeColumn)
 	}
 	clauses := " group by " + groups + " order by " + groups
 	if groups == "" {

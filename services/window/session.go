@@ -51,7 +51,7 @@ func (o sessionGrouper) Step(ctx context.Context, s *operator.Step) error {
 }
 
 func (o sessionGrouper) micros() string {
-	return "epoch_us(" + operator.Ident(o.Time) + "::timestamptz)"
+	return microsOf(operator.Ident(o.Time))
 }
 
 func (o sessionGrouper) take(ctx context.Context, s *operator.Step) error {

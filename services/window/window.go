@@ -35,6 +35,9 @@ func Specs() []*operator.Spec {
 // never is before every time, with room to subtract from it.
 const never = math.MinInt64 / 2
 
+// microsOf is SQL for a time of any type as microseconds since 1970.
+func microsOf(time string) string { return "epoch_us(" + time + "::timestamptz)" }
+
 // ownDatasets keeps the input's datasets and marks from going on.
 func ownDatasets(s *operator.Step) { s.Out.Datasets, s.Out.Marks = nil, nil }
 
