@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/tidemark/tidemark/internal/duck"
+	"github.com/tidemark/tidemark/pkg/operator"
 )
 
 func TestEachDatabaseHasItsOwnSettings(t *testing.T) {
@@ -23,5 +24,21 @@ func TestEachDatabaseHasItsOwnSettings(t *testing.T) {
 		if err != nil || memory != limit || !strings.HasPrefix(spill, db.Scratch.Folders()[0]) || zone != "UTC" {
 			t.Errorf("under %s: got %q, %q, %q and %v", limit, memory, spill, zone, err)
 		}
+	}
+}
+
+func TestARecursiveQueryReadsAFileOnOneThread(t *testing.T) {
+	db, err := duck.Open(duck.Config{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = db.Close() })
+	path := operator.Literal(db.Scratch.OnDisk())
+	if _, err := db.Exec(t.Context(), "set threads = 1; copy (from range(4)) to "+path+" (format parquet)"); err != nil {
+		t.Fatal(err)
+	}
+	query := "with recursive r(n) as (select 0 union all select n + 1 from r join read_parquet(" + path + ") on range = n) from r"
+	if rows, err := db.Exec(t.Context(), "create table steps as "+query); rows != 5 {
+		t.Fatalf("got %d rows, %v", rows, err)
 	}
 }

@@ -106,12 +106,13 @@ func (s *step) complete(query string) projection {
 		markOfRow = "0"
 	}
 	hiddenValues := fmt.Sprintf("null as __tm_dataset, null as __tm_mark, null as __tm_origin, null as __tm_time, "+
-		datasetOfRow+"::bigint as __tm_0, "+markOfRow+"::bigint as __tm_1, __tm_origin::%[3]s as __tm_2, __tm_time::timestamptz as __tm_3",
+		datasetOfRow+"::bigint as __tm_dataset_out, "+markOfRow+"::bigint as __tm_mark_out, "+
+		"__tm_origin::%[3]s as __tm_origin_out, __tm_time::timestamptz as __tm_time_out",
 		operator.Varying(dataset.Number), operator.Varying(dataset.Mark), operator.OriginType)
 	schema := s.node.Output.Schema
 	return projection{"select " + schema.List() + ", " + hiddenValues + " from (" + query + "\n)", withHidden(schema), func(c operator.Column) string {
-		if i := slices.Index(hidden, c); i >= 0 {
-			return fmt.Sprint(operator.HiddenPrefix, i)
+		if slices.Contains(hidden, c) {
+			return c.Name + "_out"
 		}
 		return operator.Ident(c.Name) + "::" + string(c.Type)
 	}}

@@ -61,7 +61,7 @@ type Result struct {
 // Backlog says whether a source has left something for the next step.
 func (r *Result) Backlog() bool {
 	for _, stats := range r.Stats {
-		if stats.Lag > 0 {
+		if stats.Backlog {
 			return true
 		}
 	}

@@ -20,8 +20,8 @@ const (
 	mostStepBytes = defaultBudget / 2
 	stepRows      = 250_000
 	stepCommits   = 128
-	// longestFill is how long commits may gather while their writer works off a backlog.
-	longestFill = 400 * time.Millisecond
+	// longestGathering is how long commits may gather while their writer works off a backlog.
+	longestGathering = 400 * time.Millisecond
 )
 
 // follower reads another service's log ahead of the step loop.
@@ -140,7 +140,7 @@ func (f *follower) offer(later bool) {
 	defer f.mu.Unlock()
 	if later {
 		if f.filling == nil {
-			f.filling = time.AfterFunc(longestFill, func() { f.offer(false) })
+			f.filling = time.AfterFunc(longestGathering, func() { f.offer(false) })
 		}
 		return
 	}

@@ -22,7 +22,7 @@ func (db *DB) Exec(ctx context.Context, statement string, args ...any) (int64, e
 		defer giveBack()
 		result, err = parsed.ExecContext(ctx, values...)
 	} else {
-		result, err = db.ExecContext(ctx, statement, args...)
+		result, err = db.ExecContext(ctx, unmarked(statement), args...)
 	}
 	if err != nil {
 		return 0, err
@@ -37,7 +37,7 @@ func (db *DB) Each(ctx context.Context, query string, into []any, visit func() e
 		defer giveBack()
 		rows, err = parsed.QueryContext(ctx, values...)
 	} else {
-		rows, err = db.QueryContext(ctx, query)
+		rows, err = db.QueryContext(ctx, unmarked(query))
 	}
 	if err != nil {
 		return err

@@ -32,6 +32,8 @@ type Step struct {
 type Report struct {
 	// Lag is the number of messages or files that a source has yet to read.
 	Lag int64
+	// Backlog says that the source has left rows that it will emit at once, so that readers may wait for a larger batch.
+	Backlog bool
 	// UnknownFields counts fields that were met in this step and that the schema lacks.
 	UnknownFields map[string]int64
 	// Waiting completes "waits for …", if the operator holds something back.

@@ -15,8 +15,9 @@ import (
 const mostPrepared, longestPrepared = 64, 32 << 10
 
 var (
-	// varyingMark is a comment that no user's text can hold. In SQL that is quoted as text, its quote is doubled and it is no mark.
-	varyingMark = "/*'" + rand.Text()[:12] + "*/"
+	// varyingMark is a comment that no user's text can hold. In SQL that is quoted as text, its quotes are doubled and it is no mark.
+	// They are a pair, as DuckDB looks for quotes in comments too when it replaces Unicode spaces.
+	varyingMark = "/*''" + rand.Text()[:12] + "*/"
 	// Other statements may keep their text, as a view does, or refuse parameters.
 	takesParameters = regexp.MustCompile(`^(select|copy \(select) `)
 )
@@ -29,6 +30,9 @@ func Varying[T int64 | string](value T) string {
 	}
 	return fmt.Sprint(varyingMark, value, varyingMark)
 }
+
+// unmarked is a query as errors should quote it.
+func unmarked(query string) string { return strings.ReplaceAll(query, varyingMark, "") }
 
 // parameterise takes the varying values out of a query. It gives none if the query must run as it is.
 func parameterise(query string) (shape string, values []any) {

@@ -45,6 +45,10 @@ func TestAVaryingValueIsAParameterWhereItCanBe(t *testing.T) {
 	for _, value := range []string{"", "it's", "''", "7", "$1 ? /* --", "a\x00b", "/tmp/é"} {
 		queries["select "+operator.Varying(value)] = value
 	}
+	var spaced string
+	if err := db.QueryRowContext(t.Context(), "select "+operator.Varying("a\u3000b")).Scan(&spaced); spaced != "a\u3000b" {
+		t.Errorf("got %q, %v", spaced, err)
+	}
 	for query, want := range queries {
 		if got := text(t, db, query); got != want {
 			t.Errorf("%s gives %q, want %q", query, got, want)

@@ -38,8 +38,9 @@ func exchange(ctx context.Context, conn *nats.Conn, window []*nats.Msg, ready fu
 	defer func() { _ = subscription.Unsubscribe() }()
 	timeout := time.NewTimer(2 * patience)
 	defer timeout.Stop()
-	for sent, answered, awaited := 0, 0, 0; ; awaited-- {
-		for ; sent < min(len(window), answered+inFlight); sent++ {
+	sent, answered, end := 0, 0, len(window)
+	for awaited := 0; ; awaited-- {
+		for ; sent < min(end, answered+inFlight); sent++ {
 			message := window[sent]
 			if message.Reply = ""; ready(sent) {
 				message.Reply, awaited = inbox+strconv.Itoa(sent), awaited+1
@@ -62,7 +63,7 @@ func exchange(ctx context.Context, conn *nats.Conn, window []*nats.Msg, ready fu
 				return err
 			}
 			if answered = max(answered, a.index); a.Error != nil {
-				window = window[:sent]
+				end = sent
 			}
 			timeout.Reset(2 * patience)
 		}

@@ -77,9 +77,10 @@ func (l link) newPublisher(ctx context.Context, h heading) (*publisher, error) {
 	return p, p.catchUp(ctx)
 }
 
-// wroteLastIn says whether a stream still ends where the publisher left it.
+// wroteLastIn says whether a stream still ends where the publisher left it, and is likely to hold that message.
 func (p *publisher) wroteLastIn(info *jetstream.StreamInfo) bool {
-	return identity(info) == identity(p.info) && info.State.LastSeq == p.last && filterOf(info, p.Subject) == p.filter
+	kept := info.Config.Retention == jetstream.LimitsPolicy && info.State.Msgs > 0
+	return kept && identity(info) == identity(p.info) && info.State.LastSeq == p.last && filterOf(info, p.Subject) == p.filter
 }
 
 // successor publishes the next intent without asking the stream. Its guard finds out if that was too bold.
@@ -185,7 +186,7 @@ func (p *publisher) send(ctx context.Context, window []*nats.Msg) error {
 	return nil
 }
 
-// labeller gives each message of a window its headers in turn. They last until the next one's.
+// labeller gives each message of a window its headers in turn. They share one map, so each must be sent before the next is labelled.
 func (p *publisher) labeller(window []*nats.Msg, guarded bool) func(index int) {
 	first, last, batch := p.next, p.last, rand.Text()[:batchIDLength]
 	header, ids := nats.Header{}, make([]string, 2)

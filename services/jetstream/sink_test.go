@@ -227,6 +227,20 @@ func TestASinkNoticesWhatHappensBetweenItsSteps(t *testing.T) {
 	want(t, b.stored("out.a"), `{"n":5}`)
 }
 
+func TestASinkSendsEachRowOnceToAStreamThatKeepsNone(t *testing.T) {
+	b := newBus(t)
+	b.stream("out", api.StreamConfig{Retention: api.InterestPolicy})
+	heard := must(b.js.Conn().SubscribeSync("out.a"))
+	h := b.save("jetstream", "out.a", "n int", nil)
+	for range 3 {
+		h.Feed("select range as n from range(10)")
+	}
+	check(b.js.Conn().Flush())
+	if count, _, _ := heard.Pending(); count != 30 {
+		t.Errorf("%d messages were sent", count)
+	}
+}
+
 func TestTheLargestPayloadFits(t *testing.T) {
 	b := newBus(t)
 	for name, limit := range map[string]int32{"server": 0, "stream": 300} {

@@ -61,6 +61,8 @@ func (s *source) Read(ctx context.Context, step *operator.Step) error {
 		s.advance(c.position, c.pending)
 	}
 	s.report(step)
+	// A feed that has just been level with its stream is behind by chance, and a named consumer may hold the rest back.
+	step.Report.Backlog = step.Report.Lag > 0 && !slices.ContainsFunc(chunks, func(c chunk) bool { return c.pending == 0 || len(c.replies) > 0 })
 	// Only a feed that is connected delivers chunks, empty ones too.
 	step.Out.Quiet = step.Report.Lag == 0 && len(chunks) > 0
 	err = s.decoder.Emit(ctx, step, s.messages)

@@ -3,6 +3,7 @@
 package columnfile
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"os"
@@ -25,31 +26,39 @@ type Column struct {
 	// Scale makes an Integer a DECIMAL(18, Scale), if it is not 0.
 	Scale int
 
-	// values leaves the NULLs out, and nulls has their rows in order.
-	values []byte
-	nulls  []int
-	rows   int
+	// values leaves the NULLs out. nulls has a bit for each row, and may end after the last that is set.
+	values, nulls []byte
+	rows          int
 }
 
 // Extent is how far a column had got.
-type Extent struct{ bytes, nulls, rows int }
+type Extent struct{ bytes, rows int }
 
 // Extent is for a later [Column.Cut].
-func (c *Column) Extent() Extent { return Extent{len(c.values), len(c.nulls), c.rows} }
+func (c *Column) Extent() Extent { return Extent{len(c.values), c.rows} }
 
 // Cut drops what was added after an extent. The zero Extent empties the column.
 func (c *Column) Cut(e Extent) {
-	c.values, c.nulls, c.rows = c.values[:e.bytes], c.nulls[:e.nulls], e.rows
+	if last := e.rows / 8; last < len(c.nulls) {
+		c.nulls = append(c.nulls[:last], c.nulls[last]&(1<<(e.rows%8)-1))
+	}
+	c.values, c.rows = c.values[:e.bytes], e.rows
 }
 
 // Rows counts the values, NULLs included.
 func (c *Column) Rows() int { return c.rows }
 
 // Size is about the bytes that the column takes in a file.
-func (c *Column) Size() int { return len(c.values) + 4*len(c.nulls) }
+func (c *Column) Size() int { return len(c.values) + c.rows/8 }
 
 // AddNull adds a NULL to a column of any kind.
-func (c *Column) AddNull() { c.nulls, c.rows = append(c.nulls, c.rows), c.rows+1 }
+func (c *Column) AddNull() {
+	for len(c.nulls) <= c.rows/8 {
+		c.nulls = append(c.nulls, 0)
+	}
+	c.nulls[c.rows/8] |= 1 << (c.rows % 8)
+	c.rows++
+}
 
 // AddNumber adds an Integer or a Double.
 func (c *Column) AddNumber(n int64) {
@@ -73,27 +82,22 @@ func (c *Column) Parse(texts *Column, parse func(text []byte) (int64, bool)) boo
 		c.AddNumber(n)
 		rest = rest[end:]
 	}
-	c.nulls, c.rows = append(c.nulls, texts.nulls...), texts.rows
+	c.nulls, c.rows = append(c.nulls[:0], texts.nulls...), texts.rows
 	return true
 }
 
-// levels says which rows have a value: runs of ones and zeros, after their length in bytes.
+// levels says which rows have a value, after its own length: a bit for each, and then a run of ones for the rest.
 func (c *Column) levels() []byte {
-	runs, next := make([]byte, 4), 0
-	addRun := func(end int, level byte) {
-		if end > next {
-			runs, next = append(binary.AppendUvarint(runs, uint64(end-next)<<1), level), end
+	runs, nulls := make([]byte, 4), bytes.TrimRight(c.nulls, "\x00")
+	if len(nulls) > 0 {
+		runs = binary.AppendUvarint(runs, uint64(len(nulls))<<1|1)
+		for _, eight := range nulls {
+			runs = append(runs, ^eight)
 		}
 	}
-	for i, row := range c.nulls {
-		if i == 0 || c.nulls[i-1] < row-1 {
-			addRun(row, 1)
-		}
-		if i+1 == len(c.nulls) || c.nulls[i+1] > row+1 {
-			addRun(row+1, 0)
-		}
+	if rest := c.rows - 8*len(nulls); rest > 0 {
+		runs = append(binary.AppendUvarint(runs, uint64(rest)<<1), 1)
 	}
-	addRun(c.rows, 1)
 	binary.LittleEndian.PutUint32(runs, uint32(len(runs)-4))
 	return runs
 }
