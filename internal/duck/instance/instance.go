@@ -38,7 +38,6 @@ func start() (*duckdb.Connector, error) {
 		"autoload_known_extensions":    {"false"},
 		// Scratch files are read once or twice; caching them only takes memory.
 		"enable_external_file_cache": {"false"},
-		// All files are local, where more threads for reading cost more than they save.
 		// With none, a recursive query can wait for ever for a read that only its own thread could do.
 		"async_threads": {"1"},
 	}
