@@ -18,7 +18,10 @@ import (
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
-const intentVersion = 1
+const (
+	intentVersion = 1
+	readAhead     = 64 << 10
+)
 
 // Outbox publishes to a stream exactly once and in order. Its zero value is ready; store it with each step.
 //
@@ -207,7 +210,7 @@ func openIntent(intent operator.Intent) (*intentReader, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &intentReader{Closer: content, decoder: msgpack.NewDecoder(bufio.NewReader(content))}
+	r := &intentReader{Closer: content, decoder: msgpack.NewDecoder(bufio.NewReaderSize(content, readAhead))}
 	if err = r.decoder.Decode(&r.heading); err == nil && r.Version != intentVersion {
 		err = operator.Fatal(fmt.Errorf("the flow was stored by another version of Tidemark (intent format %d); run it with that one", r.Version))
 	}

@@ -20,7 +20,8 @@ const (
 	batchIDLength       = 16
 
 	// ackEvery spares the server most of a chain's answers: each one vouches for the messages before it.
-	ackEvery = 32
+	// The first ones all get an answer, as strangers may break a chain early each time.
+	ackEvery, ackFirst = 250, 32
 	// longestChain is what windows grow to on a lone server, which stands idle between two windows.
 	longestChain = 16 * windowMessages
 	// mostRacesLost is how often strangers may beat the guard before ids stand in for it.
@@ -73,7 +74,7 @@ func (l link) newPublisher(ctx context.Context, h heading) (*publisher, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &publisher{js: l.js, heading: h, info: info, filter: filterOf(info, h.Subject), next: h.First, seen: h.baseIn(info)}
+	p := &publisher{js: l.js, heading: h, info: info, filter: filterOf(info, h.Subject), next: h.First, seen: h.baseIn(info), width: windowMessages}
 	return p, p.catchUp(ctx)
 }
 
@@ -85,7 +86,7 @@ func (p *publisher) wroteLastIn(info *jetstream.StreamInfo) bool {
 
 // successor publishes the next intent without asking the stream. Its guard finds out if that was too bold.
 func (p *publisher) successor(h heading, info *jetstream.StreamInfo) *publisher {
-	return &publisher{js: p.js, heading: h, info: info, filter: p.filter, next: h.First, seen: p.last, last: p.last}
+	return &publisher{js: p.js, heading: h, info: info, filter: p.filter, next: h.First, seen: p.last, last: p.last, width: max(p.width, windowMessages)}
 }
 
 // inCluster says whether a stream has replicas, or could be given some at any moment. Each replica checks
@@ -113,6 +114,8 @@ type publisher struct {
 	// checked is a time at which next was not stored.
 	checked   time.Time
 	racesLost int
+	// width is the size of the next window. It grows while windows are stored whole.
+	width int
 }
 
 func (p *publisher) run(ctx context.Context, messages *intentReader, crashPoint func(string) error) (err error) {
@@ -123,15 +126,16 @@ func (p *publisher) run(ctx context.Context, messages *intentReader, crashPoint 
 		widest = windowMessages
 	}
 	var unsent []*nats.Msg
-	for first, width := p.First, min(windowMessages, widest); ; {
-		if unsent, err = messages.fill(unsent, width); err != nil || len(unsent) == 0 {
+	for first := p.First; ; {
+		p.width = min(p.width, widest)
+		if unsent, err = messages.fill(unsent, p.width); err != nil || len(unsent) == 0 {
 			return err
 		}
 		if stored := min(p.next-first, uint64(len(unsent))); stored > 0 {
 			unsent, first = unsent[stored:], first+stored
 			continue
 		}
-		window := unsent[:min(width, len(unsent))]
+		window := unsent[:min(p.width, len(unsent))]
 		if err := p.send(ctx, window); err != nil {
 			return err
 		}
@@ -139,9 +143,9 @@ func (p *publisher) run(ctx context.Context, messages *intentReader, crashPoint 
 			return err
 		}
 		if p.next >= first+uint64(len(window)) {
-			width = min(2*width, widest)
+			p.width *= 2
 		} else {
-			width = max(len(window)/4, 1)
+			p.width = max(len(window)/4, 1)
 		}
 	}
 }
@@ -155,7 +159,7 @@ func (p *publisher) send(ctx context.Context, window []*nats.Msg) error {
 	atomic := inCluster(p.info)
 	ready := func(i int) bool {
 		label(i)
-		return i == 0 || i == len(window)-1 || !atomic && (i < ackEvery || i%ackEvery == 0)
+		return i == 0 || i == len(window)-1 || !atomic && (i < ackFirst || i%ackEvery == 0)
 	}
 	err := exchange(ctx, p.js.Conn(), window, ready, func(a ack) bool {
 		if a.Error != nil {
