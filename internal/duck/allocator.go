@@ -19,5 +19,5 @@ const keptFree = 4 << 20
 
 func init() { C.keep(keptFree) }
 
-// FreeOSMemory gives back what DuckDB has freed.
+// FreeOSMemory gives back what DuckDB has freed in the C library's heaps. Its large buffers have an allocator of their own.
 func FreeOSMemory() { C.release() }

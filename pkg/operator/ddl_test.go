@@ -5,7 +5,6 @@ import (
 	"testing"
 	"unicode/utf8"
 
-	"github.com/tidemark/tidemark/internal/duck"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
@@ -35,11 +34,7 @@ func TestParseSchema(t *testing.T) {
 
 // FuzzParseSchema checks that DuckDB takes every schema that the parser does, with the same types.
 func FuzzParseSchema(f *testing.F) {
-	db, err := duck.Open(duck.Config{})
-	if err != nil {
-		f.Fatal(err)
-	}
-	f.Cleanup(func() { _ = db.Close() })
+	db := openDatabase(f)
 	for text := range schemas {
 		f.Add(text)
 	}

@@ -22,7 +22,7 @@ var (
 	takesParameters = regexp.MustCompile(`^(select|copy \(select) `)
 )
 
-// Varying is a literal whose value changes from step to step. Most of a small step goes on reading SQL,
+// Varying is a literal whose value changes from step to step. Much of a small step goes on reading SQL,
 // and [DB.Exec] and [DB.Each] read queries that differ only in such values once.
 func Varying[T int64 | string](value T) string {
 	if text, isText := any(value).(string); isText {

@@ -10,7 +10,7 @@ import (
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
-func openDatabase(t *testing.T) *duck.Database {
+func openDatabase(t testing.TB) *duck.Database {
 	db, err := duck.Open(duck.Config{})
 	if err != nil {
 		t.Fatal(err)

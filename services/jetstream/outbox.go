@@ -20,7 +20,8 @@ import (
 
 const (
 	intentVersion = 1
-	readAhead     = 64 << 10
+	// readAhead is the buffer for an intent in a file.
+	readAhead = 64 << 10
 )
 
 // Outbox publishes to a stream exactly once and in order. Its zero value is ready; store it with each step.
@@ -210,7 +211,11 @@ func openIntent(intent operator.Intent) (*intentReader, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &intentReader{Closer: content, decoder: msgpack.NewDecoder(bufio.NewReaderSize(content, readAhead))}
+	size := readAhead
+	if intent.File == "" {
+		size = min(size, len(intent.Data))
+	}
+	r := &intentReader{Closer: content, decoder: msgpack.NewDecoder(bufio.NewReaderSize(content, size))}
 	if err = r.decoder.Decode(&r.heading); err == nil && r.Version != intentVersion {
 		err = operator.Fatal(fmt.Errorf("the flow was stored by another version of Tidemark (intent format %d); run it with that one", r.Version))
 	}

@@ -41,7 +41,7 @@ const (
 // A guard can lose to strangers on the same subject for ever. Then it is left out, but only while all that
 // the publisher has not seen is young enough for the stream to know its ids as duplicates.
 func Publish(ctx context.Context, js jetstream.JetStream, intent operator.Intent) error {
-	_, err := publish(ctx, intent, link{js: js}.newPublisher, func(string) error { return nil })
+	_, err := publish(ctx, intent, link{js: js}.findPublisher, func(string) error { return nil })
 	return err
 }
 
@@ -62,8 +62,12 @@ func publish(ctx context.Context, intent operator.Intent, open func(context.Cont
 	return p, p.run(ctx, messages, crashPoint)
 }
 
-// newPublisher finds out how much of an intent is stored already.
-func (l link) newPublisher(ctx context.Context, h heading) (*publisher, error) {
+func newPublisher(js jetstream.JetStream, h heading, info *jetstream.StreamInfo) *publisher {
+	return &publisher{js: js, heading: h, info: info, filter: filterOf(info, h.Subject), next: h.First, seen: h.baseIn(info), width: windowMessages}
+}
+
+// findPublisher finds out how much of an intent is stored already.
+func (l link) findPublisher(ctx context.Context, h heading) (*publisher, error) {
 	info, err := streamInfo(ctx, l.js, h.Stream)
 	if errors.Is(err, jetstream.ErrStreamNotFound) { // another may hold the subject by now
 		var target *Target
@@ -74,7 +78,7 @@ func (l link) newPublisher(ctx context.Context, h heading) (*publisher, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &publisher{js: l.js, heading: h, info: info, filter: filterOf(info, h.Subject), next: h.First, seen: h.baseIn(info), width: windowMessages}
+	p := newPublisher(l.js, h, info)
 	return p, p.catchUp(ctx)
 }
 
@@ -86,7 +90,9 @@ func (p *publisher) wroteLastIn(info *jetstream.StreamInfo) bool {
 
 // successor publishes the next intent without asking the stream. Its guard finds out if that was too bold.
 func (p *publisher) successor(h heading, info *jetstream.StreamInfo) *publisher {
-	return &publisher{js: p.js, heading: h, info: info, filter: p.filter, next: h.First, seen: p.last, last: p.last, width: max(p.width, windowMessages)}
+	next := newPublisher(p.js, h, info)
+	next.last, next.width = p.last, max(p.width, next.width)
+	return next
 }
 
 // inCluster says whether a stream has replicas, or could be given some at any moment. Each replica checks

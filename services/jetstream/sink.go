@@ -103,7 +103,7 @@ func (s *sink) Prepare(ctx context.Context, step *operator.Step) (intent operato
 }
 
 func (s *sink) Publish(ctx context.Context, intent operator.Intent) (err error) {
-	open := s.newPublisher
+	open := s.findPublisher
 	if before := s.publisher; before != nil && !intent.Repeated && before.wroteLastIn(s.target.info) {
 		open = func(_ context.Context, h heading) (*publisher, error) { return before.successor(h, s.target.info), nil }
 	}

@@ -3,7 +3,6 @@
 package columnfile
 
 import (
-	"bytes"
 	"encoding/binary"
 	"errors"
 	"os"
@@ -39,10 +38,10 @@ func (c *Column) Extent() Extent { return Extent{len(c.values), c.rows} }
 
 // Cut drops what was added after an extent. The zero Extent empties the column.
 func (c *Column) Cut(e Extent) {
+	c.values, c.nulls, c.rows = c.values[:e.bytes], c.nulls[:min(len(c.nulls), (e.rows+7)/8)], e.rows
 	if last := e.rows / 8; last < len(c.nulls) {
-		c.nulls = append(c.nulls[:last], c.nulls[last]&(1<<(e.rows%8)-1))
+		c.nulls[last] &= 1<<(e.rows%8) - 1
 	}
-	c.values, c.rows = c.values[:e.bytes], e.rows
 }
 
 // Rows counts the values, NULLs included.
@@ -82,20 +81,20 @@ func (c *Column) Parse(texts *Column, parse func(text []byte) (int64, bool)) boo
 		c.AddNumber(n)
 		rest = rest[end:]
 	}
-	c.nulls, c.rows = append(c.nulls[:0], texts.nulls...), texts.rows
+	c.nulls, c.rows = append(c.nulls, texts.nulls...), texts.rows
 	return true
 }
 
 // levels says which rows have a value, after its own length: a bit for each, and then a run of ones for the rest.
 func (c *Column) levels() []byte {
-	runs, nulls := make([]byte, 4), bytes.TrimRight(c.nulls, "\x00")
-	if len(nulls) > 0 {
-		runs = binary.AppendUvarint(runs, uint64(len(nulls))<<1|1)
-		for _, eight := range nulls {
+	runs := make([]byte, 4)
+	if len(c.nulls) > 0 {
+		runs = binary.AppendUvarint(runs, uint64(len(c.nulls))<<1|1)
+		for _, eight := range c.nulls {
 			runs = append(runs, ^eight)
 		}
 	}
-	if rest := c.rows - 8*len(nulls); rest > 0 {
+	if rest := c.rows - 8*len(c.nulls); rest > 0 {
 		runs = append(binary.AppendUvarint(runs, uint64(rest)<<1), 1)
 	}
 	binary.LittleEndian.PutUint32(runs, uint32(len(runs)-4))
