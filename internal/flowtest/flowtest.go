@@ -120,7 +120,8 @@ func (w *World) Await(subject string, count int) (lines []string) {
 	consumer, err := js.CreateConsumer(ctx, stream, jetstream.ConsumerConfig{FilterSubject: subject, AckPolicy: jetstream.AckNonePolicy, MemoryStorage: true})
 	w.Check(err)
 	defer func() { _ = js.DeleteConsumer(ctx, stream, consumer.CachedInfo().Name) }()
-	messages, err := consumer.Messages()
+	// A cluster may drop a request that comes before word of the new consumer. Silence makes the client ask again.
+	messages, err := consumer.Messages(jetstream.PullHeartbeat(500*time.Millisecond), jetstream.WithMessagesErrOnMissingHeartbeat(false))
 	w.Check(err)
 	defer messages.Stop()
 	for wanted := max(count, int(consumer.CachedInfo().NumPending)); len(lines) < wanted; {
