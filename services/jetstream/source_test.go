@@ -156,28 +156,31 @@ func TestBoundedHistory(t *testing.T) {
 }
 
 func TestLossIsLoud(t *testing.T) {
-	b := newBus(t)
+	t.Parallel()
 	for _, path := range []string{"in.a", "in.>"} {
-		for cause, lose := range map[string]func(api.Stream){
-			"trimmed":          func(s api.Stream) { check(s.Purge(t.Context())) },
-			"sequences 2 to 2": func(s api.Stream) { check(s.Purge(t.Context(), api.WithPurgeSequence(3))) },
-			"recreated": func(api.Stream) {
-				check(b.js.DeleteStream(t.Context(), "in"))
+		for cause, lose := range map[string]func(*bus, api.Stream){
+			"trimmed":          func(b *bus, s api.Stream) { check(s.Purge(b.t.Context())) },
+			"sequences 2 to 2": func(b *bus, s api.Stream) { check(s.Purge(b.t.Context(), api.WithPurgeSequence(3))) },
+			"recreated": func(b *bus, _ api.Stream) {
+				check(b.js.DeleteStream(b.t.Context(), "in"))
 				b.stream("in", api.StreamConfig{})
 				b.publish("in.a", numbered(1, 5)...)
 			},
 		} {
-			stream := b.stream("in", api.StreamConfig{})
-			b.publish("in.a", `{"n":1}`)
-			h := b.load(path, declared)
-			must(once(h))
-			b.publish("in.a", numbered(2, 3)...)
-			lose(stream)
-			rows, err := once(h)
-			if wantError(t, err, cause, "tidemark reset test"); !operator.IsFatal(err) || len(rows) > 0 {
-				t.Errorf("%v came after %q, and fatal is %t", err, rows, operator.IsFatal(err))
-			}
-			check(b.js.DeleteStream(t.Context(), "in"))
+			// A server for each: one that deletes the same name twice in quick succession may keep the messages.
+			t.Run(path+" "+cause, func(t *testing.T) {
+				b := newBus(t)
+				stream := b.stream("in", api.StreamConfig{})
+				b.publish("in.a", `{"n":1}`)
+				h := b.load(path, declared)
+				must(once(h))
+				b.publish("in.a", numbered(2, 3)...)
+				lose(b, stream)
+				rows, err := once(h)
+				if wantError(t, err, cause, "tidemark reset test"); !operator.IsFatal(err) || len(rows) > 0 {
+					t.Errorf("%v came after %q, and fatal is %t", err, rows, operator.IsFatal(err))
+				}
+			})
 		}
 	}
 }
