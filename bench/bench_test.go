@@ -4,7 +4,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/tidemark/tidemark/internal/flowtest"
+	"github.com/tidemark/tidemark/internal/testkit/flowtest"
 )
 
 // newTrial has an empty output stream, on the server of a world that can run scripts.

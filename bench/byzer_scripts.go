@@ -6,7 +6,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/tidemark/tidemark/internal/duck"
+	"github.com/tidemark/tidemark/internal/sql/duck"
 )
 
 func init() {

@@ -8,8 +8,8 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/tidemark/tidemark/internal/dialect/tpch"
-	"github.com/tidemark/tidemark/internal/duck"
+	"github.com/tidemark/tidemark/internal/sql/duck"
+	"github.com/tidemark/tidemark/internal/testkit/tpch"
 )
 
 func init() {

@@ -10,7 +10,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/tidemark/tidemark/internal/flowtest/freeport"
+	"github.com/tidemark/tidemark/internal/testkit/freeport"
 )
 
 const processRows = 1000

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tidemark/tidemark/internal/flowtest"
+	"github.com/tidemark/tidemark/internal/testkit/flowtest"
 )
 
 // Two minutes of events, in a dozen batches.

@@ -4,8 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-
-	"github.com/duckdb/duckdb-go/v2"
 )
 
 // ErrUnreachable is wrapped by an error that says another system is down. It is retried for ever,
@@ -55,21 +53,6 @@ func Fatal(err error) error {
 
 // IsFatal says whether err has been through [Fatal].
 func IsFatal(err error) bool { return errors.As(err, new(fatalError)) }
-
-// IsDataError says whether a query failed on a value, and not for want of memory, disk or time.
-func IsDataError(err error) bool {
-	var failure *duckdb.Error
-	if !errors.As(err, &failure) || IsOutOfMemory(err) {
-		return false
-	}
-	switch failure.Type {
-	case duckdb.ErrorTypeConversion, duckdb.ErrorTypeInvalidInput, duckdb.ErrorTypeOutOfRange,
-		duckdb.ErrorTypeDivideByZero, duckdb.ErrorTypeDecimal, duckdb.ErrorTypeMismatchType,
-		duckdb.ErrorTypeConstraint, duckdb.ErrorTypeSyntax, duckdb.ErrorTypeNotImplemented:
-		return true
-	}
-	return false
-}
 
 // Suggest ends an error about an unknown name with the nearest known one, and all of them.
 func Suggest(name string, known []string) string {

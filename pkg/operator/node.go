@@ -30,10 +30,10 @@ type Node struct {
 	// Trigger is the table whose trigger port the node listens to.
 	Trigger *Table `json:"trigger,omitempty"`
 	Output  Table  `json:"output"`
-	// Settings is what Plan worked out; see [Node.Keep].
+	// Settings is what Plan worked out; see [Node.SetSettings].
 	Settings json.RawMessage `json:"settings,omitempty"`
-	// Keeps is set by Plan to whatever the node's state depends on. An edit that changes it is refused.
-	Keeps string `json:"keeps,omitempty"`
+	// StateIdentity is set by Plan for a node with state.
+	StateIdentity StateIdentity `json:"stateIdentity,omitzero"`
 	// Previous is the stored flow's node of the same name and operator, while Plan runs.
 	Previous *Node `json:"-"`
 }
@@ -112,13 +112,13 @@ func (t Table) Column(name string) (Column, error) {
 	return column, nil
 }
 
-// Keep stores, as JSON, a value that Plan worked out.
-func (n *Node) Keep(settings any) (err error) {
+// SetSettings stores, as JSON, a value that Plan worked out.
+func (n *Node) SetSettings(settings any) (err error) {
 	n.Settings, err = json.Marshal(settings)
 	return err
 }
 
-// Kept reads back what Plan gave to Keep.
-func (n *Node) Kept(settings any) error {
+// GetSettings reads back what Plan gave to SetSettings.
+func (n *Node) GetSettings(settings any) error {
 	return json.Unmarshal(n.Settings, settings)
 }

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tidemark/tidemark/pkg/operator/secret"
+	"github.com/tidemark/tidemark/internal/secret"
 )
 
 // Kind is the form of an option's value.

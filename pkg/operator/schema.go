@@ -22,6 +22,15 @@ func (s Schema) Names() []string {
 	return names
 }
 
+// Spark spells each column as a script declares it: "id bigint".
+func (s Schema) Spark() []string {
+	columns := make([]string, len(s))
+	for i, column := range s {
+		columns[i] = column.Name + " " + column.Type.Spark()
+	}
+	return columns
+}
+
 // Find looks a column up by name, ignoring case.
 func (s Schema) Find(name string) (Column, bool) {
 	for _, column := range s {

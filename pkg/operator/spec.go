@@ -34,6 +34,15 @@ type Spec struct {
 	// EditsInPlace gives the operator a table that it may update. A shared input is refused.
 	EditsInPlace bool
 
+	// Touches says, from a node's path and options alone, what it reaches outside its flow. Under serve
+	// with users, a spec that has a Path and does not say so is refused.
+	Touches func(*Node) Footprint
+	// KeyOption names a save's option that lists the columns by which a row replaces an earlier one.
+	KeyOption string
+	// Split deals the path of an unbounded source out into at most n paths, which are read side by side.
+	// It gives fewer than two for a node that cannot be split.
+	Split func(node *Node, n int) []string
+
 	// Plan checks a node and describes its Output, which starts as a copy of the first input.
 	// It may read, but writes nothing. It runs once, before the node goes into a flow.
 	Plan func(context.Context, *Env, *Node) error

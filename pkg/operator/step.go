@@ -72,6 +72,15 @@ type Effects interface {
 	// Reject publishes something that cannot be used. The Reject methods return a [Fatal] error
 	// if the script says onError="fail"; return it.
 	Reject(Reject) error
+	// Refuse is how a sink turns away rows of its input that it can never take. It rejects each, or its
+	// whole mark if it has one, and returns a relation of the rows that are left.
+	Refuse(ctx context.Context, rows string, refusals []Refusal) (string, error)
+	// Screen is Refuse by a rule in SQL: why is an expression over a row that gives the error as text,
+	// or NULL for a row that is taken.
+	Screen(ctx context.Context, rows string, reason Reason, why string) (string, error)
+	// Sift does work over input rows, whole if it can and otherwise in parts, in order. It rejects each
+	// row that fails alone, and returns a relation of the others.
+	Sift(ctx context.Context, rows string, work Work) (string, error)
 	// RejectRows rejects each row of a query over an input, hidden columns included.
 	RejectRows(ctx context.Context, query string, reason Reason, why error) error
 	// RejectMark rejects the rows of a query as one, and fails that mark in Out. Emit none of its rows.
@@ -82,7 +91,7 @@ type Effects interface {
 	RejectMarks(ctx context.Context, rows string, refusals []Refusal) error
 	// Failures lists the rows of a relation on which a query over it fails, without stopping at the first.
 	// by is RowColumn, or MarkColumn to list their marks. It misses failures that it cannot trace to
-	// a row, such as an aggregate's; [Step.Sift] finds those too.
+	// a row, such as an aggregate's; Sift finds those too.
 	Failures(ctx context.Context, rows, by string, query func(rows string) string) ([]Refusal, error)
 
 	// TempFile returns a path that is removed after the step. size is a guess at the bytes it will take.
@@ -120,6 +129,22 @@ type Reject struct {
 	Err     error
 	Origin  Origin
 	Payload []byte
+}
+
+// Refusal says why one row, or one mark, cannot be used.
+type Refusal struct {
+	// Number is the row's RowColumn, or for [Effects.RejectMarks] the mark's number.
+	Number int64
+	Reason Reason
+	Err    error
+}
+
+// Work is a query over some of a step's rows, and what is done with it.
+type Work struct {
+	// Query spells it over a relation.
+	Query func(rows string) string
+	// Run emits it, holds it, or the like. If it fails it must have no effect.
+	Run func(query string) error
 }
 
 // Origin is where a row came from: a subject and sequence, or a file and line.

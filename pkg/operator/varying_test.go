@@ -6,7 +6,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/tidemark/tidemark/internal/duck"
+	"github.com/tidemark/tidemark/internal/sql/duck"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 

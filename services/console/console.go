@@ -9,8 +9,8 @@ import (
 	"io"
 	"sync"
 
+	"github.com/tidemark/tidemark/internal/sql/rowjson"
 	"github.com/tidemark/tidemark/pkg/operator"
-	"github.com/tidemark/tidemark/pkg/operator/rowjson"
 )
 
 // Specs declares the formats console and stdin.

@@ -10,8 +10,8 @@ import (
 
 	"github.com/rivo/uniseg"
 
+	"github.com/tidemark/tidemark/internal/sql/rowjson"
 	"github.com/tidemark/tidemark/pkg/operator"
-	"github.com/tidemark/tidemark/pkg/operator/rowjson"
 )
 
 // Rows are printed a page at a time, and a table's columns are as wide as they had to be so far.

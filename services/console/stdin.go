@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/tidemark/tidemark/internal/sql/rowjson"
 	"github.com/tidemark/tidemark/pkg/operator"
-	"github.com/tidemark/tidemark/pkg/operator/rowjson"
 )
 
 func planStdin(ctx context.Context, env *operator.Env, node *operator.Node) error {

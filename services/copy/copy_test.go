@@ -5,8 +5,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tidemark/tidemark/internal/flowtest"
-	"github.com/tidemark/tidemark/internal/runtime"
+	"github.com/tidemark/tidemark/internal/running/runtime"
+	"github.com/tidemark/tidemark/internal/testkit/flowtest"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 

@@ -9,8 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/tidemark/tidemark/internal/sql/rowjson"
 	"github.com/tidemark/tidemark/pkg/operator"
-	"github.com/tidemark/tidemark/pkg/operator/rowjson"
 	"github.com/tidemark/tidemark/services/files/xlsx"
 )
 

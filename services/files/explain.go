@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 
+	"github.com/tidemark/tidemark/internal/sql/inference"
 	"github.com/tidemark/tidemark/pkg/operator"
 	"github.com/tidemark/tidemark/services/files/cells"
 )
@@ -79,7 +80,7 @@ func (t *table) explain(ctx context.Context, err error) error {
 		if c.text != "" && strings.Contains(message, t.alarm(t.shape.Columns[i])) {
 			return t.firstMisfit(ctx, i)
 		}
-		if lost, ok := (operator.InferredText{Path: t.node.Path, Column: t.shape.Columns[i].Name}).Lost(err); ok {
+		if lost, ok := (inference.Text{Path: t.node.Path, Column: t.shape.Columns[i].Name}).Lost(err); ok {
 			if better := t.firstLost(ctx, i, lost); better != nil {
 				return better
 			}
@@ -106,7 +107,7 @@ func (t *table) firstMisfit(ctx context.Context, index int) error {
 
 // firstLost finds a value that an implicit cast would have made NULL. SQL may have changed it on
 // the way, so failing the value itself it looks for one with the same digits.
-func (t *table) firstLost(ctx context.Context, index int, lost operator.LostValue) error {
+func (t *table) firstLost(ctx context.Context, index int, lost inference.LostValue) error {
 	advice := lost.Advice
 	if _, isCSV := t.reader.(csvReader); isCSV && cells.Advice(lost.Value, lost.To) != "" {
 		advice = cells.Advice(lost.Value, lost.To) + "; or " + advice

@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tidemark/tidemark/internal/session/sessiontest"
+	"github.com/tidemark/tidemark/internal/testkit/sessiontest"
 	"github.com/tidemark/tidemark/pkg/operator"
 	"github.com/tidemark/tidemark/pkg/operator/optest"
 )

@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tidemark/tidemark/internal/flowtest"
+	"github.com/tidemark/tidemark/internal/testkit/flowtest"
 )
 
 const loadSales = "load csv.`sales.csv` where header=\"true\" and inferSchema=\"true\" as t;\n"

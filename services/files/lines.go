@@ -16,8 +16,8 @@ import (
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/transform"
 
+	"github.com/tidemark/tidemark/internal/sql/rowjson"
 	"github.com/tidemark/tidemark/pkg/operator"
-	"github.com/tidemark/tidemark/pkg/operator/rowjson"
 )
 
 // lineWriter writes CSV, JSON and text.

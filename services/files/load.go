@@ -122,13 +122,13 @@ func (f format) plan(ctx context.Context, env *operator.Env, node *operator.Node
 		return err
 	}
 	var found shape
-	if !isWatched(node) || !l.readsAsBefore() || node.Previous.Kept(&found) != nil {
+	if !isWatched(node) || !l.readsAsBefore() || node.Previous.GetSettings(&found) != nil {
 		if found, err = l.shapeForFlow(ctx); err != nil {
 			return err
 		}
 	}
 	node.Output.Schema, node.Output.Unbounded = l.schema(found), isWatched(node)
-	return node.Keep(found)
+	return node.SetSettings(found)
 }
 
 // files lists what there is to read. A bounded load needs its path to exist.

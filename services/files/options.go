@@ -1,8 +1,8 @@
 package files
 
 import (
+	"github.com/tidemark/tidemark/internal/sql/rowjson"
 	"github.com/tidemark/tidemark/pkg/operator"
-	"github.com/tidemark/tidemark/pkg/operator/rowjson"
 )
 
 // typingOptions decide a load's columns. While they stay the same, a watched folder keeps its types.

@@ -147,14 +147,14 @@ func (o *output) planReread(node *operator.Node) error {
 		return nil
 	}
 	state, err := fingerprint(o.path)
-	return errors.Join(err, node.Keep(state))
+	return errors.Join(err, node.SetSettings(state))
 }
 
 // checkReread stops a flow that would replace files which it may not have read. It cannot tell which those are.
 func (o *output) checkReread() error {
 	var planned string
 	now, err := fingerprint(o.path)
-	if err = errors.Join(err, o.node.Kept(&planned)); err != nil || now == planned {
+	if err = errors.Join(err, o.node.GetSettings(&planned)); err != nil || now == planned {
 		return err
 	}
 	return operator.Fatal(fmt.Errorf("files in %s changed while this flow read them, so nothing was replaced. Run it anew while nothing else writes there, "+

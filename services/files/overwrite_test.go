@@ -12,9 +12,9 @@ import (
 
 	"github.com/vmihailenco/msgpack/v5"
 
-	"github.com/tidemark/tidemark/internal/catalog"
-	"github.com/tidemark/tidemark/internal/session"
-	"github.com/tidemark/tidemark/internal/session/sessiontest"
+	"github.com/tidemark/tidemark/internal/language/catalog"
+	"github.com/tidemark/tidemark/internal/language/session"
+	"github.com/tidemark/tidemark/internal/testkit/sessiontest"
 	"github.com/tidemark/tidemark/pkg/operator"
 	"github.com/tidemark/tidemark/pkg/operator/optest"
 	"github.com/tidemark/tidemark/services/files"

@@ -10,8 +10,8 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/tidemark/tidemark/internal/sql/rowjson"
 	"github.com/tidemark/tidemark/pkg/operator"
-	"github.com/tidemark/tidemark/pkg/operator/rowjson"
 )
 
 // DuckDB spells each byte beyond ASCII in three, so its own names for partitions grow too long where Spark's fit.

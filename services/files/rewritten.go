@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/tidemark/tidemark/pkg/operator"
+	"github.com/tidemark/tidemark/internal/sql/batch"
 )
 
 // A workbook, a Parquet file or a JSON array is written anew when rows are added, so it is known by its rows
@@ -33,7 +33,7 @@ func (in intake) rowsTaken(ctx context.Context, p part) (int64, error) {
 		err = in.DB.QueryRowContext(ctx, query).Scan(&now.length, &now.digest)
 	}
 	switch {
-	case ctx.Err() != nil || operator.IsOutOfMemory(err):
+	case ctx.Err() != nil || batch.IsOutOfMemory(err):
 		return 0, err
 	case err != nil || now != *p.rows: // reading the file will say what is wrong with it
 		return 0, nil

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 
+	"github.com/tidemark/tidemark/internal/sql/batch"
 	"github.com/tidemark/tidemark/pkg/operator"
 	"github.com/tidemark/tidemark/pkg/watermark"
 )
@@ -24,7 +25,7 @@ func (s *sink) refuse(ctx context.Context, step *operator.Step, rows string, ref
 		// These marks leave in a later step, which will not know that they failed in this one.
 		var number int64
 		failed := map[int64]bool{}
-		query := fmt.Sprintf("select distinct %s from %s where %s", operator.MarkColumn, rows, operator.RowIn(operator.Numbers(refusals)))
+		query := fmt.Sprintf("select distinct %s from %s where %s", operator.MarkColumn, rows, batch.RowIn(batch.Numbers(refusals)))
 		if err := s.DB.Each(ctx, query, []any{&number}, func() error { failed[number] = true; return nil }); err != nil {
 			return "", err
 		}
@@ -76,9 +77,9 @@ func (s *sink) sift(ctx context.Context, step *operator.Step, rows string) (stri
 	trial := s.TempFile()
 	defer func() { _ = os.Remove(trial) }()
 	var refusals []operator.Refusal
-	err = operator.Halve(0, int(count), func(first, end int) error {
+	err = batch.Bisect(0, int(count), func(first, end int) error {
 		part := fmt.Sprintf("%s where %s between %d and %d", s.rowsOf(table), operator.RowColumn, first, end-1)
-		_, err := s.write(ctx, operator.Apart(part), destination{path: trial})
+		_, err := s.write(ctx, batch.OptimizerBarrier(part), destination{path: trial})
 		return err
 	}, func(row int, why error) error {
 		refusals = append(refusals, operator.Refusal{Number: int64(row), Reason: operator.WrongType, Err: why})

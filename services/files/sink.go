@@ -9,6 +9,7 @@ import (
 
 	"github.com/vmihailenco/msgpack/v5"
 
+	"github.com/tidemark/tidemark/internal/sql/batch"
 	"github.com/tidemark/tidemark/pkg/operator"
 	"github.com/tidemark/tidemark/pkg/watermark"
 )
@@ -162,12 +163,12 @@ func (s *sink) flush(ctx context.Context, step *operator.Step, in operator.Batch
 	stage := fmt.Sprintf("%s-%d-%d", s.marker(), s.Instance.Claim, at)
 	stem := partName(time.UnixMicro(at), s.Instance.ID)
 	d, rows, err := s.stage(ctx, s.rowsOf(pending), stage, stem)
-	if operator.IsDataError(err) {
+	if batch.IsDataError(err) {
 		if pending, err = s.sift(ctx, step, pending); err == nil {
 			d, rows, err = s.stage(ctx, s.rowsOf(pending), stage, stem)
 		}
 	}
-	if operator.IsDataError(err) {
+	if batch.IsDataError(err) {
 		err = operator.Fatal(err) // no row fails alone, so it is the file that they are added to
 	}
 	if err == nil && first && !s.single && s.mode() == operator.Overwrite {

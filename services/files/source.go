@@ -8,6 +8,7 @@ import (
 	"os"
 	"slices"
 
+	"github.com/tidemark/tidemark/internal/sql/batch"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
@@ -25,7 +26,7 @@ func (f format) source(_ context.Context, env *operator.Env, node *operator.Node
 		return nil, operator.Fatal(err)
 	}
 	in := intake{load: l}
-	if err := node.Kept(&in.shape); err != nil {
+	if err := node.GetSettings(&in.shape); err != nil {
 		return nil, operator.Fatal(err)
 	}
 	if isWatched(node) {
@@ -161,7 +162,7 @@ func (in intake) emit(ctx context.Context, step *operator.Step, parts []part, re
 		}
 		err = in.blame(ctx, parts, err)
 	}
-	if operator.IsDataError(err) && !errors.As(err, new(*fileError)) {
+	if batch.IsDataError(err) && !errors.As(err, new(*fileError)) {
 		err = parts[0].undecodable(0, err)
 	}
 	bad, ok := errors.AsType[*fileError](err)

@@ -9,8 +9,8 @@ import (
 	"github.com/xuri/excelize/v2"
 	"golang.org/x/text/encoding"
 
+	"github.com/tidemark/tidemark/internal/sql/rowjson"
 	"github.com/tidemark/tidemark/pkg/operator"
-	"github.com/tidemark/tidemark/pkg/operator/rowjson"
 )
 
 // limit is a condition, in SQL, for a row that cannot be stored.

@@ -7,7 +7,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/tidemark/tidemark/pkg/operator/rowjson"
+	"github.com/tidemark/tidemark/internal/sql/rowjson"
 )
 
 const (

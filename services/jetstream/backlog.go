@@ -6,7 +6,7 @@ import (
 
 	"github.com/vmihailenco/msgpack/v5"
 
-	"github.com/tidemark/tidemark/pkg/operator/rowjson"
+	"github.com/tidemark/tidemark/internal/sql/rowjson"
 )
 
 // mostSpills bounds a backlog at about 8 GB of scratch files.

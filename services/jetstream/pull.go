@@ -10,7 +10,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/tidemark/tidemark/pkg/failover"
+	"github.com/tidemark/tidemark/internal/nats/failover"
 )
 
 const (

@@ -6,8 +6,8 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/tidemark/tidemark/internal/sql/rowjson"
 	"github.com/tidemark/tidemark/pkg/operator"
-	"github.com/tidemark/tidemark/pkg/operator/rowjson"
 )
 
 // renderer turns the rows of a step into the messages of an intent, and rejects those that cannot be sent.

@@ -13,7 +13,7 @@ import (
 	"github.com/nats-io/nats.go"
 	api "github.com/nats-io/nats.go/jetstream"
 
-	"github.com/tidemark/tidemark/internal/flowtest/freeport"
+	"github.com/tidemark/tidemark/internal/testkit/freeport"
 	"github.com/tidemark/tidemark/pkg/operator"
 	"github.com/tidemark/tidemark/pkg/operator/optest"
 	"github.com/tidemark/tidemark/services/jetstream"

@@ -10,9 +10,9 @@ import (
 	"github.com/nats-io/nats.go"
 	api "github.com/nats-io/nats.go/jetstream"
 
+	"github.com/tidemark/tidemark/internal/sql/rowjson"
 	"github.com/tidemark/tidemark/pkg/operator"
 	"github.com/tidemark/tidemark/pkg/operator/optest"
-	"github.com/tidemark/tidemark/pkg/operator/rowjson"
 )
 
 var declared = options{"schema": "n int"}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/tidemark/tidemark/internal/sql/batch"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
@@ -22,10 +23,10 @@ var deduplicate = &operator.Spec{
 	Plan: func(_ context.Context, _ *operator.Env, node *operator.Node) error {
 		o, err := newDeduplicator(node)
 		if err == nil {
-			node.Keeps = "the keys " + o.keys.Join(func(c operator.Column) string { return c.Name + " " + c.Type.Spark() })
+			node.StateIdentity = operator.StateIdentity{Kind: "the keys that were seen"}.With("keys", o.keys.Spark()...)
 		}
 		if err == nil && o.within > 0 {
-			node.Keeps += " within " + node.Options.Duration("within").String()
+			node.StateIdentity = node.StateIdentity.With("within", node.Options.Duration("within").String())
 		}
 		return err
 	},
@@ -97,7 +98,7 @@ func (o *deduplicator) filter(ctx context.Context, s *operator.Step) (err error)
 	if o.within > 0 {
 		at = micros(o.time)
 		until = fmt.Sprintf("%s + %d", at, o.within)
-		if rows, err = s.OnTime(ctx, rows, o.time, until+" <= "+arrived(o.state.Reached), "the time in which its repeats are known"); err != nil {
+		if rows, err = batch.OnTime(ctx, s, rows, o.time, until+" <= "+arrived(o.state.Reached), "the time in which its repeats are known"); err != nil {
 			return err
 		}
 	}
@@ -164,6 +165,6 @@ func dropChained(ctx context.Context, db *operator.DB, table string) error {
 	if err != nil || len(repeats) == 0 {
 		return err
 	}
-	_, err = db.Exec(ctx, "delete from "+table+" where "+operator.RowIn(repeats))
+	_, err = db.Exec(ctx, "delete from "+table+" where "+batch.RowIn(repeats))
 	return err
 }

@@ -3,7 +3,7 @@ package join_test
 import (
 	"testing"
 
-	"github.com/tidemark/tidemark/internal/flowtest"
+	"github.com/tidemark/tidemark/internal/testkit/flowtest"
 )
 
 func TestMapsWithTheSameEntriesAreRepeats(t *testing.T) {

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/tidemark/tidemark/internal/sql/batch"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
@@ -75,7 +76,7 @@ type joiner struct {
 
 func newJoiner(_ context.Context, _ *operator.Env, node *operator.Node) (operator.Operator, error) {
 	o := &joiner{}
-	return o, node.Kept(&o.Settings)
+	return o, node.GetSettings(&o.Settings)
 }
 
 func (o *joiner) State() any { return &o.state }
@@ -129,7 +130,7 @@ func (o *joiner) arrive(ctx context.Context, s *operator.Step, side int, emit fu
 		return nil
 	}
 	other, time := 1-side, micros(o.Times[side])
-	rows, err := s.OnTime(ctx, s.In[side].Rows, o.Times[side], fmt.Sprintf("%s + %d < %s", time, o.slack()[side], arrived(o.state.Reached)), "the join's bound")
+	rows, err := batch.OnTime(ctx, s, s.In[side].Rows, o.Times[side], fmt.Sprintf("%s + %d < %s", time, o.slack()[side], arrived(o.state.Reached)), "the join's bound")
 	if err != nil {
 		return err
 	}

@@ -8,8 +8,8 @@ import (
 
 	"gonum.org/v1/gonum/floats"
 
-	"github.com/tidemark/tidemark/internal/session"
-	"github.com/tidemark/tidemark/internal/session/sessiontest"
+	"github.com/tidemark/tidemark/internal/language/session"
+	"github.com/tidemark/tidemark/internal/testkit/sessiontest"
 	"github.com/tidemark/tidemark/services/learn"
 )
 

@@ -36,13 +36,13 @@ func planAdd(_ context.Context, _ *operator.Env, node *operator.Node) error {
 		return operator.BadOption("slide", `slide needs window="…", the length of each window`)
 	}
 	node.Output.Marks, node.Output.Windowed, node.Output.Variables = node.Name, false, nil
-	node.Keeps = "a mark for each dataset"
+	node.StateIdentity = operator.StateIdentity{Kind: "a mark for each dataset"}
 	if node.Options.Has("by") {
 		column, err := node.Inputs[0].Column(node.Options.Text("by"))
 		if err != nil {
 			return &operator.OptionError{Name: "by", Err: err}
 		}
-		node.Keeps = fmt.Sprintf("marks by %s %s", column.Name, column.Type.Spark())
+		node.StateIdentity = operator.StateIdentity{Kind: "a mark for each value"}.With("column", operator.Schema{column}.Spark()...)
 	}
 	return nil
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tidemark/tidemark/internal/sql/batch"
 	"github.com/tidemark/tidemark/pkg/operator"
 	"github.com/tidemark/tidemark/pkg/watermark"
 )
@@ -17,7 +18,7 @@ var merge = &operator.Spec{
 		"What is left goes out at the end of input. A rejected dataset flows on, and does not count.",
 	Options: []operator.Option{{Name: "datasets", Kind: operator.Count, Required: true, Help: "How many make one."}},
 	Plan: func(_ context.Context, _ *operator.Env, node *operator.Node) error {
-		node.Keeps = "datasets with the marks of " + cmp.Or(node.Inputs[0].Marks, "no table")
+		node.StateIdentity = operator.StateIdentity{Kind: "datasets to merge"}.With("marks", cmp.Or(node.Inputs[0].Marks, "no table"))
 		return nil
 	},
 	Operator: func(_ context.Context, _ *operator.Env, node *operator.Node) (operator.Operator, error) {
@@ -49,7 +50,7 @@ func (o *merger) Step(ctx context.Context, s *operator.Step) error {
 	}
 	state.Marks, state.Seen = append(state.Marks, in.Marks...), in.EventTime
 	s.Out.Datasets, s.Out.Marks = nil, nil
-	upTo := operator.Nothing
+	upTo := batch.Nothing
 	if n := o.ready(in.End); n > 0 {
 		upTo = state.Datasets[n-1].Number
 		rows := operator.Concat(s.Held(unmerged, upTo), fmt.Sprintf("(from %s where %s <= %d)", in.Rows, operator.DatasetColumn, upTo))

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/tidemark/tidemark/internal/sql/batch"
 	"github.com/tidemark/tidemark/pkg/operator"
 	"github.com/tidemark/tidemark/pkg/watermark"
 )
@@ -42,14 +43,14 @@ func planWait(_ context.Context, _ *operator.Env, node *operator.Node) error {
 		return operator.BadOption("trigger", "the trigger %s can never fire: %s, and its input does not end; mark both sides with one AddWaterMark",
 			trigger.Name, origin(*trigger))
 	}
-	node.Keeps = "waiting for the marks of " + cmp.Or(in.Marks, "no table")
+	node.StateIdentity = operator.StateIdentity{Kind: "rows that wait"}.With("marks", cmp.Or(in.Marks, "no table"))
 	return nil
 }
 
 type waiter struct {
 	trigger operator.Table
 	state   struct {
-		Backlog operator.Backlog `msgpack:"backlog"`
+		Backlog batch.Backlog `msgpack:"backlog"`
 		// The trigger has finished every mark up to Finished.
 		Finished int64 `msgpack:"finished"`
 		// Failed has the ranges of marks that it failed, until their rows have come.
@@ -70,7 +71,7 @@ func (o *waiter) Step(ctx context.Context, s *operator.Step) error {
 			state.Finished = max(state.Finished, lastWhole(mark))
 		}
 	}
-	upTo := cmp.Or(state.Finished, operator.Nothing)
+	upTo := cmp.Or(state.Finished, batch.Nothing)
 	if s.Trigger.End {
 		upTo = operator.All
 	}

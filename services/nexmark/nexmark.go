@@ -66,7 +66,9 @@ func plan(_ context.Context, _ *operator.Env, node *operator.Node) error {
 	if err != nil {
 		return err
 	}
-	node.Output.Schema, node.Keeps = g.schema(), "seed "+strconv.Quote(node.Options["seed"])+" at rate "+cmp.Or(node.Options["rate"], strconv.Itoa(usualRate))
+	node.Output.Schema = g.schema()
+	node.StateIdentity = operator.StateIdentity{Kind: "generated events"}.
+		With("seed", strconv.Quote(node.Options["seed"])).With("rate", cmp.Or(node.Options["rate"], strconv.Itoa(usualRate)))
 	return nil
 }
 

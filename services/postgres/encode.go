@@ -5,8 +5,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/tidemark/tidemark/internal/sql/rowjson"
 	"github.com/tidemark/tidemark/pkg/operator"
-	"github.com/tidemark/tidemark/pkg/operator/rowjson"
 )
 
 // createdTypes has the column that is created for each type, beside decimals and nested types.

@@ -8,8 +8,8 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/tidemark/tidemark/internal/flowtest"
-	"github.com/tidemark/tidemark/internal/runtime"
+	"github.com/tidemark/tidemark/internal/running/runtime"
+	"github.com/tidemark/tidemark/internal/testkit/flowtest"
 )
 
 // freezeAt holds the sink at a point until thaw is called. frozen is closed once it is there.

@@ -10,8 +10,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/tidemark/tidemark/internal/flowtest"
-	"github.com/tidemark/tidemark/internal/flowtest/freeport"
+	"github.com/tidemark/tidemark/internal/testkit/flowtest"
+	"github.com/tidemark/tidemark/internal/testkit/freeport"
 )
 
 // pool puts a PgBouncer in transaction mode between the world's scripts and their database. It has

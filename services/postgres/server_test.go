@@ -8,8 +8,8 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/tidemark/tidemark/internal/flowtest"
-	"github.com/tidemark/tidemark/internal/flowtest/pgtest"
+	"github.com/tidemark/tidemark/internal/testkit/flowtest"
+	"github.com/tidemark/tidemark/internal/testkit/pgtest"
 )
 
 const password = pgtest.Password

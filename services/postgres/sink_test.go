@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tidemark/tidemark/internal/flowtest"
+	"github.com/tidemark/tidemark/internal/testkit/flowtest"
 )
 
 const copyStream = `load jetstream.´in´ where schema="n int" as t; save append t as jdbc.´db.t´;`

@@ -11,6 +11,7 @@ import (
 
 	"github.com/duckdb/duckdb-go/v2"
 
+	"github.com/tidemark/tidemark/internal/sql/batch"
 	"github.com/tidemark/tidemark/pkg/operator"
 	"github.com/tidemark/tidemark/pkg/watermark"
 )
@@ -36,7 +37,7 @@ func (o *selection) eachMark(ctx context.Context, s *operator.Step, batches []op
 		err := o.emitAlone(ctx, s, batches, p)
 		blamed := slices.IndexFunc(p.inputs, func(mark watermark.Mark) bool { return mark.Number > 0 })
 		switch {
-		case !operator.IsDataError(err):
+		case !batch.IsDataError(err):
 			return err
 		case blamed == 0 && p.inputs[0].Number == p.Number: // such marks are rejected together, which is far cheaper
 			refusals = append(refusals, operator.Refusal{Number: p.Number, Reason: operator.FailedSQL, Err: err})
@@ -55,7 +56,7 @@ func (o *selection) eachMark(ctx context.Context, s *operator.Step, batches []op
 func (o *selection) emitMarks(ctx context.Context, s *operator.Step, batches []operator.Batch, good []pairing, alone func(pairing) error) error {
 	if o.Together && len(good) >= fewestTogether {
 		done := 0
-		err := operator.Halve(0, len(good), func(first, end int) (err error) {
+		err := batch.Bisect(0, len(good), func(first, end int) (err error) {
 			if end-first >= fewestTogether {
 				if err = o.emitTogether(ctx, s, batches, good[first:end]); err == nil {
 					done = end
@@ -136,7 +137,7 @@ func (o *selection) emitAlone(ctx context.Context, s *operator.Step, batches []o
 		if len(batches[i].Marks) == 1 && p.inputs[i].Number > 0 {
 			return rows(i)
 		}
-		return operator.Apart(rows(i))
+		return batch.OptimizerBarrier(rows(i))
 	}, marksRelation([]watermark.Mark{p.Mark}, o.node.Output.Variables))
 	_, err := s.Emit(ctx, fmt.Sprintf("select *, %d as %s, %d as %s from (%s)", p.dataset, operator.DatasetColumn, p.Number, operator.MarkColumn, sql))
 	return err

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tidemark/tidemark/internal/flowtest"
+	"github.com/tidemark/tidemark/internal/testkit/flowtest"
 )
 
 // The marks take these rows in turn, for t and for u. The last mark of u is missing.

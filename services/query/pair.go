@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/tidemark/tidemark/internal/sql/batch"
 	"github.com/tidemark/tidemark/pkg/operator"
 	"github.com/tidemark/tidemark/pkg/watermark"
 )
@@ -19,7 +20,7 @@ func (o *selection) key(mark watermark.Mark) int64 {
 
 // limits gives, for each input, the last mark that may go on: one that every input has finished.
 func (o *selection) limits(s *operator.Step, ready bool) []int64 {
-	limits := slices.Repeat([]int64{operator.Nothing}, len(s.In))
+	limits := slices.Repeat([]int64{batch.Nothing}, len(s.In))
 	finished := operator.All
 	for i, in := range s.In {
 		if n := len(in.Marks); n > 0 && len(s.In) > 1 {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/tidemark/tidemark/internal/sql/batch"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
@@ -66,7 +67,7 @@ type bounded struct{ sql string }
 
 func newBounded(_ context.Context, _ *operator.Env, node *operator.Node) (operator.Source, error) {
 	var settings Settings
-	err := node.Kept(&settings)
+	err := node.GetSettings(&settings)
 	return bounded{settings.SQL}, err
 }
 
@@ -84,7 +85,7 @@ type selection struct {
 	Settings
 	node  *operator.Node
 	state struct {
-		Backlogs []operator.Backlog `msgpack:"backlogs"`
+		Backlogs []batch.Backlog `msgpack:"backlogs"`
 		// Finished is, for each input, the key of the last mark that has come.
 		Finished []int64 `msgpack:"finished"`
 		// Pending is, for each input, the earliest mark whose rows it has yet to deliver in a merged one, or 0.
@@ -96,14 +97,14 @@ type selection struct {
 
 func newSelection(_ context.Context, _ *operator.Env, node *operator.Node) (operator.Operator, error) {
 	o := &selection{node: node}
-	return o, node.Kept(&o.Settings)
+	return o, node.GetSettings(&o.Settings)
 }
 
 func (o *selection) State() any { return &o.state }
 
 func (o *selection) Step(ctx context.Context, s *operator.Step) error {
 	if len(o.state.Backlogs) != len(s.In) {
-		o.state.Backlogs, o.state.Finished = make([]operator.Backlog, len(s.In)), make([]int64, len(s.In))
+		o.state.Backlogs, o.state.Finished = make([]batch.Backlog, len(s.In)), make([]int64, len(s.In))
 	}
 	ready := true
 	for i, in := range s.In {
@@ -123,7 +124,7 @@ func (o *selection) Step(ctx context.Context, s *operator.Step) error {
 	}
 	s.NewDataset(0)
 	_, err = s.Emit(ctx, o.with(o.SQL, func(i int) string { return "select " + o.node.Inputs[i].Schema.List() + " from " + batches[i].Rows }))
-	if operator.IsDataError(err) {
+	if batch.IsDataError(err) {
 		return operator.Fatal(err) // no one row is to blame
 	}
 	return err

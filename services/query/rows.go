@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/tidemark/tidemark/internal/sql/batch"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
@@ -30,7 +31,7 @@ func (o *selection) rowByRow(ctx context.Context, s *operator.Step, batches []op
 		return err
 	}
 	if run.united {
-		if err := emit(run.query(func(i int) string { return "from " + batches[i].Rows })); !operator.Divisible(err) {
+		if err := emit(run.query(func(i int) string { return "from " + batches[i].Rows })); !batch.Divisible(err) {
 			return err
 		}
 	}
@@ -38,7 +39,7 @@ func (o *selection) rowByRow(ctx context.Context, s *operator.Step, batches []op
 		work := operator.Work{Query: func(rows string) string { return run.query(run.only(i, "from "+rows)) }, Run: emit}
 		var err error
 		if len(s.Out.Marks) > 0 {
-			err = s.SiftMarks(ctx, batches[i].Rows, work)
+			err = batch.SiftMarks(ctx, s, batches[i].Rows, work)
 		} else {
 			_, err = s.Sift(ctx, batches[i].Rows, work)
 		}

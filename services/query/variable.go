@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tidemark/tidemark/internal/sql/batch"
 	"github.com/tidemark/tidemark/pkg/operator"
 	"github.com/tidemark/tidemark/pkg/watermark"
 )
@@ -67,7 +68,7 @@ func (o variableAdder) Step(ctx context.Context, s *operator.Step) error {
 		return s.RejectMark(ctx, mark, marksBetween(in.Rows, mark, mark), reason, why)
 	}
 	var oversized []int64
-	err := operator.Halve(0, len(good), func(first, end int) error {
+	err := batch.Bisect(0, len(good), func(first, end int) error {
 		return o.evaluate(ctx, s, good[first:end], func(mark int64, values map[string]any) {
 			if tooLarge(values) {
 				oversized = append(oversized, mark)
@@ -79,7 +80,7 @@ func (o variableAdder) Step(ctx context.Context, s *operator.Step) error {
 			s.Out.Marks[index[mark]].Variables = variables
 		})
 	}, func(i int, why error) error {
-		if operator.IsOutOfMemory(why) {
+		if batch.IsOutOfMemory(why) {
 			return why
 		}
 		return reject(good[i].Number, operator.FailedSQL, why)
@@ -99,7 +100,7 @@ func (o variableAdder) Step(ctx context.Context, s *operator.Step) error {
 
 // evaluate works out the variables of some marks, in one query.
 func (o variableAdder) evaluate(ctx context.Context, s *operator.Step, marks []watermark.Mark, found func(int64, map[string]any)) error {
-	rows := "(" + operator.Apart(marksBetween(s.In[0].Rows, marks[0].Number, marks[len(marks)-1].Number)) + ")"
+	rows := "(" + batch.OptimizerBarrier(marksBetween(s.In[0].Rows, marks[0].Number, marks[len(marks)-1].Number)) + ")"
 	var number int64
 	values := make([]any, len(o.names))
 	list, into := NumberColumn, []any{&number}

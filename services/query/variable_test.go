@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tidemark/tidemark/internal/flowtest"
+	"github.com/tidemark/tidemark/internal/testkit/flowtest"
 )
 
 // values has expressions of every type, at the edges where a detour through text or JSON would show.

@@ -3,8 +3,8 @@ package transform_test
 import (
 	"testing"
 
-	"github.com/tidemark/tidemark/internal/session"
-	"github.com/tidemark/tidemark/internal/session/sessiontest"
+	"github.com/tidemark/tidemark/internal/language/session"
+	"github.com/tidemark/tidemark/internal/testkit/sessiontest"
 	"github.com/tidemark/tidemark/services/transform"
 )
 

@@ -37,7 +37,7 @@ type clock struct {
 
 func newClock(_ context.Context, _ *operator.Env, node *operator.Node) (operator.Operator, error) {
 	o := &clock{}
-	err := node.Kept(&o.Clock)
+	err := node.GetSettings(&o.Clock)
 	if len(o.Subjects) < 2 {
 		o.Subjects = []string{""}
 	}

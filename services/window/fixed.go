@@ -40,19 +40,19 @@ func (f Fixed) Check() error {
 	return nil
 }
 
-// Describe says all that stored windows depend on.
-func (f Fixed) Describe(zone *time.Location) string {
-	text := "windows of " + duration(f.Size)
+// identity is all that stored windows depend on.
+func (f Fixed) identity(kind string, zone *time.Location) operator.StateIdentity {
+	identity := operator.StateIdentity{Kind: kind}.With("size", duration(f.Size))
 	if f.Slide != f.Size {
-		text += " every " + duration(f.Slide)
+		identity = identity.With("slide", duration(f.Slide))
 	}
 	if f.Offset != 0 {
-		text += " from " + duration(f.Offset)
+		identity = identity.With("offset", duration(f.Offset))
 	}
 	if f.onWallClock() && f.Type == operator.Timestamp {
-		text += " in " + zone.String()
+		identity = identity.With("zone", zone.String())
 	}
-	return text
+	return identity
 }
 
 func duration(micros int64) string { return (time.Duration(micros) * time.Microsecond).String() }

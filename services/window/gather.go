@@ -19,7 +19,7 @@ type gatherer struct {
 
 func newGatherer(_ context.Context, _ *operator.Env, node *operator.Node) (operator.Operator, error) {
 	o := &gatherer{schema: node.Output.Schema}
-	return o, node.Kept(&o.Gathering)
+	return o, node.GetSettings(&o.Gathering)
 }
 
 func (o *gatherer) Step(ctx context.Context, s *operator.Step) error {

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/tidemark/tidemark/internal/sql/batch"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
@@ -50,15 +51,15 @@ type Partial struct {
 	Merge string `json:"merge"`
 }
 
-// Describe says what kind of groups are stored.
-func (g Grouping) Describe(zone *time.Location) string {
+// Identity says what kind of groups are stored. The planner adds the keys and the aggregates.
+func (g Grouping) Identity(zone *time.Location) operator.StateIdentity {
 	switch {
 	case g.Fixed != nil:
-		return g.Fixed.Describe(zone)
+		return g.Fixed.identity("windows", zone)
 	case g.Gap > 0:
-		return "sessions that end after " + duration(g.Gap)
+		return operator.StateIdentity{Kind: "sessions"}.With("gap", duration(g.Gap))
 	}
-	return "a running aggregate"
+	return operator.StateIdentity{Kind: "a running aggregate"}
 }
 
 const (
@@ -84,7 +85,7 @@ type grouper struct {
 func newAggregate(_ context.Context, env *operator.Env, node *operator.Node) (operator.Operator, error) {
 	g := &grouper{node: node}
 	g.state.Closed = never
-	switch err := node.Kept(&g.Grouping); {
+	switch err := node.GetSettings(&g.Grouping); {
 	case err != nil:
 		return nil, err
 	case g.Fixed != nil:
@@ -160,7 +161,7 @@ func (g *grouper) fold(ctx context.Context, s *operator.Step, key string, column
 	}
 	g.state.Folds++
 	err := s.Hold(ctx, g.parts(), key, merged)
-	if operator.IsDataError(err) { // the group that overflows is rejected when it goes out
+	if batch.IsDataError(err) { // the group that overflows is rejected when it goes out
 		g.state.Folds, g.state.Folded = g.state.Folds-1, held
 		return nil
 	}
@@ -203,7 +204,7 @@ func (g *grouper) emitGroups(ctx context.Context, s *operator.Step, parts, windo
 	emit := func(parts string) error {
 		return emitDataset(ctx, s, "select *"+arrival+" from (select "+commas(lead, g.values())+" from "+parts+clauses+")")
 	}
-	if err := emit(parts); !operator.Divisible(err) {
+	if err := emit(parts); !batch.Divisible(err) {
 		return err
 	}
 	table, count := s.TempTable(), 0
@@ -216,10 +217,10 @@ func (g *grouper) emitGroups(ctx context.Context, s *operator.Step, parts, windo
 	between := func(first, end int) string {
 		return fmt.Sprintf("(from %s where __tm_group between %d and %d)", table, first, end-1)
 	}
-	return operator.Halve(0, count,
+	return batch.Bisect(0, count,
 		func(first, end int) error { return emit(between(first, end)) },
 		func(group int, why error) error {
-			if operator.IsOutOfMemory(why) {
+			if batch.IsOutOfMemory(why) {
 				return why // a reject could not carry the group's rows, so it waits for more memory
 			}
 			which := "select " + commas(lead, idents(g.Keys), []string{"__tm_group"}) + " from " + between(group, group+1) + " limit 1"

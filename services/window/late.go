@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sort"
 
+	"github.com/tidemark/tidemark/internal/sql/batch"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
@@ -52,7 +53,7 @@ func (o sessionGrouper) rejectLate(ctx context.Context, s *operator.Step, rows s
 	if err != nil || len(late) == 0 {
 		return rows, err
 	}
-	isLate, inOrder := operator.RowIn(late), " order by "+operator.RowColumn
+	isLate, inOrder := batch.RowIn(late), " order by "+operator.RowColumn
 	return "(from " + rows + " where not " + isLate + inOrder + ")", s.RejectRows(ctx, "from "+rows+" where "+isLate+inOrder, operator.Late, errSessionClosed)
 }
 

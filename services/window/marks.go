@@ -40,7 +40,7 @@ func planMarks(_ context.Context, env *operator.Env, node *operator.Node) error 
 	out := &node.Output
 	out.Marks, out.Windowed, out.Timed, out.TimeColumns = node.Name, true, false, nil
 	out.Variables = operator.Schema{{Name: startVariable, Type: operator.Timestamp}, {Name: endVariable, Type: operator.Timestamp}}
-	node.Keeps = "marks for " + p.Describe(env.Zone)
+	node.StateIdentity = p.identity("marks for windows", env.Zone)
 	return nil
 }
 

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/tidemark/tidemark/internal/sql/batch"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
@@ -33,7 +34,7 @@ func (p panes) admit(ctx context.Context, s *operator.Step, closed int64) (rows 
 	if p.Slide < p.Size {
 		first = fmt.Sprintf("%s + %d", p.Latest(fmt.Sprintf("(greatest(%s, %s) - %d)", count, reached, p.Size)), p.Slide)
 	}
-	rows, err = s.OnTime(ctx, s.In[0].Rows, p.column, fmt.Sprintf("%s + %d <= %s", last, p.Size, reached), "its window")
+	rows, err = batch.OnTime(ctx, s, s.In[0].Rows, p.column, fmt.Sprintf("%s + %d <= %s", last, p.Size, reached), "its window")
 	return rows, []string{first + " as " + firstStart, last + " as " + lastStart}, err
 }
 

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/tidemark/tidemark/internal/sql/batch"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
@@ -55,7 +56,7 @@ func (o sessionGrouper) micros() string {
 }
 
 func (o sessionGrouper) take(ctx context.Context, s *operator.Step) error {
-	rows, err := s.OnTime(ctx, s.In[0].Rows, o.Time, "false", "")
+	rows, err := batch.OnTime(ctx, s, s.In[0].Rows, o.Time, "false", "")
 	if err != nil {
 		return err
 	}

@@ -10,7 +10,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/tidemark/tidemark/internal/flowtest"
+	"github.com/tidemark/tidemark/internal/testkit/flowtest"
 )
 
 const copyScript = "load jetstream.`in` where schema=\"n bigint\" as events;\n" +

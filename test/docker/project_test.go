@@ -12,7 +12,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/tidemark/tidemark/internal/flowtest/freeport"
+	"github.com/tidemark/tidemark/internal/testkit/freeport"
 )
 
 // patience is for a busy machine. It outlasts several elections.

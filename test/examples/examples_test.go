@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tidemark/tidemark/internal/clitest"
+	"github.com/tidemark/tidemark/internal/testkit/clitest"
 )
 
 func TestMain(m *testing.M) { clitest.Main(m) }

@@ -1,6 +1,6 @@
 // Package manifests reads what tidemark deploy prints with the types of Kubernetes and the loader of
 // docker compose. It is a module of its own, so that the product carries neither. The tests of
-// internal/deploy keep the files that it reads equal to what the command prints.
+// internal/serving/deploy keep the files that it reads equal to what the command prints.
 package manifests
 
 import (
@@ -21,7 +21,7 @@ import (
 	"sigs.k8s.io/yaml"
 )
 
-const samples = "../../internal/deploy/testdata/"
+const samples = "../../internal/serving/deploy/testdata/"
 
 func check(t *testing.T, err error) {
 	t.Helper()

@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tidemark/tidemark/internal/flowtest"
+	"github.com/tidemark/tidemark/internal/testkit/flowtest"
 )
 
 var (

@@ -13,8 +13,9 @@ import (
 
 	"github.com/vmihailenco/msgpack/v5"
 
-	"github.com/tidemark/tidemark/internal/duck"
-	"github.com/tidemark/tidemark/internal/engine"
+	"github.com/tidemark/tidemark/internal/planning/plan"
+	"github.com/tidemark/tidemark/internal/running/engine"
+	"github.com/tidemark/tidemark/internal/sql/duck"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
@@ -52,7 +53,7 @@ type Harness struct {
 	t        testing.TB
 	db       *duck.Database
 	spec     *operator.Spec
-	node     *engine.Node
+	node     *plan.Node
 	engine   *engine.Engine
 	stored   stored
 	datasets map[int]int64
@@ -89,7 +90,7 @@ func Plan(t testing.TB, spec *operator.Spec, config Config) (*Harness, error) {
 		h.must(db.Close())
 	})
 	h.Env.Instance = operator.Instance{Flow: "test", ID: t.Name() + time.Now().String()}
-	h.node = &engine.Node{ID: "output", Strict: config.Strict, Node: operator.Node{
+	h.node = &plan.Node{ID: "output", Strict: config.Strict, Node: operator.Node{
 		Verb: spec.Verb, Operator: spec.Name, Name: "output", Path: config.Path, Mode: config.Mode, Inputs: config.Inputs, Trigger: config.Trigger,
 	}}
 	h.Node = &h.node.Node
@@ -152,7 +153,7 @@ func (h *Harness) start() (err error) {
 	h.Env.Instance.Claim++
 	h.engine, err = engine.Start(h.t.Context(), engine.Config{
 		Env: h.Env, Scratch: h.db.Scratch, Registry: operator.Registry{h.spec}, Now: h.now,
-		Nodes: []*engine.Node{h.node}, Exported: map[string]bool{h.node.ID: true},
+		Nodes: []*plan.Node{h.node}, Exported: map[string]bool{h.node.ID: true},
 	}, checkpoint)
 	if err != nil || h.stored.intent == nil {
 		return err

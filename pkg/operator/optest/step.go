@@ -6,9 +6,9 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/tidemark/tidemark/internal/engine"
+	"github.com/tidemark/tidemark/internal/running/engine"
+	"github.com/tidemark/tidemark/internal/sql/rowjson"
 	"github.com/tidemark/tidemark/pkg/operator"
-	"github.com/tidemark/tidemark/pkg/operator/rowjson"
 	"github.com/tidemark/tidemark/pkg/watermark"
 )
 

@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/tidemark/tidemark/internal/sql/rowjson"
 	"github.com/tidemark/tidemark/pkg/operator"
-	"github.com/tidemark/tidemark/pkg/operator/rowjson"
 )
 
 // Format is an expression for a value as text that [Style.Parse] reads back.

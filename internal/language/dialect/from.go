@@ -1,0 +1,169 @@
+package dialect
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/tidemark/tidemark/internal/language/dialect/expr"
+	"github.com/tidemark/tidemark/pkg/operator"
+)
+
+// source is a translated FROM clause.
+type source struct {
+	sql     string
+	columns []column
+}
+
+func (r *rewriter) source(n node, s *scope) source {
+	defer r.enter(n)()
+	var made source
+	switch kind, alias, names := n.Text("type"), n.Text("alias"), n.Texts("column_name_alias"); kind {
+	case "EMPTY":
+	case "BASE_TABLE":
+		table := r.table(tableName(n), s)
+		made = r.aliased(table, cmp.Or(alias, n.Text("table_name")), names)
+	case "SUBQUERY":
+		made = r.subquery(r.query(n.Child("subquery").Child("node"), s), alias, names)
+	case "EXPRESSION_LIST":
+		made = r.values(n, s)
+	case "TABLE_FUNCTION":
+		made = r.tableFunction(n, s)
+	case "JOIN":
+		made = r.join(n, s)
+	case "PIVOT":
+		made = r.subquery(r.pivot(n, s), alias, names)
+	default:
+		r.Failf("this cannot stand in a FROM clause; !desc shows a table's columns")
+	}
+	if options := n.Child("sample"); options != nil && !options.Bool("is_percentage") {
+		return r.extend(made, " limit "+sampleSize(options))
+	}
+	made.sql += clause(" tablesample ", sample(n.Child("sample")))
+	return made
+}
+
+func (r *rewriter) table(name string, s *scope) relation {
+	if own, ok := s.table(name); ok {
+		return own
+	}
+	table, ok := r.names.Tables[strings.ToLower(name)]
+	if !ok {
+		r.Failf("unknown table %s; %s", name, operator.Suggest(name, slices.Sorted(maps.Keys(r.names.Tables))))
+	}
+	r.read[name] = table
+	return relation{operator.Ident(table.Relation), table.outputs()}
+}
+
+// aliased makes a source of anything that can stand before AS.
+func (r *rewriter) aliased(table relation, alias string, names []string) source {
+	ident := operator.Ident(alias)
+	if alias == "" {
+		ident = r.newName()
+	}
+	r.qualifiers[strings.ToLower(alias)] = true
+	return source{table.sql + " as " + ident, expr.Map(r.renamed(table.outputs, names), func(o output) column {
+		return column{table: alias, name: o.name, value: expr.New(ident+"."+operator.Ident(o.ident), "", expr.Variable).Like(o.value)}
+	})}
+}
+
+func (r *rewriter) subquery(query relation, alias string, names []string) source {
+	query.sql = "(" + query.sql + ")"
+	return r.aliased(query, alias, names)
+}
+
+func (from source) outputs() []output {
+	return distinguish(expr.Map(from.columns, func(c column) output { return output{name: c.name, value: c.value} }))
+}
+
+// extend puts a source in a subquery, with more columns and clauses. The user's names for the old columns stay.
+func (r *rewriter) extend(from source, clauses string, more ...column) source {
+	from.columns = slices.Concat(from.columns, more)
+	outputs := from.outputs()
+	made := r.subquery(relation{"select " + selectList(outputs) + clause(" from ", from.sql) + clauses, outputs}, "", nil)
+	for i, c := range from.columns {
+		made.columns[i].table, made.columns[i].shadowed, made.columns[i].sorted = c.table, c.shadowed, c.sorted
+	}
+	return made
+}
+
+func (r *rewriter) values(n node, s *scope) source {
+	lists, _ := n["values"].([]any)
+	rows := expr.Map(lists, func(row any) []value { return r.expressions(flatten([]any{row}), s) })
+	outputs := make([]output, len(rows[0]))
+	for i := range outputs {
+		cells := expr.Map(rows, func(row []value) value {
+			if len(row) != len(outputs) {
+				r.Failf("the rows of VALUES have %d and %d columns; they need the same number", len(outputs), len(row))
+			}
+			return row[i]
+		})
+		common, span := expr.Common(cells), expr.CommonSpan(cells...)
+		if common == "" {
+			_, common = r.Unify(cells...)
+		}
+		for _, row := range rows {
+			if needsCast(row[i], common) {
+				row[i] = r.Cast(row[i], common)
+			}
+		}
+		name := "col" + strconv.Itoa(i+1)
+		outputs[i] = output{name, name, cells[0].Typed(common).Spanning(span)}
+	}
+	spelled := expr.Map(rows, func(row []value) string { return "(" + expr.Join(row, ", ") + ")" })
+	made := r.subquery(relation{"values " + strings.Join(spelled, ", "), outputs}, "", nil)
+	made.sql += "(" + strings.Join(expr.Map(outputs, func(o output) string { return o.ident }), ", ") + ")"
+	return made
+}
+
+func (r *rewriter) tableFunction(n node, s *scope) source {
+	call, alias, names := n.Child("function"), n.Text("alias"), n.Texts("column_name_alias")
+	if r.isGenerator(call) {
+		outputs := distinguish(expr.Map(r.inPlace(r.generator(call, s), names), func(e value) output { return output{name: e.Name, value: e} }))
+		return r.subquery(relation{"select " + selectList(outputs), outputs}, alias, nil)
+	}
+	name, given := functionName(call), r.expressions(arguments(call), s)
+	if name == "range" && len(given) > 0 && given[0].Is(expr.Numeric|expr.String) {
+		given = expr.Map(given[:min(len(given), 3)], func(e value) value { // the fourth is a number of partitions
+			if e.Is(expr.Integral) {
+				return e
+			}
+			return r.Cast(e, operator.BigInt)
+		})
+		if len(names) == 0 {
+			names = []string{"id"}
+		}
+	}
+	spell := func(sql []string) string {
+		text := operator.Ident(name) + "(" + strings.Join(labelled(call, sql), ", ") + ")"
+		if n.Text("with_ordinality") == "WITH_ORDINALITY" {
+			text += " with ordinality"
+		}
+		return text
+	}
+	standIns, table := expr.StandIns(given)
+	schema := r.Describe("select f.* from " + table + ", " + spell(standIns) + " as f")
+	made := r.aliased(relation{spell(expr.Map(given, func(e value) string { return e.SQL })), outputsOf(schema)}, cmp.Or(alias, name), names)
+	made.sql += "(" + schema.List() + ")"
+	return made
+}
+
+func sampleSize(options node) string { return fmt.Sprint(options.Child("sample_size")["value"]) }
+
+func sample(options node) string {
+	if options == nil {
+		return ""
+	}
+	unit := "rows"
+	if options.Bool("is_percentage") {
+		unit = "percent"
+	}
+	sql := fmt.Sprintf("%s(%s %s)", strings.ToLower(options.Text("method")), sampleSize(options), unit)
+	if options.Bool("repeatable") {
+		sql += fmt.Sprintf(" repeatable (%d)", options.Int("seed"))
+	}
+	return sql
+}

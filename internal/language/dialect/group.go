@@ -1,0 +1,185 @@
+package dialect
+
+import (
+	"encoding/json"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/tidemark/tidemark/internal/language/dialect/expr"
+	"github.com/tidemark/tidemark/pkg/operator"
+)
+
+func groupsByAll(selection node) bool {
+	return selection.Text("aggregate_handling") == "FORCE_AGGREGATES"
+}
+
+// columnAll reads a column that is named all, which wins over the keyword.
+var columnAll = node{"class": "COLUMN_REF", "column_names": []any{"all"}}
+
+// groupedByColumnAll is a select whose GROUP BY ALL is by the column of that name, if there is one.
+func groupedByColumnAll(selection node, from source) node {
+	if !groupsByAll(selection) || len((&scope{columns: from.columns}).matching("", "all")) == 0 {
+		return selection
+	}
+	selection = maps.Clone(selection)
+	selection["aggregate_handling"], selection["group_expressions"] = "STANDARD_HANDLING", []any{columnAll}
+	return selection
+}
+
+// groupKeys translates the keys of GROUP BY. Of ALL it gives those that it is sure of.
+func (r *rewriter) groupKeys(selection node, s *scope) []value {
+	keys := expr.Map(s.keys, func(key node) value { return r.groupKey(key, s) })
+	for _, o := range s.aliases {
+		if groupsByAll(selection) && o.value.Traits == expr.Variable {
+			keys = append(keys, o.value)
+		}
+	}
+	return keys
+}
+
+// withSortedMaps is a select's source, with its WHERE applied and the maps in order of the columns that
+// are keys, if there are such. A subquery can read only a key that is a column.
+func (r *rewriter) withSortedMaps(selection node, from source, keys []value, s *scope) (source, bool) {
+	columns, changed := slices.Clone(from.columns), false
+	for i, c := range columns {
+		isKey := func(key value) bool { return key.SQL == s.columns[i].value.SQL }
+		if !c.sorted && slices.ContainsFunc(keys, isKey) && c.value.HasMap() {
+			columns[i].value, columns[i].sorted, changed = r.Key(c.value), true, true
+		}
+	}
+	if !changed {
+		return from, false
+	}
+	condition := r.optional(selection.Child("where_clause"), &scope{outer: s.outer, columns: from.columns})
+	return r.extend(source{from.sql, columns}, clause(" where ", condition)), true
+}
+
+// sortMapKeys puts the maps of the other keys in order, and notes them in s.
+func (r *rewriter) sortMapKeys(keys []value, s *scope) {
+	for i, key := range keys {
+		if key.HasMap() && !slices.ContainsFunc(s.columns, func(c column) bool { return c.sorted && c.value.SQL == key.SQL }) {
+			if s.mapKeys == nil {
+				s.mapKeys = map[string]value{}
+			}
+			keys[i] = r.Key(key)
+			s.mapKeys[key.SQL] = keys[i]
+		}
+	}
+}
+
+func (r *rewriter) groupKey(n node, s *scope) value {
+	if isListMark(n) {
+		return r.Plain(expr.Null(), "UTINYINT")
+	}
+	o, ok := r.ordinal(n, s)
+	if path := n.Texts("column_names"); len(path) == 1 && len(s.matching("", path[0])) == 0 {
+		o, ok = s.alias(path[0])
+	}
+	if !ok {
+		o.value = r.expression(n, s)
+	}
+	if _, isLiteral := o.value.Value(); isLiteral { // a number would be read as a position
+		return r.Plain(o.value, o.value.Type())
+	}
+	return o.value
+}
+
+func (r *rewriter) groupBy(n node, keys []value, s *scope) string {
+	switch {
+	case !groupsByAll(n):
+	case onlyConstants(n, s.aliases), r.hasOnlyConstantKeys(n, s): // DuckDB would not group at all
+		return "cast(null as integer)"
+	case len(keys) > 0 && slices.ContainsFunc(n.List("select_list"), func(item node) bool { return r.mixes(item, s) }):
+		return expr.Join(keys, ", ") // DuckDB's takes no key beside an aggregate
+	default:
+		return "all"
+	}
+	sets, _ := n["group_sets"].([]any)
+	if len(sets) <= 1 && len(keys) > 0 {
+		return expr.Join(keys, ", ")
+	}
+	spelled := expr.Map(sets, func(set any) string {
+		members, _ := set.([]any)
+		return "(" + expr.Join(expr.Map(members, func(member any) value {
+			number, _ := member.(json.Number)
+			i, _ := number.Int64()
+			return keys[i]
+		}), ", ") + ")"
+	})
+	if len(spelled) == 0 {
+		return ""
+	}
+	return "grouping sets (" + strings.Join(spelled, ", ") + ")"
+}
+
+func onlyConstants(selection node, outputs []output) bool {
+	constant := !slices.ContainsFunc(outputs, func(o output) bool { return o.value.Traits&^expr.Variable != 0 })
+	for _, item := range selection.List("select_list") {
+		within(item, func(n node) { constant = constant && n.Text("class") != "COLUMN_REF" && n.Text("class") != "STAR" })
+	}
+	return constant
+}
+
+// hasOnlyConstantKeys says whether a select has constants beside its aggregates, and nothing else. It gives no row
+// for no rows, which a stream's aggregate does anyway.
+func (r *rewriter) hasOnlyConstantKeys(selection node, s *scope) bool {
+	items := selection.List("select_list")
+	return r.names.Functions[StreamWindow] == nil && len(items) == len(s.aliases) &&
+		slices.ContainsFunc(s.aliases, func(o output) bool { return o.value.Traits == 0 }) &&
+		!slices.ContainsFunc(s.aliases, func(o output) bool { return o.value.Traits != 0 && o.value.Traits&expr.Aggregate == 0 }) &&
+		!slices.ContainsFunc(items, func(item node) bool {
+			return r.mixes(item, s) || !item.Contains(r.isAggregate) && item.Contains(isColumn)
+		})
+}
+
+func isColumn(n node) bool { return n.Text("class") == "COLUMN_REF" }
+
+// mixes says whether an expression has an aggregate, and reads a column outside it.
+func (r *rewriter) mixes(item node, s *scope) bool {
+	aggregates, reads := false, false
+	item.Walk(func(n node) bool {
+		if path := n.Texts("column_names"); len(path) > 0 {
+			reads = reads || len(s.matching("", path[0]))+len(s.columnsOf(path[0])) > 0
+		}
+		aggregates = aggregates || r.isAggregate(n)
+		return !r.isAggregate(n) && n.Child("node") == nil
+	})
+	return aggregates && reads
+}
+
+func (r *rewriter) isAggregate(n node) bool {
+	return n.Text("class") == "FUNCTION" && r.catalog.Aggregates(functionName(n))
+}
+
+func (r *rewriter) having(n node, keys []value, s *scope) string {
+	if groupsByAll(n) { // the outputs are the keys
+		keys = nil
+	}
+	condition := r.optional(n.Child("having"), havingScope(s, keys))
+	if listsKeys(n) {
+		condition = "grouping(" + keys[0].SQL + ") = 1" + clause(" and ", condition)
+	}
+	if sets, _ := n["group_sets"].([]any); len(sets) > 1 { // Spark gives no grand total of no rows
+		return "count(*) > 0" + clause(" and ", condition)
+	}
+	return condition
+}
+
+// havingScope is that of HAVING, where an alias wins over any column but a key.
+func havingScope(s *scope, keys []value) *scope {
+	return s.with(func(s *scope) {
+		s.aliases = slices.DeleteFunc(slices.Clone(s.aliases), func(o output) bool {
+			same := s.matching("", o.name)
+			return len(same) == 1 && slices.ContainsFunc(keys, func(key value) bool { return key.Unguarded().SQL == same[0].value.SQL })
+		})
+	})
+}
+
+func (r *rewriter) grouping(keys []node, s *scope, t operator.Type) value {
+	if keys = slices.DeleteFunc(slices.Clone(keys), isListMark); len(keys) == 0 {
+		r.Failf("grouping_id needs GROUP BY with rollup, cube or grouping sets")
+	}
+	values := expr.Map(keys, func(key node) value { return r.groupKey(key, s.with(func(s *scope) { s.keys = nil })) })
+	return expr.New("cast(grouping("+expr.Join(values, ", ")+") as "+string(t)+")", t, expr.Variable|expr.Aggregate)
+}

@@ -1,0 +1,166 @@
+package session
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/tidemark/tidemark/internal/language/catalog"
+	"github.com/tidemark/tidemark/internal/language/script"
+	"github.com/tidemark/tidemark/pkg/operator"
+)
+
+var (
+	maxAheadOption = operator.Option{Name: "maxAhead", Kind: operator.Duration, Default: "1 hour",
+		Help: "How far a row's event time may lie past the time it was stored. A row beyond that does not move event time."}
+	idleOption = operator.Option{Name: "idle", Kind: operator.Duration,
+		Help: "After this much silence, event time advances with the clock."}
+	triggerOption = operator.Option{Name: "trigger",
+		Help: "Holds each mark until the table or the save of this name has finished it."}
+)
+
+// StatementOptions lists the options that a statement has whatever its operator.
+func StatementOptions(verb operator.Verb) []operator.Option {
+	switch verb {
+	case operator.Load:
+		return []operator.Option{
+			{Name: "onError", Choices: []string{"fail", "reject"},
+				Help: "What a row that cannot be used does. By default it stops a script over bounded input, and is rejected from an unbounded one."},
+			{Name: "eventTime", Help: "The timestamp column that windows and joins go by."},
+			{Name: "delay", Kind: operator.Duration, Help: "How long to wait for rows that are out of order."},
+			maxAheadOption, idleOption,
+			{Name: "refresh", Kind: operator.Duration, Help: "How often a flow reads this bounded table again."},
+		}
+	case operator.Run:
+		return []operator.Option{triggerOption}
+	case operator.Save:
+		return []operator.Option{
+			{Name: "name", Help: "Names the save, so that a trigger can wait for it."},
+			triggerOption,
+			{Name: "mode", Choices: []string{"append", "update", "complete"}, Help: "With update, a running aggregate writes each changed row. With complete, it prints all of its rows after each change."},
+			{Name: "duration", Kind: operator.Duration, Help: "How often a flow closes a file. Other sinks do not wait."},
+			{Name: "checkpointLocation", Help: "Accepted and ignored: a flow's state is on NATS."},
+		}
+	}
+	return nil
+}
+
+// withStatementOptions is an operator as its statement sees it.
+func withStatementOptions(spec *operator.Spec) *operator.Spec {
+	whole := *spec
+	whole.Options = slices.Clone(spec.Options)
+	for _, option := range StatementOptions(spec.Verb) {
+		if !declares(spec, option.Name) {
+			whole.Options = append(whole.Options, option)
+		}
+	}
+	return &whole
+}
+
+func declares(spec *operator.Spec, name string) bool {
+	return slices.ContainsFunc(spec.Options, func(o operator.Option) bool { return o.Name == name })
+}
+
+// checkOptions gives the statement's options to d, and the operator's to its node.
+func checkOptions(d *catalog.Definition) error {
+	options, err := withStatementOptions(d.Spec).Check(d.Written.Map())
+	if err != nil {
+		return err
+	}
+	if livesOnNATS(d.Spec.Name) {
+		if err := checkServers(options["url"]); err != nil {
+			return err
+		}
+	}
+	own := operator.Options{}
+	for _, option := range StatementOptions(d.Spec.Verb) {
+		if value, ok := options[option.Name]; ok {
+			own[option.Name] = value
+		}
+		if !declares(d.Spec, option.Name) && option.Name != "mode" && option.Name != "duration" {
+			delete(options, option.Name)
+		}
+	}
+	if err := withStatementOptions(d.Spec).CheckEnvironment(own); err != nil {
+		return err
+	}
+	for _, name := range []string{"delay", "maxAhead", "idle"} {
+		if _, written := d.Written.Find(name); written && own.Has(name) && !own.Has("eventTime") {
+			return operator.BadOption(name, `%s needs eventTime="…", the column that holds each row's time`, name)
+		}
+	}
+	d.Node.Options, d.Awaits = options, own.Text("trigger")
+	d.OnError, d.Time, d.Refresh = strings.ToLower(own.Text("onError")), eventTime(own), own.Duration("refresh")
+	if d.Spec.Verb == operator.Save {
+		d.Name = own.Text("name")
+	}
+	return nil
+}
+
+func eventTime(options operator.Options) *catalog.EventTime {
+	if !options.Has("eventTime") {
+		return nil
+	}
+	return &catalog.EventTime{
+		Column: options.Text("eventTime"), Delay: options.Duration("delay"),
+		MaxAhead: options.Duration("maxAhead"), Idle: options.Duration("idle"),
+	}
+}
+
+// serves says whether a connection is for a format. One to NATS is for all that live there.
+func serves(c *script.Connect, format string) bool {
+	return c.Format.Is(format) || c.Format.Is("nats") && livesOnNATS(format)
+}
+
+func livesOnNATS(format string) bool {
+	return format == "jetstream" || format == "kv" || format == "nats"
+}
+
+func (r *run) connect(c *script.Connect) error {
+	known := &operator.Spec{Name: c.Format.String()}
+	for _, spec := range r.Registry {
+		if spec.Verb != operator.Load && spec.Verb != operator.Save || !serves(c, spec.Name) {
+			continue
+		}
+		known.OtherOptions = spec.OtherOptions
+		for _, option := range withStatementOptions(spec).Options {
+			if option.Required = false; !declares(known, option.Name) {
+				known.Options = append(known.Options, option)
+			}
+		}
+	}
+	if known.Options == nil {
+		_, err := r.findOperator(operator.Load, c.Format)
+		return err
+	}
+	if _, err := c.Options.Check(known, c.Start()); err != nil {
+		return err
+	}
+	r.frame.connections.Set(c.As.String(), c)
+	return nil
+}
+
+// throughConnection takes an alias off the statement's path, and adds those of its options that apply.
+func (r *run) throughConnection(spec *operator.Spec, s *script.Operation) (string, script.Options) {
+	separator := ":"
+	if spec.Name == "jdbc" {
+		separator = "."
+	}
+	alias, path, cut := strings.Cut(s.Path.String(), separator)
+	c, ok := r.frame.connections.Find(alias)
+	if !ok || !serves(c, spec.Name) || !cut && spec.Name != "jdbc" {
+		return s.Path.String(), s.Options
+	}
+	whole := withStatementOptions(spec)
+	options := slices.Clone(s.Options)
+	for _, shared := range c.Options {
+		declared, applies := whole.Option(shared.Name)
+		overridden := slices.ContainsFunc(s.Options, func(own script.Option) bool {
+			option, _ := whole.Option(own.Name)
+			return option.Name == declared.Name
+		})
+		if applies && !overridden {
+			options = append(options, shared)
+		}
+	}
+	return path, options
+}

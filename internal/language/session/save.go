@@ -1,0 +1,223 @@
+package session
+
+import (
+	"cmp"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/tidemark/tidemark/internal/language/catalog"
+	"github.com/tidemark/tidemark/internal/language/script"
+	"github.com/tidemark/tidemark/pkg/operator"
+)
+
+// save runs the save of a plain table at once, as it does one to a format that cannot be part of
+// a flow. Any other is left for the flow.
+func (r *run) save(d *catalog.Definition) (err error) {
+	free := d.Awaits == "" || d.Trigger != nil && d.Trigger.Done
+	if free && (d.Inputs[0].Plain() || d.Spec.Sink == nil && !d.Unbounded()) {
+		err = r.saveNow(d)
+	} else {
+		err = r.saveLater(d)
+	}
+	r.frame.saves = true
+	if d.Name != "" {
+		r.frame.Announce(d.Name, d)
+	}
+	return err
+}
+
+func (r *run) saveNow(d *catalog.Definition) error {
+	if err := r.flush(); err != nil {
+		return err
+	}
+	defer func() { d.Done = true }()
+	if d.Spec.Write == nil {
+		return r.runAlone(d)
+	}
+	if r.Env.DryRun {
+		return r.explain(d, d.Inputs[0])
+	}
+	if err := d.Spec.CheckEnvironment(d.Node.Options); err != nil {
+		return d.Fail(err)
+	}
+	table, err := r.settle(d.Inputs[0], d.At)
+	if err != nil {
+		return err
+	}
+	return d.Fail(r.withQuery(r.compiler(), table, func(query operator.Query) error {
+		node := d.Node
+		node.Inputs, node.Reads = []operator.Table{{Name: d.Inputs[0].Name, Schema: query.Schema}}, query.Files
+		return d.Spec.Write(r.ctx, r.Env, &node, query.SQL)
+	}))
+}
+
+func (r *run) saveLater(d *catalog.Definition) error {
+	if err := r.checkNotWatched(d); err != nil {
+		return err
+	}
+	d.Node.Rereads = r.overwritesItsInput(d)
+	err := r.flushFor(d.Inputs[0])
+	r.flow.Saves = append(r.flow.Saves, d)
+	return err
+}
+
+// overwritesItsInput says whether a save of files replaces a folder in which its bounded input may lie.
+func (r *run) overwritesItsInput(save *catalog.Definition) bool {
+	format, _ := r.Registry.Find(operator.Load, save.Spec.Name)
+	if format == nil || !declares(format, "watch") || save.Node.Mode != operator.Overwrite || save.Unbounded() {
+		return false
+	}
+	written, _ := filepath.Abs(save.Node.Path)
+	for source := range catalog.Lineage(save.Inputs...) {
+		if source.Spec == nil || !declares(source.Spec, "watch") {
+			continue
+		}
+		read, _ := filepath.Abs(source.Node.Path)
+		if strings.HasPrefix(read+"/", written+"/") || strings.HasPrefix(written, read+"/") {
+			return true
+		}
+	}
+	return false
+}
+
+// checkNotWatched refuses a save into a watched folder that feeds it, which would go round for ever.
+func (r *run) checkNotWatched(save *catalog.Definition) error {
+	if format, _ := r.Registry.Find(operator.Load, save.Spec.Name); format == nil || !declares(format, "watch") {
+		return nil
+	}
+	folder, _ := filepath.Abs(save.Node.Path)
+	for source := range catalog.Lineage(save.Inputs...) {
+		if !source.Node.Options.Bool("watch") {
+			continue
+		}
+		watched, _ := filepath.Abs(source.Node.Path)
+		whole, _ := filepath.Match(watched, folder)
+		byName, _ := filepath.Match(watched, filepath.Join(folder, "part-0."+save.Spec.Name))
+		below := source.Node.Options.Bool("recursiveFileLookup") && strings.HasPrefix(folder, watched+"/")
+		if whole || byName || below {
+			return save.At.Errorf("the flow would read its own output: table %s watches %s; save to a folder outside it", source.Name, source.Node.Path)
+		}
+	}
+	return nil
+}
+
+// flushFor runs the pending saves only if a table reads what one of them writes.
+func (r *run) flushFor(table *catalog.Definition) error {
+	for source := range catalog.Lineage(table) {
+		if writerOf(source, r.flow.Saves) != nil && !source.Unbounded() {
+			return r.flush()
+		}
+	}
+	return nil
+}
+
+// writerOf is the last of saves that writes where d reads, or nil.
+func writerOf(d *catalog.Definition, saves []*catalog.Definition) *catalog.Definition {
+	if d.Node.Path == "" || d.Node.Verb == operator.Save || d.Awaits != "" {
+		return nil
+	}
+	read := filepath.Clean(d.Node.Path) + "/"
+	for _, save := range slices.Backward(saves) {
+		if written := filepath.Clean(save.Node.Path) + "/"; strings.HasPrefix(read, written) || strings.HasPrefix(written, read) {
+			return save
+		}
+	}
+	return nil
+}
+
+// saveTo is a save that no statement spells out.
+func (r *run) saveTo(table *catalog.Definition, format, path string, at script.Position) (*catalog.Definition, error) {
+	spec, err := r.Registry.Find(operator.Save, format)
+	if err != nil {
+		return nil, at.Errorf("%w", err)
+	}
+	d := &catalog.Definition{At: at, Spec: spec, Inputs: []*catalog.Definition{table}}
+	d.Node = operator.Node{Verb: operator.Save, Operator: spec.Name, Path: path, Mode: operator.Append}
+	return d, d.Fail(checkOptions(d))
+}
+
+func (r *run) print(table *catalog.Definition, at script.Position) error {
+	d, err := r.saveTo(table, "console", "", at)
+	if err != nil {
+		return err
+	}
+	return r.save(d)
+}
+
+// flush runs the pending saves that can come to an end, since other work may need what they write.
+func (r *run) flush() error {
+	var ready, rest []*catalog.Definition
+	for _, save := range r.flow.Saves {
+		if save.Unbounded() || !save.Resolved() {
+			rest = append(rest, save)
+		} else {
+			ready = append(ready, save)
+		}
+	}
+	if ready == nil {
+		return nil
+	}
+	r.parts++
+	part := r.flow
+	part.Part, part.Saves, r.flow.Saves = r.parts, ready, rest
+	return r.excuse(r.runFlow(part))
+}
+
+// runAlone runs one bounded save as a flow that keeps no state.
+func (r *run) runAlone(save *catalog.Definition) error {
+	r.parts++
+	part := r.flow
+	part.Part, part.Named, part.Saves = r.parts, false, []*catalog.Definition{save}
+	return r.runFlow(part)
+}
+
+func (r *run) runFlow(flow catalog.Flow) error {
+	if len(flow.Saves) == 0 {
+		return nil
+	}
+	if err := r.checkTriggers(flow.Saves...); err != nil {
+		return err
+	}
+	err := r.postpone(r.Flows.Run(r.ctx, &flow, r.compiler()), flow.Saves...)
+	for _, save := range flow.Saves {
+		save.Done = true
+		if r.Env.DryRun {
+			r.promised = append(r.promised, save)
+		}
+	}
+	return err
+}
+
+func (r *run) checkTriggers(roots ...*catalog.Definition) error {
+	err := r.frame.CheckTriggers(roots...)
+	if err != nil && r.incomplete {
+		return roots[0].At.Errorf("a trigger of this flow %w", script.ErrLater)
+	}
+	return err
+}
+
+// withSQL merges a plain table into one query, for use to run.
+func (r *run) withSQL(compiler *catalog.Compiler, table *catalog.Definition, use func(sql string, schema operator.Schema) error) error {
+	return r.withQuery(compiler, table, func(query operator.Query) error { return use(query.SQL, query.Schema) })
+}
+
+// withQuery is withSQL, and also tells which files the rows come from. Those of cached tables count.
+func (r *run) withQuery(compiler *catalog.Compiler, table *catalog.Definition, use func(operator.Query) error) error {
+	query, err := compiler.Merge(r.ctx, table)
+	if err != nil {
+		return r.postpone(err, table)
+	}
+	opened, err := query.Open(r.ctx, r.Env, r.Registry)
+	if err != nil {
+		return err
+	}
+	files := opened.Files()
+	for source := range catalog.Lineage(table) {
+		if source.Rows != nil {
+			files = append(files, source.Rows.Files...)
+		}
+	}
+	err = opened.Explain(r.ctx, use(operator.Query{SQL: opened.SQL, Schema: query.Schema, Files: files}))
+	return cmp.Or(err, opened.Close(r.ctx))
+}

@@ -1,0 +1,139 @@
+// Package plan is a flow as it is stored and run: a graph of operators, packed into services.
+package plan
+
+import (
+	"slices"
+	"time"
+
+	"github.com/tidemark/tidemark/internal/sql/bounded"
+	"github.com/tidemark/tidemark/pkg/operator"
+)
+
+// Plan is a flow, ready to run and to be stored.
+type Plan struct {
+	Name string `json:"name"`
+	// Part counts the bounded flows that a script runs before its last one, which is 0.
+	Part int `json:"part,omitempty"`
+	// Stored says that the flow resumes where it stopped.
+	Stored bool   `json:"stored"`
+	Zone   string `json:"zone"`
+	// Macros must be installed in the database before the nodes run.
+	Macros []string `json:"macros,omitempty"`
+	// Nodes and Services are each in an order in which inputs come first.
+	Nodes    []*Node    `json:"nodes"`
+	Services []*Service `json:"services"`
+}
+
+// Node is an operator of a flow.
+type Node struct {
+	operator.Node
+	// ID is unique in the flow. The node's state and its output port go by it.
+	ID string `json:"id"`
+	// At is where the script defines the node.
+	At string `json:"at,omitempty"`
+	// From has the ID of each input, and TriggerFrom that of the trigger.
+	From        []string `json:"from,omitempty"`
+	TriggerFrom string   `json:"triggerFrom,omitempty"`
+	// Strict makes a reject stop the flow.
+	Strict  bool     `json:"strict,omitempty"`
+	Lookups []Lookup `json:"lookups,omitempty"`
+	// Announces is the name under which the node's finished marks are announced, or "".
+	Announces string `json:"announces,omitempty"`
+	// Processes lists the calls that the node lies in, outermost first.
+	Processes []Process `json:"processes,omitempty"`
+	// Tables names the selects that were merged into the node, if there are several.
+	Tables []string `json:"tables,omitempty"`
+	// Partitions is the number of parts that the node's table is split into, if it is one of them.
+	// Listed is then the path of the whole source.
+	Partitions int    `json:"partitions,omitempty"`
+	Listed     string `json:"listed,omitempty"`
+}
+
+// Lookup is a bounded table that a node's SQL reads by name.
+type Lookup struct {
+	// Table is an unquoted name that no other node uses.
+	Table string         `json:"table"`
+	Query *bounded.Query `json:"query"`
+	// View leaves the rows where they are, for a table that is read once.
+	View bool `json:"view,omitempty"`
+	// Refresh is how often the table is read again, or 0.
+	Refresh time.Duration `json:"refresh,omitempty"`
+}
+
+// Process is one call of a process.
+type Process struct {
+	Name   string `json:"name"`
+	Call   string `json:"call"`
+	Serial bool   `json:"serial,omitempty"`
+}
+
+// Service is operators that run on one thread and write one log.
+type Service struct {
+	Name  string   `json:"name"`
+	Nodes []string `json:"nodes"`
+}
+
+// Link is all that one service reads of another.
+type Link struct {
+	From, To *Service
+	// Rows has the nodes whose rows are read, and Triggers those whose triggers are.
+	Rows, Triggers []string
+}
+
+// Node finds a node by its ID, or gives nil.
+func (p *Plan) Node(id string) *Node {
+	for _, node := range p.Nodes {
+		if node.ID == id {
+			return node
+		}
+	}
+	return nil
+}
+
+// Bounded says whether the flow will come to an end by itself.
+func (p *Plan) Bounded() bool {
+	return !slices.ContainsFunc(p.Nodes, func(n *Node) bool { return n.Output.Unbounded })
+}
+
+// Links lists what the services read of one another.
+func (p *Plan) Links() []*Link {
+	home := map[string]*Service{}
+	for _, service := range p.Services {
+		for _, id := range service.Nodes {
+			home[id] = service
+		}
+	}
+	var links []*Link
+	index := map[[2]*Service]*Link{}
+	connect := func(from string, to *Service, ports func(*Link) *[]string) {
+		key := [2]*Service{home[from], to}
+		if home[from] == nil || home[from] == to {
+			return
+		}
+		if index[key] == nil {
+			index[key] = &Link{From: home[from], To: to}
+			links = append(links, index[key])
+		}
+		if list := ports(index[key]); !slices.Contains(*list, from) {
+			*list = append(*list, from)
+		}
+	}
+	for _, node := range p.Nodes {
+		for _, from := range node.From {
+			connect(from, home[node.ID], func(l *Link) *[]string { return &l.Rows })
+		}
+		connect(node.TriggerFrom, home[node.ID], func(l *Link) *[]string { return &l.Triggers })
+	}
+	return links
+}
+
+// IsSource says whether the node brings rows into the flow.
+func (n *Node) IsSource() bool { return len(n.From) == 0 && n.TriggerFrom == "" }
+
+// IsSink says whether the node is a save.
+func (n *Node) IsSink() bool { return n.Verb == operator.Save }
+
+// HasMarks says whether the flow has anything to announce.
+func (p *Plan) HasMarks() bool {
+	return slices.ContainsFunc(p.Nodes, func(n *Node) bool { return n.Output.Marks != "" })
+}

@@ -1,0 +1,151 @@
+// Package planner turns a script's definitions into a plan.
+package planner
+
+import (
+	"context"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/tidemark/tidemark/internal/language/catalog"
+	"github.com/tidemark/tidemark/internal/planning/plan"
+	"github.com/tidemark/tidemark/pkg/operator"
+)
+
+const (
+	longestFlowName = 100
+	mostOperators   = 5000
+)
+
+var partSuffix = regexp.MustCompile(`~\d+$`)
+
+// Planner makes plans. It may read sources to learn their columns, and writes nothing.
+type Planner struct {
+	Env      *operator.Env
+	Registry operator.Registry
+	Compiler *catalog.Compiler
+}
+
+type builder struct {
+	Planner
+	flow     *catalog.Flow
+	previous *plan.Plan
+	built    map[*catalog.Definition]*vertex
+	// path is the definitions that are being built, outermost first.
+	path   []*catalog.Definition
+	ids    map[string]bool
+	macros []string
+	// aggregateNames is read from DuckDB on first use.
+	aggregateNames []string
+}
+
+func (p Planner) builder(flow *catalog.Flow, previous *plan.Plan) *builder {
+	return &builder{Planner: p, flow: flow, previous: previous, built: map[*catalog.Definition]*vertex{}, ids: map[string]bool{}}
+}
+
+// Stores says whether a flow keeps its logs, and so resumes where it stopped.
+func Stores(flow *catalog.Flow) bool {
+	saves := slices.ContainsFunc(flow.Saves, func(d *catalog.Definition) bool { return d.Spec.Name != "console" })
+	return saves && (flow.Named || slices.ContainsFunc(flow.Saves, (*catalog.Definition).Unbounded))
+}
+
+// Build plans a flow. previous is its stored plan, or nil.
+func (planner Planner) Build(ctx context.Context, flow *catalog.Flow, previous *plan.Plan) (*plan.Plan, error) {
+	if flow.Name == "" || len(flow.Name) > longestFlowName {
+		return nil, flow.Saves[0].Fail(fmt.Errorf(`a flow needs a name of 1 to %d bytes: set flowName = "…";`, longestFlowName))
+	}
+	if partSuffix.MatchString(flow.Name) {
+		return nil, flow.Saves[0].Fail(fmt.Errorf(`the name %s ends as those of a script's earlier flows do; pick another: set flowName = "…";`, flow.Name))
+	}
+	b := planner.builder(flow, previous)
+	var sinks []*vertex
+	for _, save := range flow.Saves {
+		sink, err := b.vertex(ctx, save)
+		if err != nil {
+			return nil, err
+		}
+		sinks = append(sinks, sink)
+	}
+	vertices := connect(sinks)
+	if err := check(vertices, Stores(flow)); err != nil {
+		return nil, err
+	}
+	prune(vertices)
+	fuse(vertices)
+	vertices = connect(sinks)
+	p := &plan.Plan{Name: flow.Name, Part: flow.Part, Stored: Stores(flow), Zone: b.Env.Zone.String(), Macros: b.macros}
+	for _, v := range vertices {
+		if v.selection != nil {
+			if err := v.SetSettings(v.selection.settings()); err != nil {
+				return nil, err
+			}
+		}
+		p.Nodes = append(p.Nodes, v.Node)
+	}
+	p.Services = pack(vertices, flow)
+	return p, checkIdle(vertices, p.Services)
+}
+
+// Describe gives the columns of a table in a flow.
+func (p Planner) Describe(ctx context.Context, d *catalog.Definition) (operator.Schema, error) {
+	v, err := p.builder(&catalog.Flow{}, nil).vertex(ctx, d)
+	if err != nil {
+		return nil, err
+	}
+	return v.Output.Schema, nil
+}
+
+// vertex plans a definition, and all that it needs.
+func (b *builder) vertex(ctx context.Context, d *catalog.Definition) (v *vertex, err error) {
+	if v := b.built[d]; v != nil {
+		return v, nil
+	}
+	if i := slices.Index(b.path, d); i >= 0 {
+		return nil, cycle(b.path[i:])
+	}
+	if len(b.ids) > mostOperators {
+		return nil, d.Fail(fmt.Errorf("a flow may have %d operators; split this one, and join the parts through a subject or a folder", mostOperators))
+	}
+	b.path = append(b.path, d)
+	defer func() { b.path = b.path[:len(b.path)-1] }()
+	switch {
+	case d.Plain() && d.Node.Verb != operator.Save:
+		v, err = b.plain(ctx, d)
+	case d.Query != nil || d.Spec != nil && d.Spec.Query != nil && d.Spec.Operator == nil && len(d.Inputs) > 0:
+		v, err = b.selection(ctx, d, nil)
+	case d.Spec == nil:
+		v, err = b.vertex(ctx, d.Inputs[0])
+	default:
+		v, err = b.operation(ctx, d)
+	}
+	if subjects := b.partitionedSubjects(d, v); err == nil && subjects != nil {
+		v, err = b.splitSource(d, v, subjects)
+	} else if err == nil {
+		v, err = b.timed(d, v)
+	}
+	if err != nil {
+		return nil, d.Fail(err)
+	}
+	b.built[d] = v
+	return v, nil
+}
+
+func cycle(definitions []*catalog.Definition) error {
+	var names []string
+	blamed := definitions[0]
+	for _, d := range append(slices.Clip(definitions), definitions[0]) {
+		if names = append(names, nameOf(d)); d.Trigger != nil {
+			blamed = d
+		}
+	}
+	return blamed.Fail(operator.BadOption("trigger", "the trigger makes a cycle, so it can never fire: %s; name a table or a save that does not depend on this one",
+		strings.Join(names, " needs ")))
+}
+
+func nameOf(d *catalog.Definition) string {
+	if d.Name == "" && len(d.Inputs) > 0 {
+		return "save_" + d.Inputs[0].Name
+	}
+	return d.Name
+}

@@ -1,0 +1,57 @@
+package planner
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/tidemark/tidemark/pkg/operator"
+	"github.com/tidemark/tidemark/services/jetstream"
+)
+
+// check refuses what can be told to go wrong from the graph as a whole.
+func check(vertices []*vertex, stored bool) error {
+	saves := map[string]bool{}
+	for _, v := range vertices {
+		if !stored && v.IsSource() && v.Options.Has("consumer") {
+			return v.def.Fail(operator.BadOption("consumer", "a script that only prints would take this consumer's messages for good; save them somewhere too"))
+		}
+		if v.Output.StreamSet && len(v.readers) > 1 {
+			return v.readers[1].def.Fail(fmt.Errorf("%[1]s is a stream set, which cannot be read twice, and %[2]s reads it already; "+
+				"let both read a copy: run %[1]s as StreamCopy.`` as copied;", v.Name, v.readers[0].Name))
+		}
+		for _, reader := range v.readers {
+			if spec := reader.def.Spec; spec != nil && spec.EditsInPlace && spec.Name == reader.Operator && len(v.readers) > 1 && !v.Output.Copied {
+				return reader.def.Fail(fmt.Errorf("%[1]s edits its input in place, and %[2]s has other consumers; "+
+					"give each its own: run %[2]s as DatasetCopy.`` as copied;", spec.Name, v.Name))
+			}
+		}
+		if v.changesBy != nil {
+			if err := checkChanges(v); err != nil {
+				return err
+			}
+		}
+		if !v.IsSink() {
+			continue
+		}
+		if saveMode(v) == "complete" && v.Inputs[0].Unbounded {
+			if err := planComplete(v); err != nil {
+				return v.def.Fail(&operator.OptionError{Name: "mode", Err: err})
+			}
+		}
+		if name := strings.ToLower(v.Announces); name != "" && saves[name] {
+			return v.def.Fail(operator.BadOption("name", "another save is named %s too, so its trigger would not say which has finished; give each a name of its own", v.Name))
+		}
+		saves[strings.ToLower(v.Announces)] = true
+		for _, source := range vertices {
+			if source.IsSource() && source.Output.Unbounded && readsOwnOutput(source, v) {
+				return v.def.Fail(fmt.Errorf("the flow would read its own output: %s loads `%s`, which takes in `%s`; save elsewhere, or load less",
+					source.Name, source.Path, v.Path))
+			}
+		}
+	}
+	return nil
+}
+
+func readsOwnOutput(source, sink *vertex) bool {
+	return jetstream.ReadsOwnOutput(&source.Node.Node, &sink.Node.Node)
+}

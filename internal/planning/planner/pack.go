@@ -1,0 +1,140 @@
+package planner
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/tidemark/tidemark/internal/language/catalog"
+	"github.com/tidemark/tidemark/internal/planning/plan"
+	"github.com/tidemark/tidemark/pkg/operator"
+	"github.com/tidemark/tidemark/services/query"
+)
+
+// longestChain bounds the selects in one query, as DuckDB's planning time grows faster than they do.
+const longestChain = 50
+
+// fuse makes one query of each chain of row-by-row selects.
+func fuse(vertices []*vertex) {
+	rowByRow := func(v *vertex) bool { return v.selection != nil && v.selection.Mode == query.RowByRow }
+	for _, v := range vertices {
+		if !rowByRow(v) || len(v.inputs) != 1 {
+			continue
+		}
+		first := v.inputs[0]
+		if !rowByRow(first) || len(first.readers) > 1 || first.awaited || first.def.Process != v.def.Process ||
+			first.Strict != v.Strict || len(first.selection.before) >= longestChain {
+			continue
+		}
+		s := v.selection
+		s.before = append(slices.Clip(first.selection.before), operator.Ident(first.relation())+" as ("+first.selection.SQL+")")
+		s.Inputs, s.Reorders = first.selection.Inputs, s.Reorders || first.selection.Reorders
+		if v.Tables = slices.Clip(first.Tables); v.Tables == nil {
+			v.Tables = []string{first.Name}
+		}
+		v.Tables, v.StateIdentity = slices.Compact(append(v.Tables, v.Name)), first.StateIdentity
+		v.inputs, v.Inputs, v.Lookups = first.inputs, first.Inputs, slices.Concat(first.Lookups, v.Lookups)
+	}
+}
+
+// packing is a service while it is being filled.
+type packing struct {
+	*plan.Service
+	// needs has every service that this one reads, directly or not.
+	needs     map[*packing]bool
+	hasSource bool
+}
+
+// pack puts vertices into services. Each has one of its own, but for a chain of selects, a
+// row-by-row select that has a source to itself, and the operators of a serial process.
+func pack(vertices []*vertex, flow *catalog.Flow) []*plan.Service {
+	var all []*packing
+	home := map[*vertex]*packing{}
+	serial := map[*catalog.Process]*packing{}
+	names, shared := map[string]bool{}, map[string]*packing{}
+	for _, v := range vertices {
+		var reads []*packing
+		for _, input := range append(slices.Clip(v.inputs), v.trigger) {
+			if input != nil {
+				reads = append(reads, home[input])
+			}
+		}
+		process, isSerial := serialProcess(v, flow)
+		name, into := v.ID, (*packing)(nil)
+		if isSerial {
+			if name, into = flow.Name, serial[process]; process != nil {
+				name = callPath(process)
+			}
+		} else if v.joinsInput(flow) && (!home[v.inputs[0]].hasSource || v.selection == nil || v.selection.Mode == query.RowByRow) {
+			into = home[v.inputs[0]]
+		} else if v.service != "" {
+			name, into = v.service, shared[v.service]
+		}
+		// A path that leaves a service cannot come back to it: neither side could then pause or stop.
+		if into == nil || slices.ContainsFunc(reads, func(p *packing) bool { return p.needs[into] }) {
+			into = &packing{Service: &plan.Service{Name: name}, needs: map[*packing]bool{}}
+			for n := 2; names[into.Name]; n++ {
+				into.Name = fmt.Sprintf("%s#%d", name, n)
+			}
+			all, names[into.Name], shared[v.service] = append(all, into), true, into
+		}
+		into.hasSource = into.hasSource || v.IsSource()
+		if into.Nodes, home[v] = append(into.Nodes, v.ID), into; isSerial {
+			serial[process] = into
+		}
+		into.read(reads, all)
+	}
+	slices.SortStableFunc(all, func(a, b *packing) int { return len(a.needs) - len(b.needs) })
+	services := make([]*plan.Service, len(all))
+	for i, p := range all {
+		services[i] = p.Service
+	}
+	return services
+}
+
+// read notes that p, and so every service that needs it, now needs these too.
+func (p *packing) read(reads, all []*packing) {
+	for _, input := range reads {
+		if input == p || p.needs[input] {
+			continue
+		}
+		for _, other := range all {
+			if other == p || other.needs[p] {
+				other.needs[input] = true
+				maps.Copy(other.needs, input.needs)
+			}
+		}
+	}
+}
+
+// serialProcess finds the outermost serial process around a vertex, which is nil for the script itself.
+func serialProcess(v *vertex, flow *catalog.Flow) (outermost *catalog.Process, found bool) {
+	if v.IsSink() || flow.Serial {
+		return nil, !v.IsSink()
+	}
+	for p := v.def.Process; p != nil; p = p.Parent {
+		if p.Serial {
+			outermost = p
+		}
+	}
+	return outermost, outermost != nil
+}
+
+func callPath(p *catalog.Process) string {
+	if p.Parent == nil {
+		return strings.ToLower(p.Call)
+	}
+	return callPath(p.Parent) + "/" + strings.ToLower(p.Call)
+}
+
+func (v *vertex) joinsInput(flow *catalog.Flow) bool {
+	if !v.follows || len(v.inputs) != 1 || len(v.inputs[0].readers) != 1 {
+		return false
+	}
+	input := v.inputs[0]
+	if _, isSerial := serialProcess(input, flow); isSerial || input.def.Process != v.def.Process {
+		return false
+	}
+	return (input.follows || input.service != "") && !input.awaited || input.IsSource()
+}

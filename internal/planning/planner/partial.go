@@ -1,0 +1,197 @@
+package planner
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/tidemark/tidemark/internal/sql/sqltree"
+	"github.com/tidemark/tidemark/pkg/operator"
+	"github.com/tidemark/tidemark/services/window"
+)
+
+// recipe works an aggregate out in parts. The parts are plain SQL values, and not DuckDB's own
+// states, so that every later release can read them.
+type recipe struct {
+	// Each part aggregates rows; $1 and $2 are the arguments, @ is the row's place in the stream,
+	// and {condition} the call's filter with a further condition.
+	parts []string
+	// merges aggregate the parts #0, #1…, and value finishes the merged ones.
+	merges []string
+	value  string
+}
+
+func mergedBy(name, merge string) recipe {
+	return recipe{[]string{name + "($1){}"}, []string{merge + "(#0)"}, "#0"}
+}
+
+// picked takes the first argument of the row with the least or the greatest rank.
+func picked(pick, rank, condition string) recipe {
+	filter := "{" + condition + "}"
+	return recipe{
+		[]string{"arg_" + pick + "_null($1, " + rank + ")" + filter, pick + "(" + rank + ")" + filter},
+		[]string{"arg_" + pick + "_null(#0, #1)", pick + "(#1)"}, "#0",
+	}
+}
+
+// spread merges counts, means and squared deviations pairwise, which loses no digits to a large mean.
+// An infinity has no deviation from the mean that it makes, so the answer is NaN, as over a file.
+func spread(value string) recipe {
+	const merge = "{n: a.n + b.n, mean: a.mean + (b.mean - a.mean) * b.n / (a.n + b.n), squares: case when isfinite(a.mean) and isfinite(b.mean) " +
+		"then a.squares + b.squares + pow(b.mean - a.mean, 2) * a.n * b.n / (a.n + b.n) else 'nan'::double end}"
+	return recipe{
+		[]string{"struct_pack(n := count($1){}, mean := avg($1::double){}, squares := var_pop($1::double){} * count($1){})"},
+		[]string{"list_reduce(list(#0) filter (where #0.n > 0), lambda a, b: " + merge + ")"}, value,
+	}
+}
+
+var recipes = func() map[string]recipe {
+	const sample = "(#0).squares / nullif((#0).n - 1, 0)"
+	all := map[string]recipe{
+		"count_star/0": {[]string{"count(*){}"}, []string{"sum(#0)::bigint"}, "coalesce(#0, 0)"},
+		"count/1":      {[]string{"count($1){}"}, []string{"sum(#0)::bigint"}, "coalesce(#0, 0)"},
+		"sum/1":        mergedBy("sum", "sum"),
+		"avg/1":        {[]string{"sum($1){}", "count($1){}"}, []string{"sum(#0)", "sum(#1)::bigint"}, "(#0)::double / #1"},
+		"first/1":      picked("min", "@", ""),
+		"last/1":       picked("max", "@", ""),
+		"any_value/1":  picked("min", "@", "$1 is not null"),
+		// Of equal ranks the first to arrive wins.
+		"arg_min_null/2": picked("min", "struct_pack(rank := $2, place := @)", "$2 is not null"),
+		"arg_max_null/2": picked("max", "struct_pack(rank := $2, place := -@)", "$2 is not null"),
+		"var_samp/1":     spread(sample),
+		"stddev_samp/1":  spread("sqrt(" + sample + ")"),
+		"var_pop/1":      spread("(#0).squares / (#0).n"),
+		"stddev_pop/1":   spread("sqrt((#0).squares / (#0).n)"),
+	}
+	for _, name := range []string{"min", "max", "bool_and", "bool_or", "bit_and", "bit_or", "bit_xor"} {
+		all[name+"/1"] = mergedBy(name, name)
+	}
+	return all
+}()
+
+// aggregateMacros are DuckDB's macros that stand for aggregates.
+var aggregateMacros = []string{"geomean", "geometric_mean", "wavg", "weighted_avg", "json_group_array", "json_group_object", "json_group_structure"}
+
+// aggregates returns the test for a call of an aggregate.
+func (b *builder) aggregates(ctx context.Context) (func(sqltree.Node) bool, error) {
+	if b.aggregateNames == nil {
+		var name string
+		names := slices.Clone(aggregateMacros)
+		err := b.Env.DB.Each(ctx, "select distinct function_name from duckdb_functions() where function_type = 'aggregate'", []any{&name}, func() error {
+			names = append(names, name)
+			return nil
+		})
+		if err != nil {
+			return nil, err
+		}
+		b.aggregateNames = names
+	}
+	return func(n sqltree.Node) bool {
+		return n.Text("class") == "FUNCTION" && slices.Contains(b.aggregateNames, n.Text("function_name"))
+	}, nil
+}
+
+// overColumns is a call whose arguments, filter and order are columns of a projection, or constants.
+func overColumns(call sqltree.Node, before *projection) sqltree.Node {
+	call = call.Clone()
+	inputs := append(argumentsOf(call), call.Child("filter"))
+	for _, order := range call.Child("order_bys").List("orders") {
+		inputs = append(inputs, order.Child("expression"))
+	}
+	for _, input := range inputs {
+		if input != nil && !isConstant(input) {
+			become(input, before.add(input, "value"))
+		}
+	}
+	return call
+}
+
+// splitAggregates fills in how a grouping keeps and finishes its calls, and returns their types.
+func (b *builder) splitAggregates(ctx context.Context, g *window.Grouping, calls []sqltree.Node, rows operator.Schema) (operator.Schema, error) {
+	if len(calls) == 0 {
+		return nil, nil
+	}
+	g.Rows = slices.ContainsFunc(calls, func(call sqltree.Node) bool { _, ok := recipeFor(call, rows); return !ok && !call.Bool("distinct") })
+	whole := make([]string, len(calls))
+	for i, call := range calls {
+		if g.Rows && !call.Bool("distinct") {
+			inOrderOfArrival(call)
+		}
+		var err error
+		if whole[i], err = b.print(ctx, call); err != nil {
+			return nil, err
+		}
+		value := whole[i]
+		if r, ok := recipeFor(call, rows); !ok || g.Rows {
+			call.Walk(func(n sqltree.Node) bool {
+				if name := columnName(n); name != "" && !slices.Contains(g.Keys, name) && !slices.Contains(g.Kept, name) {
+					g.Kept = append(g.Kept, name)
+				}
+				return true
+			})
+		} else if value, err = b.follow(ctx, g, r, call); err != nil {
+			return nil, err
+		}
+		g.Values = append(g.Values, value)
+	}
+	g.Sequenced = g.Sequenced || slices.Contains(g.Kept, window.SequenceColumn)
+	return b.Env.DB.Describe(ctx, fmt.Sprintf("select %s from (select *, 0 as %s from (%s))", strings.Join(whole, ", "), window.SequenceColumn, rows.Empty()))
+}
+
+func recipeFor(call sqltree.Node, rows operator.Schema) (recipe, bool) {
+	name, arguments := call.Text("function_name"), argumentsOf(call)
+	r, ok := recipes[fmt.Sprint(name, "/", len(arguments))]
+	if !ok || call.Bool("distinct") || len(call.Child("order_bys").List("orders")) > 0 {
+		return r, false
+	}
+	if name != "sum" && name != "avg" {
+		return r, true
+	}
+	column, _ := rows.Find(columnName(arguments[0]))
+	if column.Type.IsInteger() && !strings.HasSuffix(string(column.Type), "HUGEINT") {
+		// A sum of these is a HUGEINT, which would be stored as text.
+		r.parts = append([]string{"(" + r.parts[0] + ")::decimal(38, 0)"}, r.parts[1:]...)
+	}
+	_, _, isDecimal := column.Type.Decimal()
+	return r, name == "sum" || isDecimal || column.Type.IsInteger() || column.Type == operator.Double || column.Type == operator.Float
+}
+
+// follow adds a recipe's parts to a grouping, and returns the aggregate that finishes them.
+func (b *builder) follow(ctx context.Context, g *window.Grouping, r recipe, call sqltree.Node) (string, error) {
+	fillings, filter := []string{"@", window.SequenceColumn}, "true"
+	for i, argument := range append(argumentsOf(call), call.Child("filter")) {
+		if argument == nil {
+			continue
+		}
+		text, err := b.print(ctx, argument)
+		if err != nil {
+			return "", err
+		}
+		if fillings = append(fillings, fmt.Sprint("$", i+1), "("+text+")"); i == len(argumentsOf(call)) {
+			filter = fmt.Sprint("$", i+1)
+		}
+	}
+	var names, merged []string
+	for i := range r.parts {
+		names = append(names, fmt.Sprint("#", i), fmt.Sprint(operator.HiddenPrefix, "part_", len(g.Partials)+i))
+	}
+	filters := strings.NewReplacer("{}", " filter (where "+filter+")", "{", " filter (where "+filter+" and ", "}", ")")
+	for i, part := range r.parts {
+		part = strings.ReplaceAll(filters.Replace(part), " filter (where true)", "")
+		partial := window.Partial{Name: names[2*i+1], Make: strings.NewReplacer(fillings...).Replace(part), Merge: strings.NewReplacer(names...).Replace(r.merges[i])}
+		g.Partials, g.Sequenced = append(g.Partials, partial), g.Sequenced || strings.Contains(part, "@")
+		merged = append(merged, names[2*i], partial.Merge)
+	}
+	return strings.NewReplacer(merged...).Replace(r.value), nil
+}
+
+// inOrderOfArrival makes an aggregate whose answer depends on the order of its rows see them as they came.
+func inOrderOfArrival(call sqltree.Node) {
+	name := call.Text("function_name")
+	if !slices.Contains(orderedAggregates, name) && !strings.HasPrefix(name, "arg") && name != "mode" || slices.Contains(aggregateMacros, name) {
+		return
+	}
+	order := sqltree.Node{"type": "ASCENDING", "null_order": "ORDER_DEFAULT", "expression": sqltree.ColumnReference(window.SequenceColumn)}
+	call["order_bys"] = sqltree.Node{"type": "ORDER_MODIFIER", "orders": anys(append(call.Child("order_bys").List("orders"), order))}
+}

@@ -1,0 +1,137 @@
+package planner
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/tidemark/tidemark/internal/language/catalog"
+	"github.com/tidemark/tidemark/internal/sql/sqltree"
+	"github.com/tidemark/tidemark/pkg/operator"
+	"github.com/tidemark/tidemark/services/jetstream"
+	"github.com/tidemark/tidemark/services/window"
+)
+
+// keyedOperator is an operator whose state is kept by key, so that it can be split.
+type keyedOperator struct {
+	role, name string
+	settings   any
+	identity   operator.StateIdentity
+	inputs     []*vertex
+	// keys has the key's columns in each input.
+	keys   [][]string
+	schema operator.Schema
+	// windows says that the output is in the order of its windows' ends.
+	windows bool
+}
+
+// keyed plans an operator, once for each partition.
+func (c *cutter) keyed(ctx context.Context, o keyedOperator, in scope) (*vertex, error) {
+	partitions, hashed := c.flow.Parallelism, slices.Clone(o.inputs)
+	if partitions < 2 || keyText(o.inputs[0].Output.Schema, o.keys[0]) == "" {
+		return c.instance(o, o.role, o.inputs)
+	}
+	column := (&projection{taken: slices.Concat(o.inputs[0].Output.Schema.Names(), o.inputs[len(o.inputs)-1].Output.Schema.Names())}).reserve("partition")
+	for i, input := range o.inputs {
+		// MD5, and not DuckDB's own hash, as a key must stay in its partition through every upgrade.
+		hash := fmt.Sprintf("('0x' || left(md5(%s), 8))::bigint %% %d as %s", keyText(input.Output.Schema, o.keys[i]), partitions, operator.Ident(column))
+		var err error
+		if hashed[i], err = c.over(ctx, "keys", input, input.Output.Schema.List()+", "+hash, "true", in); err != nil {
+			return nil, err
+		}
+		hashed[i].service = hashed[i].ID
+	}
+	parts := make([]*vertex, partitions)
+	for p := range parts {
+		role, inputs := fmt.Sprint("part", p+1), slices.Clone(hashed)
+		var err error
+		for i, input := range hashed {
+			if inputs[i], err = c.over(ctx, role+"_rows", input, o.inputs[i].Output.Schema.List(), fmt.Sprint(operator.Ident(column), " = ", p), in); err != nil {
+				return nil, err
+			}
+		}
+		if parts[p], err = c.instance(o, role, inputs); err != nil {
+			return nil, err
+		}
+		parts[p].Partitions = partitions
+		for _, v := range append(inputs, parts[p]) {
+			v.service = parts[p].ID
+		}
+	}
+	return c.gather(c.def, parts, window.Gathering{Windows: o.windows})
+}
+
+func (c *cutter) instance(o keyedOperator, role string, inputs []*vertex) (*vertex, error) {
+	v := c.helper(c.def, role, o.name, inputs...)
+	v.Output.Schema, v.Output.TimeColumns, v.StateIdentity = o.schema, nil, o.identity
+	return v, v.SetSettings(o.settings)
+}
+
+// over plans a plain select over one vertex.
+func (c *cutter) over(ctx context.Context, role string, input *vertex, list, where string, in scope) (*vertex, error) {
+	tree, err := sqltree.Parse(ctx, c.Env.DB, "select "+list+" from "+operator.Ident(input.relation())+" where "+where)
+	if err != nil {
+		return nil, err
+	}
+	c.offer(input, in)
+	return c.rows(ctx, role, tree, in)
+}
+
+// keyText is SQL that spells those columns of a key whose equal values have one spelling, or "".
+func keyText(schema operator.Schema, key []string) string {
+	var parts []string
+	for _, name := range key {
+		column, _ := schema.Find(name)
+		_, _, isDecimal := column.Type.Decimal()
+		switch {
+		case column.Type == operator.Timestamp || column.Type == operator.LocalTimestamp:
+			parts = append(parts, "epoch_us("+operator.Ident(name)+")")
+		case isDecimal || column.Type.IsInteger() || slices.Contains([]operator.Type{operator.String, operator.Binary, operator.Date, operator.Boolean}, column.Type):
+			parts = append(parts, operator.Ident(name))
+		}
+	}
+	if parts == nil {
+		return ""
+	}
+	return "concat_ws(',', " + strings.Join(parts, "::varchar, ") + "::varchar)"
+}
+
+func (b *builder) gather(d *catalog.Definition, parts []*vertex, settings window.Gathering) (*vertex, error) {
+	v := b.helper(d, "gathered", window.Gather, parts...)
+	if !settings.Windows {
+		v.passesColumns = []string{}
+	}
+	return v, v.SetSettings(settings)
+}
+
+// partitionedSubjects deals out the listed subjects of a source that is to be split. It is nil for any other table.
+func (b *builder) partitionedSubjects(d *catalog.Definition, v *vertex) [][]string {
+	if v == nil || v.def != d || !v.Output.Unbounded || v.Output.StreamSet || v.Options.Has("consumer") {
+		return nil
+	}
+	subjects := jetstream.Subjects(&v.Node.Node)
+	dealt := make([][]string, max(min(len(subjects), b.flow.Parallelism), 0))
+	if len(dealt) < 2 {
+		return nil
+	}
+	for i, subject := range subjects {
+		dealt[i%len(dealt)] = append(dealt[i%len(dealt)], subject)
+	}
+	return dealt
+}
+
+// splitSource plans a source that has been planned whole once for each share of its subjects.
+func (b *builder) splitSource(d *catalog.Definition, whole *vertex, subjects [][]string) (*vertex, error) {
+	parts := make([]*vertex, len(subjects))
+	for p := range parts {
+		source := b.helper(d, fmt.Sprint("part", p+1), whole.Operator)
+		source.Node.Node, source.service = whole.Node.Node, ""
+		source.Path, source.Listed, source.Partitions = strings.Join(subjects[p], ","), whole.Path, len(parts)
+		var err error
+		if parts[p], err = b.timed(d, source); err != nil {
+			return nil, err
+		}
+	}
+	return b.gather(d, parts, window.Gathering{})
+}

@@ -1,0 +1,220 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/tidemark/tidemark/internal/sql/batch"
+	"github.com/tidemark/tidemark/pkg/operator"
+)
+
+// step is one node's part of a step. It implements [operator.Effects].
+type step struct {
+	*operator.Step
+	node   *instance
+	inputs []*port
+	out    port
+	// exported is the output as files, for readers outside.
+	exported []*File
+
+	rejects      []Reject
+	rejectedRows int64
+	failed       map[int64]bool
+	// changed says that there is something to store that the output does not show.
+	changed bool
+	// handled is the bytes of the temporary files and held rows that the step has touched.
+	handled int64
+}
+
+const unknownSize = math.MaxInt64
+
+// input gives the node a table of its own where it needs one.
+func (s *step) input(ctx context.Context, p *port, i int) (*port, error) {
+	n, e := s.node, s.node.engine
+	shared := p.table != "" && (p.borrowed || e.readers[n.From[i]] > 1)
+	if needed := n.spec.EditsInPlace && p.table == "" || shared && (n.spec.EditsInPlace || n.Inputs[i].Copied); !needed {
+		return p, nil
+	}
+	own := &port{Progress: p.Progress, count: p.count, table: e.tempTable()}
+	_, err := s.DB.Exec(ctx, "create table "+own.table+" as from "+p.relation(n.Inputs[i].Schema))
+	return own, err
+}
+
+func (s *step) TempFile(size int64) string {
+	s.handled += min(size, math.MaxInt32)
+	return s.node.engine.TempFile(size)
+}
+
+func (s *step) TempTable() string { return s.node.engine.tempTable() }
+
+// size guesses how large a file written in this step will be.
+func (s *step) size() int64 {
+	if len(s.inputs) == 0 && s.handled == 0 {
+		return unknownSize
+	}
+	total := s.handled
+	for _, p := range s.inputs {
+		total += p.size()
+	}
+	return total
+}
+
+func (s *step) Emit(ctx context.Context, query string) (int64, error) {
+	count, err := s.write(ctx, s.complete(query))
+	if err != nil || count == 0 {
+		return 0, err
+	}
+	if len(s.Out.Datasets) == 0 {
+		s.Out.Datasets = []operator.Dataset{s.implicitDataset()}
+	}
+	s.out.count += count
+	return count, nil
+}
+
+func (s *step) EmitView(ctx context.Context, rows string, count int64) error {
+	if s.out.count > 0 {
+		_, err := s.Emit(ctx, "from "+rows)
+		return err
+	}
+	s.out = port{view: rows, count: count}
+	return nil
+}
+
+// implicitDataset is where rows go that name no dataset. An operator's join the one it last passed
+// on, since the next number is its input's to give.
+func (s *step) implicitDataset() operator.Dataset {
+	switch {
+	case len(s.Out.Datasets) > 0:
+		return s.Out.Datasets[len(s.Out.Datasets)-1]
+	case len(s.inputs) > 0:
+		return operator.Dataset{Number: s.Out.LastDataset}
+	}
+	return operator.Dataset{Number: s.Out.LastDataset + 1}
+}
+
+// complete gives a query exactly the columns of the output, hidden ones included. A name binds to
+// the query's column if it has one, and otherwise to the default that is given that name here.
+func (s *step) complete(query string) projection {
+	dataset := s.implicitDataset()
+	datasetOfRow := "coalesce(" + operator.DatasetColumn + ", %[1]s)"
+	if len(s.Out.Datasets) == 0 {
+		datasetOfRow = "%[1]s"
+	}
+	markOfRow := "coalesce(" + operator.MarkColumn + ", %[2]s)"
+	if s.node.Output.Marks == "" {
+		markOfRow = "0"
+	}
+	hiddenValues := fmt.Sprintf("null as __tm_dataset, null as __tm_mark, null as __tm_origin, null as __tm_time, "+
+		datasetOfRow+"::bigint as __tm_dataset_out, "+markOfRow+"::bigint as __tm_mark_out, "+
+		"__tm_origin::%[3]s as __tm_origin_out, __tm_time::timestamptz as __tm_time_out",
+		operator.Varying(dataset.Number), operator.Varying(dataset.Mark), operator.OriginType)
+	schema := s.node.Output.Schema
+	return projection{"select " + schema.List() + ", " + hiddenValues + " from (" + query + "\n)", withHidden(schema), func(c operator.Column) string {
+		if slices.Contains(batch.Stored, c) {
+			return c.Name + "_out"
+		}
+		return operator.Ident(c.Name) + "::" + string(c.Type)
+	}}
+}
+
+// write puts rows straight into a file if they are only read outside, and otherwise into a table.
+func (s *step) write(ctx context.Context, rows projection) (int64, error) {
+	n, e := s.node, s.node.engine
+	if s.out.count == 0 && e.readers[n.ID] == 0 && e.Exported[n.ID] {
+		file, err := e.writeParquet(ctx, rows, s.size())
+		if file == nil {
+			return 0, err
+		}
+		e.files, s.out.files = append(e.files, file.Path), []*File{file}
+		return file.Rows, nil
+	}
+	query := rows.sql()
+	numbered := func(query string, after int64) string {
+		return fmt.Sprintf("select *, %d + row_number() over () as %s from (%s)", after, operator.RowColumn, query)
+	}
+	if s.out.table != "" && !s.out.borrowed {
+		return s.DB.Exec(ctx, "insert into "+s.out.table+" "+numbered(query, s.out.count))
+	}
+	if s.out.count > 0 {
+		query = "select * exclude (" + operator.RowColumn + ") from " + s.out.relation(n.Output.Schema) + " union all " + query
+	}
+	table := e.tempTable()
+	total, err := s.DB.Exec(ctx, "create table "+table+" as "+numbered(query, 0))
+	if err != nil {
+		return 0, err
+	}
+	s.out = port{table: table, count: s.out.count}
+	return total - s.out.count, nil
+}
+
+func (s *step) Pass(ctx context.Context) error {
+	n, in, order := s.node, s.inputs[0], ""
+	if n.spec.EditsInPlace {
+		order = " order by " + operator.RowColumn // an update may move a row
+	}
+	switch {
+	case in.count == 0:
+		return nil
+	case s.out.count > 0 || n.spec.EditsInPlace || !slices.Equal(n.Inputs[0].Schema, n.Output.Schema) || n.Inputs[0].Marks != n.Output.Marks:
+		_, err := s.Emit(ctx, "from "+s.In[0].Rows+order)
+		return err
+	}
+	s.out = port{table: in.table, view: in.view, files: in.files, count: in.count, borrowed: true}
+	return nil
+}
+
+// finish completes the output port once the operator has returned.
+func (s *step) finish(ctx context.Context) (*port, error) {
+	if err := s.countMarks(ctx); err != nil {
+		return nil, err
+	}
+	s.failMarks()
+	if n := len(s.Out.Datasets); n > 0 {
+		s.Out.LastDataset = s.Out.Datasets[n-1].Number
+	}
+	s.out.Progress = s.Out
+	if err := s.compact(ctx); err != nil {
+		return nil, err
+	}
+	return &s.out, s.export(ctx)
+}
+
+func (s *step) countMarks(ctx context.Context) error {
+	marks := s.Out.Marks
+	if len(marks) == 0 || s.node.Verb == operator.Save || s.out.borrowed && len(marks) == len(s.In[0].Marks) {
+		return nil
+	}
+	counts := map[int64]int64{marks[0].Number: s.out.count}
+	if len(marks) > 1 && s.out.count > 0 {
+		clear(counts)
+		var mark, count int64
+		query := "select " + operator.MarkColumn + ", count(*) from " + s.out.relation(s.node.Output.Schema) + " group by 1"
+		if err := s.DB.Each(ctx, query, []any{&mark, &count}, func() error { counts[mark] = count; return nil }); err != nil {
+			return err
+		}
+	}
+	for i := range marks {
+		marks[i].Rows = counts[marks[i].Number]
+	}
+	return nil
+}
+
+func (s *step) export(ctx context.Context) error {
+	n, e := s.node, s.node.engine
+	if !e.Exported[n.ID] || s.out.count == 0 {
+		return nil
+	}
+	if len(s.out.files) > 0 {
+		for _, file := range s.out.files {
+			s.exported = append(s.exported, &File{Path: file.Path, Rows: file.Rows, Bytes: file.Bytes})
+		}
+		return nil
+	}
+	file, err := e.writeParquet(ctx, unchanged(s.out.relation(n.Output.Schema), withHidden(n.Output.Schema)), s.out.size())
+	if file != nil {
+		e.files, s.exported = append(e.files, file.Path), []*File{file}
+	}
+	return err
+}

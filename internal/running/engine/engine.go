@@ -1,0 +1,239 @@
+// Package engine runs one step over one or many operators. It knows nothing of NATS: files and a
+// checkpoint go in, and files, intents and the next checkpoint come out.
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+	"time"
+
+	"github.com/tidemark/tidemark/internal/planning/plan"
+	"github.com/tidemark/tidemark/internal/sql/duck"
+	"github.com/tidemark/tidemark/pkg/operator"
+)
+
+// ErrOutOfMemory is wrapped by the error of a step that needs more memory than the database may use.
+var ErrOutOfMemory = errors.New("allow more with --memory-limit")
+
+// Config says what an engine runs.
+type Config struct {
+	// Env is copied for each node. Its Instance.ID seeds the identities of new nodes.
+	Env      *operator.Env
+	Scratch  *duck.Scratch
+	Registry operator.Registry
+	// Nodes are in an order in which inputs come first. An input that is not among them is external.
+	Nodes []*plan.Node
+	// Exported has the nodes whose rows are read outside.
+	Exported map[string]bool
+	Now      func() time.Time
+}
+
+// Engine is not safe for concurrent use. After any error it must be closed.
+type Engine struct {
+	Config
+	// Checkpoint is the state after the last step.
+	Checkpoint *Checkpoint
+
+	nodes []*instance
+	// For each port, the number of nodes that read it, and the place of the last.
+	readers, lastReader map[string]int
+	// What the last step left behind, for Committed to remove.
+	files, tables []string
+}
+
+// Input is what a step is given. The engine takes over the files.
+type Input struct {
+	Ports map[string]Delivery
+	// Read lets the sources read.
+	Read     bool
+	Stopping bool
+}
+
+// Result is what a step did. Its files last until Committed.
+type Result struct {
+	// Ports has each node that ran. Only exported ones have files.
+	Ports   map[string]Delivery
+	Intents map[string]operator.Intent
+	Rejects []Reject
+	Stats   map[string]Stats
+	// Changed says whether there is anything to store.
+	Changed bool
+}
+
+// Backlog says whether a source has left something for the next step.
+func (r *Result) Backlog() bool {
+	for _, stats := range r.Stats {
+		if stats.Backlog {
+			return true
+		}
+	}
+	return false
+}
+
+// Stats is what one node did in a step.
+type Stats struct {
+	RowsIn, RowsOut int64
+	operator.Report
+}
+
+// Start makes an instance of each node, and gives it its state. The engine takes over the
+// checkpoint, and the files of its segments.
+func Start(ctx context.Context, config Config, checkpoint *Checkpoint) (*Engine, error) {
+	e := &Engine{Config: config, Checkpoint: checkpoint, readers: map[string]int{}, lastReader: map[string]int{}}
+	if checkpoint.Nodes == nil {
+		checkpoint.Nodes = map[string]*NodeState{}
+	}
+	if checkpoint.Ports == nil {
+		checkpoint.Ports = map[string]operator.Progress{}
+	}
+	for i, node := range config.Nodes {
+		for _, from := range node.From {
+			e.readers[from], e.lastReader[from] = e.readers[from]+1, i
+		}
+		n := &instance{Node: node, engine: e, due: true}
+		e.nodes = append(e.nodes, n)
+		if err := n.guard(func() error { return n.start(ctx) }); err != nil {
+			return nil, errors.Join(err, e.Close())
+		}
+	}
+	return e, nil
+}
+
+// Step runs each node that has something to do.
+func (e *Engine) Step(ctx context.Context, in Input) (*Result, error) {
+	result := &Result{Ports: map[string]Delivery{}, Intents: map[string]operator.Intent{}, Stats: map[string]Stats{}}
+	ports := map[string]*port{}
+	for id, delivery := range in.Ports {
+		ports[id] = &port{files: delivery.Files, Progress: delivery.Progress}
+		for _, file := range delivery.Files {
+			e.files = append(e.files, file.Path)
+			ports[id].count += file.Rows
+		}
+		result.Changed = e.advance(id, ports[id]) || result.Changed
+	}
+	readUpTo := 0 // the last node that reads rows made so far
+	for i, n := range e.nodes {
+		if !n.hasWork(in, ports) {
+			continue
+		}
+		if err := n.guard(func() error { return n.step(ctx, in, ports, result) }); err != nil {
+			return nil, err
+		}
+		// A chain of operators would otherwise hold a copy of a large batch for each of them.
+		if out := ports[n.ID]; readUpTo <= i && out.count > smallBatch && out.table != "" && !out.borrowed {
+			if err := e.dropTables(ctx, out.table); err != nil {
+				return nil, err
+			}
+		}
+		readUpTo = max(readUpTo, e.lastReader[n.ID])
+	}
+	return result, nil
+}
+
+// advance records a port's progress, and notes on it whether there is any.
+func (e *Engine) advance(id string, p *port) bool {
+	before := e.Checkpoint.Ports[id]
+	if p.EventTime.Before(before.EventTime) {
+		p.EventTime = before.EventTime
+	}
+	p.news = p.count > 0 || len(p.Datasets) > 0 || len(p.Marks) > 0 || len(p.Streams) > 0 || p.End != before.End || p.EventTime.After(before.EventTime)
+	e.Checkpoint.Ports[id] = lasting(p.Progress)
+	return p.news
+}
+
+// Publish has a sink carry out its intent.
+func (e *Engine) Publish(ctx context.Context, id string, intent operator.Intent) error {
+	for _, n := range e.nodes {
+		if sink, ok := n.worker.(operator.Sink); ok && n.ID == id {
+			return n.guard(func() error {
+				if err := sink.Publish(ctx, intent); err != nil {
+					return err
+				}
+				_, err := n.saveValue()
+				return err
+			})
+		}
+	}
+	return operator.Fatal(fmt.Errorf("there is no sink %s to finish a stored step", id))
+}
+
+// Committed says that the last step has been stored, and removes what it left behind.
+func (e *Engine) Committed(ctx context.Context) error {
+	for _, n := range e.nodes {
+		if source, ok := n.worker.(operator.Acknowledger); ok && n.unacknowledged {
+			if err := n.guard(func() error { return source.Acknowledge(ctx) }); err != nil {
+				return err
+			}
+			n.unacknowledged = false
+		}
+	}
+	return e.tidy(ctx)
+}
+
+// Wait returns when a node has something to do, or wake receives. Sources count if read is set.
+func (e *Engine) Wait(ctx context.Context, read bool, wake <-chan struct{}) error {
+	receive := func(channel any) reflect.SelectCase {
+		return reflect.SelectCase{Dir: reflect.SelectRecv, Chan: reflect.ValueOf(channel)}
+	}
+	cases := []reflect.SelectCase{receive(ctx.Done()), receive(wake)}
+	var sources []*instance
+	var alarm time.Time
+	for _, n := range e.nodes {
+		if !n.active(read) {
+			continue
+		}
+		if n.due {
+			return ctx.Err()
+		}
+		if !n.wakeAt.IsZero() && (alarm.IsZero() || n.wakeAt.Before(alarm)) {
+			alarm = n.wakeAt
+		}
+		if source, ok := n.worker.(operator.Source); ok {
+			cases, sources = append(cases, receive(source.Ready())), append(sources, n)
+		}
+	}
+	if !alarm.IsZero() {
+		timer := time.NewTimer(alarm.Sub(e.Now()))
+		defer timer.Stop()
+		cases = append(cases, receive(timer.C))
+	}
+	if chosen, _, _ := reflect.Select(cases); chosen >= 2 && chosen-2 < len(sources) {
+		sources[chosen-2].due = true
+	}
+	return ctx.Err()
+}
+
+// Ended says whether every node has seen the end of its input.
+func (e *Engine) Ended() bool {
+	for _, n := range e.nodes {
+		if !n.ended() {
+			return false
+		}
+	}
+	return true
+}
+
+// CaughtUp says whether no source has anything left that it should read.
+func (e *Engine) CaughtUp() bool {
+	for _, n := range e.nodes {
+		if _, ok := n.worker.(operator.Source); ok && n.active(true) {
+			return false
+		}
+	}
+	return true
+}
+
+// Close ends the instances, and removes their files and tables.
+func (e *Engine) Close() error {
+	ctx := context.Background()
+	var errs []error
+	for _, n := range e.nodes {
+		errs = append(errs, n.guard(func() error { return n.close(ctx) }))
+	}
+	for _, file := range e.Checkpoint.Files() {
+		e.files = append(e.files, file.Path)
+	}
+	return errors.Join(append(errs, e.tidy(ctx))...)
+}

@@ -1,0 +1,49 @@
+package engine
+
+import (
+	"os"
+	"runtime/debug"
+	"runtime/metrics"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/tidemark/tidemark/internal/sql/duck"
+)
+
+const (
+	// restAfter is how long a process goes without rows before it gives its spare memory back.
+	restAfter = 5 * time.Second
+	// busyHeap is how far the heap may grow between collections while rows come. Every message is
+	// garbage a step later, and Go's own rule would collect a small heap many times a second.
+	busyHeap                = 64 << 20
+	usualGC, mostGC, stepGC = 100, 400, 50
+)
+
+// noteRows is called by every step with rows.
+func noteRows() {
+	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+	metrics.Read(live)
+	percent := int(100*busyHeap/max(live[0].Value.Uint64(), 1)) - 100
+	setGC(min(max(percent-percent%stepGC, usualGC), mostGC))
+	rest().Reset(restAfter)
+}
+
+// rest comes when rows have stopped. An idle process collects no garbage for minutes,
+// and would hold what its last large batches took.
+var rest = sync.OnceValue(func() *time.Timer {
+	return time.AfterFunc(restAfter, func() {
+		setGC(usualGC)
+		debug.FreeOSMemory()
+		duck.FreeOSMemory()
+	})
+})
+
+var gcPercent atomic.Int64
+
+// setGC stops the world, so it does nothing if nothing changes.
+func setGC(percent int) {
+	if os.Getenv("GOGC") == "" && gcPercent.Swap(int64(percent)) != int64(percent) {
+		debug.SetGCPercent(percent)
+	}
+}

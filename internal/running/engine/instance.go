@@ -1,0 +1,256 @@
+package engine
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"runtime/debug"
+	"slices"
+	"time"
+
+	"github.com/tidemark/tidemark/internal/planning/plan"
+	"github.com/tidemark/tidemark/pkg/operator"
+	"github.com/tidemark/tidemark/pkg/watermark"
+)
+
+// instance is a node at work.
+type instance struct {
+	*plan.Node
+	engine *Engine
+	env    *operator.Env
+	spec   *operator.Spec
+	// worker is an operator.Source, Operator or Sink.
+	worker  any
+	state   *NodeState
+	lookups []*lookup
+
+	// due asks for a step whatever the inputs say.
+	due            bool
+	wakeAt         time.Time
+	caughtUp       bool
+	unacknowledged bool
+}
+
+// Error is an error of one node.
+type Error struct {
+	Node *plan.Node
+	Err  error
+}
+
+func (e *Error) Unwrap() error { return e.Err }
+
+func (e *Error) Error() string {
+	if e.Node.At == "" {
+		return e.Err.Error()
+	}
+	return fmt.Sprintf("%s: %s: %s", e.Node.At, e.Node.Name, e.Node.Options.Mask(e.Err.Error()))
+}
+
+// guard says which node an error came from, and turns a panic into one.
+func (n *instance) guard(call func() error) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			n.engine.Env.Log.Debug().Str("table", n.Name).Msg(string(debug.Stack()))
+			err = fmt.Errorf("%s panicked: %v", n.Operator, cause)
+		}
+		if err != nil {
+			err = &Error{Node: n.Node, Err: err}
+		}
+	}()
+	return call()
+}
+
+func (n *instance) start(ctx context.Context) (err error) {
+	e := n.engine
+	if n.state = e.Checkpoint.Nodes[n.ID]; n.state == nil {
+		sum := sha256.Sum256([]byte(e.Env.Instance.ID + "\x00" + n.ID))
+		n.state = &NodeState{Identity: hex.EncodeToString(sum[:8])}
+		e.Checkpoint.Nodes[n.ID] = n.state
+	}
+	if n.ended() && n.Verb != operator.Save {
+		return nil
+	}
+	env := *e.Env
+	env.Instance.ID, env.Log = n.state.Identity, env.Log.With().Str("table", n.Name).Logger()
+	n.env = &env
+	if n.spec, err = e.Registry.Find(n.Verb, n.Operator); err == nil {
+		err = n.spec.CheckEnvironment(n.Options)
+	}
+	if err != nil {
+		return operator.Fatal(err)
+	}
+	if err := n.openLookups(ctx); err != nil {
+		return err
+	}
+	if n.worker, err = n.build(ctx); err != nil {
+		n.worker = nil
+		return err
+	}
+	return n.restoreValue()
+}
+
+func (n *instance) build(ctx context.Context) (any, error) {
+	node := n.Node.Node
+	switch {
+	case n.spec.Source != nil:
+		return n.spec.Source(ctx, n.env, &node)
+	case n.spec.Operator != nil:
+		return n.spec.Operator(ctx, n.env, &node)
+	case n.spec.Sink != nil:
+		return n.spec.Sink(ctx, n.env, &node)
+	}
+	return nil, operator.Fatal(fmt.Errorf("%s cannot be part of a flow", n.Operator))
+}
+
+func (n *instance) close(ctx context.Context) error {
+	var errs []error
+	if closer, ok := n.worker.(io.Closer); ok {
+		errs = append(errs, closer.Close())
+	}
+	for _, l := range n.lookups {
+		errs = append(errs, l.close(ctx))
+	}
+	return errors.Join(errs...)
+}
+
+func (n *instance) ended() bool { return n.engine.Checkpoint.Ports[n.ID].End }
+
+// active says whether the node may be stepped at all.
+func (n *instance) active(read bool) bool {
+	_, isSource := n.worker.(operator.Source)
+	return !n.ended() && (!isSource || read && !n.caughtUp)
+}
+
+func (n *instance) hasWork(in Input, ports map[string]*port) bool {
+	if !n.active(in.Read) {
+		return false
+	}
+	if n.due || in.Stopping || !n.wakeAt.IsZero() && !n.wakeAt.After(n.engine.Now()) {
+		return true
+	}
+	if source, ok := n.worker.(operator.Source); ok {
+		select {
+		case <-source.Ready():
+			return true
+		default:
+			return false
+		}
+	}
+	hasNews := func(id string) bool { return ports[id] != nil && (ports[id].news || ports[id].Quiet) }
+	return hasNews(n.TriggerFrom) || slices.ContainsFunc(n.From, hasNews)
+}
+
+func (n *instance) step(ctx context.Context, in Input, ports map[string]*port, result *Result) error {
+	defer takeTurn()()
+	n.refreshLookups(ctx)
+	s, err := n.newStep(ctx, ports)
+	if err != nil {
+		return err
+	}
+	s.Stopping = in.Stopping
+	switch worker := n.worker.(type) {
+	case operator.Source:
+		err, n.unacknowledged = worker.Read(ctx, s.Step), true
+	case operator.Operator:
+		err = worker.Step(ctx, s.Step)
+	case operator.Sink:
+		var intent operator.Intent
+		if intent, err = worker.Prepare(ctx, s.Step); len(intent.Data) > 0 || intent.File != "" {
+			result.Intents[n.ID], s.changed = intent, true
+		}
+	}
+	if err != nil {
+		return n.explain(ctx, err)
+	}
+	n.due, n.wakeAt, n.caughtUp = false, s.WakeAt, s.CaughtUp && n.env.Once
+	out, err := s.finish(ctx)
+	if err != nil {
+		return err
+	}
+	stateChanged, err := n.saveValue()
+	if err != nil {
+		return err
+	}
+	ports[n.ID] = out
+	news := n.engine.advance(n.ID, out)
+	result.Changed = result.Changed || news || stateChanged || s.changed || len(s.rejects) > 0
+	result.Rejects = append(result.Rejects, s.rejects...)
+	result.Ports[n.ID] = Delivery{Files: s.exported, Progress: out.Progress}
+	if result.Stats[n.ID] = s.stats(out); result.Stats[n.ID].RowsIn > 0 {
+		noteRows()
+	}
+	return nil
+}
+
+// newStep gathers the inputs, and presets the output as [operator.Step] promises.
+func (n *instance) newStep(ctx context.Context, ports map[string]*port) (*step, error) {
+	e := n.engine
+	find := func(id string) *port {
+		if p := ports[id]; p != nil {
+			return p
+		}
+		return &port{Progress: e.Checkpoint.Ports[id]}
+	}
+	s := &step{Step: &operator.Step{DB: n.env.DB, Now: e.Now()}, node: n}
+	s.Effects = s
+	own := e.Checkpoint.Ports[n.ID]
+	s.Out = operator.Progress{LastDataset: own.LastDataset, EventTime: own.EventTime, End: len(n.From) > 0 || n.TriggerFrom != ""}
+	if n.TriggerFrom != "" {
+		s.Trigger = find(n.TriggerFrom).Progress
+		s.Out.End = s.Trigger.End
+	}
+	var times []time.Time
+	for i, id := range n.From {
+		p, err := s.input(ctx, find(id), i)
+		if err != nil {
+			return nil, err
+		}
+		s.inputs = append(s.inputs, p)
+		s.In = append(s.In, operator.Batch{Rows: p.relation(n.Inputs[i].Schema), Count: p.count, Progress: p.Progress})
+		if !p.End {
+			s.Out.End, times = false, append(times, p.EventTime)
+		}
+	}
+	if len(times) > 0 {
+		s.Out.EventTime = slices.MinFunc(times, time.Time.Compare)
+	}
+	if len(s.In) > 0 {
+		if len(s.In) == 1 {
+			s.Out.Quiet, s.Out.Streams = s.In[0].Quiet, s.In[0].Streams
+		}
+		s.Out.Datasets, s.Out.Marks = slices.Clone(s.In[0].Datasets), slices.Clone(s.In[0].Marks)
+	}
+	return s, nil
+}
+
+func (s *step) stats(out *port) Stats {
+	stats := Stats{RowsOut: out.count, Report: s.Report}
+	for _, in := range s.In {
+		stats.RowsIn += in.Count
+	}
+	switch {
+	case len(s.In) == 0:
+		stats.RowsIn = out.count
+	case s.node.Verb == operator.Save:
+		stats.RowsOut = max(stats.RowsIn-s.rejectedRows, 0)
+	}
+	return stats
+}
+
+// failMarks empties the marks and datasets that were rejected in this step.
+func (s *step) failMarks() {
+	for i, mark := range s.Out.Marks {
+		switch {
+		case s.failed[mark.Number] || mark.Status == watermark.Failed:
+			s.Out.Marks[i].Status, s.Out.Marks[i].Rows = watermark.Failed, 0
+		case mark.Status == "":
+			s.Out.Marks[i].Status = watermark.OK
+		}
+	}
+	for i, dataset := range s.Out.Datasets {
+		s.Out.Datasets[i].Failed = dataset.Failed || s.failed[dataset.Mark]
+	}
+}

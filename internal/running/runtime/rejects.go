@@ -1,0 +1,116 @@
+package runtime
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"slices"
+
+	"github.com/vmihailenco/msgpack/v5"
+
+	"github.com/tidemark/tidemark/internal/planning/plan"
+	"github.com/tidemark/tidemark/internal/running/bus"
+	"github.com/tidemark/tidemark/internal/running/engine"
+	"github.com/tidemark/tidemark/pkg/operator"
+	"github.com/tidemark/tidemark/pkg/watermark"
+	"github.com/tidemark/tidemark/services/jetstream"
+)
+
+const (
+	loggedPayload = 2 << 10
+	// mostRecalled bounds the requests that one step makes for the messages behind its rejected rows.
+	mostRecalled = 1000
+)
+
+// RejectsSubject is where a flow's rejects are stored.
+func RejectsSubject(flow string) string { return "tidemark.rejected." + watermark.Token(flow) }
+
+// rejects publishes a service's rejects as a sink would: an intent in the step that made them.
+type rejects struct {
+	in       *instance
+	identity string
+	outbox   jetstream.Outbox
+}
+
+func (in *instance) newRejects(state []byte) (*rejects, error) {
+	r := &rejects{in: in, identity: bus.StreamName(in.log.Subjects())}
+	if r.identity = in.flow.incarnation + r.identity[len(r.identity)-8:]; state == nil {
+		return r, nil
+	}
+	return r, msgpack.Unmarshal(state, &r.outbox)
+}
+
+func (r *rejects) state() ([]byte, error) { return msgpack.Marshal(r.outbox) }
+
+// prepare adds the step's rejects to its intents. A flow that stores nothing logs them.
+func (r *rejects) prepare(ctx context.Context, result *engine.Result) error {
+	if len(result.Rejects) == 0 {
+		return nil
+	}
+	f := r.in.flow
+	if !f.plan.Stored {
+		return r.log(result.Rejects)
+	}
+	if err := keepRejects(ctx, f.outside, f.plan.Name); err != nil {
+		return err
+	}
+	target, err := jetstream.Locate(ctx, f.outside.JetStream(), RejectsSubject(f.plan.Name), r.identity)
+	if err != nil {
+		return err
+	}
+	payloads, messages := make([][]byte, len(result.Rejects)), f.outside.Recaller()
+	for i, reject := range result.Rejects {
+		if reject.IsRow && i < mostRecalled {
+			reject.Payload = r.recall(ctx, messages, reject)
+		}
+		if payloads[i], err = reject.JSON(target.Room); err != nil {
+			return err
+		}
+	}
+	first := result.Rejects[0]
+	r.in.rejectLog.Warn().Int("count", len(payloads)).Str("table", first.Table).Str("first", first.Error).
+		Msgf("rejected; see: tidemark rejected %s", f.plan.Name)
+	result.Intents[rejectsID], err = r.outbox.Prepare(target, payloads, r.in.engine.TempFile)
+	return err
+}
+
+// recall gives the message that a rejected row came from, if the row was all of it, so that the
+// payload is byte for byte and has the columns that were never read. Otherwise the row stands.
+func (r *rejects) recall(ctx context.Context, messages *bus.Recaller, reject engine.Reject) []byte {
+	f, origin := r.in.flow, reject.Origin
+	elsewhere := slices.ContainsFunc(f.plan.Nodes, func(n *plan.Node) bool { return n.IsSource() && n.Options.Has("url") })
+	if origin.Subject == "" || origin.Sequence == 0 || elsewhere {
+		return reject.Payload
+	}
+	message := messages.Message(ctx, origin.Subject, uint64(origin.Sequence))
+	if !bytes.HasPrefix(bytes.TrimSpace(message), []byte("{")) || !json.Valid(message) {
+		return reject.Payload
+	}
+	return message
+}
+
+func (r *rejects) log(all []engine.Reject) error {
+	for _, reject := range all {
+		text, err := reject.JSON(loggedPayload)
+		if err != nil {
+			return err
+		}
+		r.in.logger.Warn().Msg("rejected " + string(text))
+	}
+	return nil
+}
+
+func (r *rejects) publish(ctx context.Context, intent operator.Intent) error {
+	if intent.Repeated {
+		if err := keepRejects(ctx, r.in.flow.outside, r.in.flow.plan.Name); err != nil {
+			return err
+		}
+	}
+	return jetstream.Publish(ctx, r.in.flow.outside.JetStream(), intent)
+}
+
+// keepRejects makes sure that a stream stores the flow's rejects. It outlives the flow.
+func keepRejects(ctx context.Context, conn *bus.Conn, flow string) error {
+	subject := RejectsSubject(flow)
+	return conn.Keep(ctx, subject, bus.StreamName(subject))
+}

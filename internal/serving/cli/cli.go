@@ -1,0 +1,132 @@
+// Package cli has the commands of tidemark.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tidemark/tidemark/pkg/operator"
+)
+
+// The exit codes.
+const (
+	exitFailed    = 1
+	exitWrongCall = 2
+	// exitPipeClosed is what a shell reports for SIGPIPE.
+	exitPipeClosed = 141
+)
+
+// brokenGrace is how long a command may take to end once its embedded server can store no more.
+const brokenGrace = 5 * time.Second
+
+// Main runs the command line with the built-in operators and these, and exits.
+func Main(operators ...*operator.Spec) {
+	ctx, release := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	// The first signal stops in good order; a second one ends the process at once.
+	context.AfterFunc(ctx, release)
+	// A closed pipe is then an error from Write, and scratch files are still removed.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	a := &app{stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr, operators: operators, exits: true}
+	os.Exit(a.main(ctx, os.Args[1:]))
+}
+
+// Run is Main for a test: it returns the exit code. Ending ctx is what SIGTERM does.
+func Run(ctx context.Context, arguments []string, stdin io.Reader, stdout, stderr io.Writer, operators ...*operator.Spec) int {
+	return (&app{stdin: stdin, stdout: stdout, stderr: stderr, operators: operators}).main(ctx, arguments)
+}
+
+func (a *app) main(ctx context.Context, arguments []string) int {
+	a.broken, a.breakDown = context.WithCancelCause(context.Background())
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	context.AfterFunc(a.broken, func() {
+		if stop(); a.exits {
+			// Neither a flow nor the server is sure to stop in good order on a disk that fails, and neither needs to.
+			time.Sleep(brokenGrace)
+			_, _ = fmt.Fprintln(a.stderr, "error:", context.Cause(a.broken))
+			os.Exit(exitFailed)
+		}
+	})
+	root := a.commands()
+	root.SetArgs(append([]string{}, arguments...))
+	command, err := execute(ctx, root)
+	if a.broken.Err() != nil {
+		err = context.Cause(a.broken) // whatever else has failed follows from it
+	}
+	if err = errors.Join(err, a.close()); err == nil {
+		return 0
+	}
+	if write := new(fs.PathError); errors.As(err, &write) && errors.Is(write, syscall.EPIPE) {
+		return exitPipeClosed
+	}
+	_, _ = fmt.Fprintln(a.stderr, "error:", err)
+	if !a.called || errors.As(err, new(wrongCall)) {
+		_, _ = fmt.Fprintf(a.stderr, "See %s --help.\n", command.CommandPath())
+		return exitWrongCall
+	}
+	return exitFailed
+}
+
+func execute(ctx context.Context, root *cobra.Command) (command *cobra.Command, err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			command, err = root, fmt.Errorf("a fault in tidemark or in an added operator, and not in your script: %v", cause)
+		}
+	}()
+	return root.ExecuteContextC(ctx)
+}
+
+// wrongCall is a mistake in the command line or the settings.
+type wrongCall struct{ error }
+
+func wrongCallf(format string, args ...any) error { return wrongCall{fmt.Errorf(format, args...)} }
+
+func (a *app) commands() *cobra.Command {
+	root := &cobra.Command{
+		Use: "tidemark", Short: "Runs a SQL script as small operator services on NATS, exactly once.",
+		Long: "Runs a SQL script as small operator services on NATS, exactly once.\n\n" +
+			"A setting comes from its flag, else from TIDEMARK_<FLAG> in the environment, else from the --config file.",
+		Version: version(), SilenceErrors: true, SilenceUsage: true,
+		PersistentPreRunE: func(command *cobra.Command, _ []string) error { return a.begin(command) },
+		RunE: func(*cobra.Command, []string) error {
+			return wrongCallf("name a command, as in: tidemark run script.byzer")
+		},
+	}
+	root.SetOut(a.stdout)
+	root.SetErr(a.stderr)
+	a.settings.declare(root.PersistentFlags())
+	root.AddCommand(
+		a.runCommand(), a.explainCommand(), a.testCommand(), a.shellCommand(), a.serveCommand(), a.operatorsCommand(),
+		a.submitCommand(), a.workerCommand(), a.statusCommand(), a.stopCommand(), a.resetCommand(), a.deployCommand(), a.probeCommand(),
+		a.publishCommand(), a.tailCommand(), a.triggersCommand(), a.rejectedCommand(),
+	)
+	offerCompletions(root)
+	return root
+}
+
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" && info.Main.Version != "(devel)" {
+		return info.Main.Version
+	}
+	return "devel"
+}
+
+// takes is a command's check of its arguments, with an error that shows what they are.
+func takes(least, most int) cobra.PositionalArgs {
+	return func(command *cobra.Command, arguments []string) error {
+		if len(arguments) < least || len(arguments) > most {
+			return wrongCallf("expected: tidemark %s", command.Use)
+		}
+		return nil
+	}
+}

@@ -1,0 +1,128 @@
+package cli
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/tidemark/tidemark/internal/language/session"
+	"github.com/tidemark/tidemark/internal/running/bus"
+	"github.com/tidemark/tidemark/internal/running/runtime"
+	"github.com/tidemark/tidemark/internal/serving/deploy"
+	"github.com/tidemark/tidemark/pkg/operator"
+)
+
+func (a *app) deployCommand() *cobra.Command {
+	var call scriptCall
+	var options deploy.Options
+	command := &cobra.Command{
+		Use: "deploy compose|kubernetes SCRIPT", Short: "Print manifests with one container for each service",
+		Long: "Prints a compose file or Kubernetes manifests, with one container for each service of a script's flow, and one that submits it. " +
+			"They use the cluster of --nats. Without it Compose starts its own, and Kubernetes expects a Service named nats.",
+		RunE: func(command *cobra.Command, arguments []string) error {
+			format := arguments[0]
+			if err := a.checkDeployment(format, options, command.Flags()); err != nil {
+				return err
+			}
+			a.passSettings(&options, command.Flags())
+			flow, err := a.dryRun(command.Context(), call, arguments[1])
+			if err != nil {
+				return err
+			}
+			if format == "compose" {
+				return deploy.Compose(a.stdout, flow, options)
+			}
+			return deploy.Kubernetes(a.stdout, flow, options)
+		},
+	}
+	call.declare(command)
+	command.Args = takes(2, 2)
+	flags := command.Flags()
+	flags.StringVar(&options.Image, "image", "", "the `NAME` of the image (default tidemark)")
+	flags.IntVar(&options.MemoryMiB, "memory", 1024, "each container's limit in `MIB`; SQL spills to disk above half of it")
+	flags.Float64Var(&options.CPUs, "cpus", 1, "each container's limit in `CORES`")
+	flags.IntVar(&options.Nodes, "nodes", 1, "compose: the NATS servers to start, 1, 3 or 5; more than one hold three replicas")
+	flags.StringVar(&options.Prometheus, "prometheus", "", "compose: also start Prometheus, with the prometheus.yml in this `FOLDER`")
+	return command
+}
+
+func (a *app) checkDeployment(format string, options deploy.Options, flags *pflag.FlagSet) error {
+	_, noConfig := os.Stat(filepath.Join(options.Prometheus, "prometheus.yml"))
+	switch {
+	case format != "compose" && format != "kubernetes":
+		return wrongCallf("cannot deploy on %q; expected compose or kubernetes", format)
+	case format == "kubernetes" && (flags.Changed("nodes") || flags.Changed("prometheus")):
+		return wrongCallf("--nodes and --prometheus are for compose; on Kubernetes, name your cluster with --nats and --replicas")
+	case options.Nodes != 1 && options.Nodes != 3 && options.Nodes != 5:
+		return wrongCallf("--nodes is 1, 3 or 5")
+	case flags.Changed("nodes") && a.settings.nats.URL != "":
+		return wrongCallf("--nodes starts a cluster, and --nats (or NATS_URL) names one; give only one of them")
+	case options.MemoryMiB < 128 || !(options.CPUs >= 0.01 && options.CPUs <= 1024):
+		return wrongCallf("--memory is at least 128, and --cpus from 0.01 to 1024")
+	case options.Prometheus != "" && noConfig != nil:
+		return wrongCallf("--prometheus: %w; copy prometheus.yml and alerts.yml from Tidemark's folder config", noConfig)
+	}
+	return nil
+}
+
+// passSettings gives the containers the settings of this call, but no value that may be a secret.
+func (a *app) passSettings(options *deploy.Options, flags *pflag.FlagSet) {
+	options.Settings, options.Credentials = map[string]string{}, map[string]string{}
+	options.Unsynced = a.settings.fsync == "interval"
+	if a.settings.nats.URL != "" {
+		options.Nodes = 0
+	}
+	flags.Visit(func(flag *pflag.Flag) {
+		variable, value := "TIDEMARK_"+strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_")), flag.Value.String()
+		if value == flag.DefValue {
+			return
+		}
+		switch flag.Name {
+		case "user", "password":
+			options.Secrets = append(options.Secrets, variable)
+		case "creds", "nkey", "tlscert", "tlskey", "tlsca":
+			options.Credentials[variable] = value
+		case "nats", "js-domain", "replicas", "stream-bytes", "memory-limit", "drain-timeout", "log-level", "log-format":
+			if value != bus.Redact(value) {
+				options.Secrets = append(options.Secrets, variable)
+			} else {
+				options.Settings[variable] = value
+			}
+		}
+	})
+}
+
+var actionTarget = regexp.MustCompile("(?s)^(save|train) .*? as (\\w+)\\.`(.*)`$")
+
+// dryRun plans a script as explain does, and notes what submit would read and write beside the flow.
+func (a *app) dryRun(ctx context.Context, call scriptCall, script string) (flow deploy.Flow, err error) {
+	flow = deploy.Flow{Script: script, Assignments: call.assignments}
+	w, err := a.workbench()
+	if err != nil {
+		return flow, err
+	}
+	w.registry = flow.Watching(w.registry)
+	flow.Registry = w.registry
+	skipped := func(action session.Action) {
+		if match := actionTarget.FindStringSubmatch(action.What); match != nil {
+			flow.Others = append(flow.Others, operator.Node{Verb: operator.Verb(match[1]), Operator: match[2], Path: match[3]})
+		}
+	}
+	e := w.explanation()
+	if err := call.run(ctx, script, session.Config{Env: w.env, Registry: w.registry, Flows: e, Explained: skipped}); err != nil {
+		return flow, err
+	}
+	for _, planned := range e.plans {
+		flow.Add(planned)
+	}
+	if flow.Plan == nil {
+		return flow, runtime.ErrNothingToSubmit
+	}
+	flow.Plan.WarnOfPasswords(a.log)
+	return flow, runtime.CheckSubmittable(flow.Plan)
+}

@@ -1,0 +1,151 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tidemark/tidemark/internal/language/session"
+	"github.com/tidemark/tidemark/internal/planning/plan"
+	"github.com/tidemark/tidemark/internal/running/bus"
+	"github.com/tidemark/tidemark/internal/running/runtime"
+)
+
+// submission is one call of submit.
+type submission struct {
+	*app
+	call   scriptCall
+	dryRun bool
+	// applied is set under --if-changed.
+	applied *runtime.Applied
+}
+
+func (a *app) submitCommand() *cobra.Command {
+	s := submission{app: a}
+	var tag string
+	command := &cobra.Command{
+		Use: "submit SCRIPT", Short: "Store a flow's plan for workers to run",
+		Long: "Stores the plan of a script's flow on NATS, for workers to run; the script's other statements run here. " +
+			"An edited script takes over once the stored flow has drained, and a stopped flow resumes.",
+		RunE: func(command *cobra.Command, arguments []string) error {
+			a.embedding = createIfIdle
+			w, err := a.workbench()
+			if err != nil {
+				return err
+			}
+			w.env.DryRun = s.dryRun
+			if _, missing := os.Stat(a.settings.data); s.dryRun && missing != nil {
+				a.settings.data = w.db.Scratch.OnDisk() // a dry run leaves no store behind
+			}
+			if command.Flags().Changed("if-changed") {
+				return s.ifChanged(command.Context(), w, arguments[0], tag)
+			}
+			return s.run(command.Context(), w, arguments[0])
+		},
+	}
+	s.call.declare(command)
+	command.Flags().BoolVar(&s.dryRun, "dry-run", false, "write nothing, and say which state an edit would keep")
+	command.Flags().StringVar(&tag, "if-changed", "", "do nothing if this script, with the same includes, variables and `TAG`, was the last to be submitted so")
+	command.Flags().Lookup("if-changed").NoOptDefVal = "none"
+	return command
+}
+
+// run runs the script's bounded statements, and submits its flow.
+func (s submission) run(ctx context.Context, w workbench, script string) error {
+	runner := w.runner(nil)
+	submitted := false
+	planned := func(ctx context.Context, conn *bus.Conn, p *plan.Plan) error {
+		switch {
+		case p.Part == 0 && !p.Stored && s.applied != nil && p.Bounded() && !s.dryRun:
+			return runner.Run(ctx, conn, p)
+		case p.Part == 0:
+			submitted = true
+			return s.submit(ctx, conn, p)
+		case s.dryRun:
+			return nil
+		}
+		return runner.Run(ctx, conn, p) // later statements depend on what it writes
+	}
+	err := s.call.run(ctx, script, session.Config{Env: w.env, Registry: w.registry, Flows: w.flows(planned)})
+	if err == nil && !submitted && s.applied == nil {
+		return runtime.ErrNothingToSubmit
+	}
+	return err
+}
+
+func (s submission) submit(ctx context.Context, conn *bus.Conn, p *plan.Plan) error {
+	p.WarnOfPasswords(s.log)
+	store := s.store
+	if s.dryRun {
+		store = runtime.Preview
+	}
+	change, err := store(ctx, conn, p)
+	if err != nil {
+		return err
+	}
+	if _, err := io.WriteString(s.stdout, describeChange(change, s.dryRun)); err != nil || s.dryRun {
+		return err
+	}
+	if change.Edit {
+		err = s.awaitEdit(ctx, conn, p.Name)
+	}
+	if err == nil && s.applied != nil {
+		err = s.applied.Note(context.WithoutCancel(ctx), p.Name, nil)
+	}
+	return err
+}
+
+// store submits a plan, after which no earlier revision of its script is the one that is applied.
+func (s submission) store(ctx context.Context, conn *bus.Conn, p *plan.Plan) (runtime.Change, error) {
+	if s.applied != nil {
+		if err := s.applied.Note(ctx, p.Name, p); err != nil {
+			return runtime.Change{}, err
+		}
+	}
+	change, err := runtime.Submit(ctx, conn, p)
+	if err == nil && (change.Edit || s.applied != nil) {
+		_, err = runtime.ForgetApplied(ctx, conn, p.Name, s.applied)
+	}
+	return change, err
+}
+
+func (a *app) awaitEdit(ctx context.Context, conn *bus.Conn, name string) error {
+	waiting, cancel := context.WithTimeout(ctx, a.settings.drainTimeout)
+	defer cancel()
+	switch err := runtime.AwaitEdit(waiting, conn, name); {
+	case errors.Is(err, runtime.ErrUnattended):
+		a.log.Info().Msg("no worker is running the flow; the edit takes over once one has drained it")
+	case err != nil && waiting.Err() != nil:
+		a.log.Warn().Msgf("the flow has not drained yet, and the edit takes over once it has; see: tidemark status %s", name)
+	case err != nil:
+		return err
+	default:
+		a.log.Info().Msg("the edit has taken over")
+	}
+	return nil
+}
+
+func describeChange(change runtime.Change, dryRun bool) string {
+	what, verb := "unchanged", "is"
+	if change.New {
+		what = "a new flow"
+	} else if change.Edit {
+		what = "an edit"
+	}
+	if dryRun {
+		verb = "would be"
+	}
+	text := fmt.Sprintf("%s %s submitted: %s\n", change.Flow, verb, what)
+	labels := []string{"keeps its state", "starts afresh", "state is dropped"}
+	for i, names := range [][]string{change.Kept, change.Fresh, change.Dropped} {
+		if len(names) > 0 {
+			text += fmt.Sprintf("  %s: %s\n", labels[i], strings.Join(names, ", "))
+		}
+	}
+	return text
+}

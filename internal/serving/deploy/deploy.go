@@ -1,0 +1,153 @@
+// Package deploy describes a flow as containers, one for each service and one that submits the
+// script, and prints them for Compose or Kubernetes.
+package deploy
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"maps"
+	"os"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/tidemark/tidemark/internal/planning/plan"
+	"github.com/tidemark/tidemark/pkg/operator"
+)
+
+// Options are the choices that a script leaves open.
+type Options struct {
+	Image     string
+	MemoryMiB int
+	CPUs      float64
+	// Nodes is the number of NATS servers that Compose starts, or 0 for a cluster that exists.
+	Nodes int
+	// Unsynced lets those servers acknowledge a write before they sync it.
+	Unsynced bool
+	// Prometheus is a folder with a prometheus.yml, or "" for no Prometheus.
+	Prometheus string
+	// Settings has the variables that every container is given, and Secrets those whose values are not printed.
+	Settings map[string]string
+	Secrets  []string
+	// Credentials has the settings that name a file.
+	Credentials map[string]string
+}
+
+// ifChanged keeps the container that submits, which runs at each apply, from doing anything twice.
+const ifChanged = "--if-changed"
+
+// container is a worker, or the one that submits.
+type container struct {
+	Name      string
+	Arguments []string
+	// Secrets names the variables that it takes from where it is deployed.
+	Secrets []string
+	Mounts  []mount
+}
+
+// deployment is what both formats print.
+type deployment struct {
+	Options
+	// Name is the flow's, fit to name things with.
+	Name    string
+	Submit  container
+	Workers []container
+	scripts *scripts
+}
+
+func describe(flow Flow, options Options) (*deployment, error) {
+	scripts, err := readScripts(flow.Script)
+	if err != nil {
+		return nil, err
+	}
+	scripts.text += strings.Join(flow.Assignments, "\n")
+	d := &deployment{Options: options, Name: shortName(flow.Plan.Name), scripts: scripts}
+	d.Settings = map[string]string{"TIDEMARK_HTTP": ":9464", "TIDEMARK_MEMORY_LIMIT": strconv.Itoa(options.MemoryMiB/2) + "MiB"}
+	maps.Copy(d.Settings, options.Settings)
+	if home := os.Getenv("HOME"); home != "" && strings.Contains(scripts.text, "${HOME}") {
+		d.Settings["HOME"] = home // the folders under it are mounted where they are here
+	}
+	for variable := range options.Credentials {
+		d.Settings[variable] = credentialsFolder + "/" + variable
+	}
+
+	all := slices.Clone(flow.Others)
+	taken := map[string]bool{"submit": true, "prometheus": true, "producer": true, "workers": true, "scripts": true}
+	for _, service := range flow.Plan.Services {
+		nodes := nodesOf(flow.Plan, service)
+		all = append(all, nodes...)
+		name := shortName(service.Name)
+		if taken[name] || strings.HasPrefix(name, "nats") {
+			name = "service-" + digest(service.Name)
+		}
+		taken[name] = true
+		d.Workers = append(d.Workers, container{
+			Name: name, Arguments: []string{"worker", "--flow=" + flow.Plan.Name, "--only=" + service.Name},
+			Secrets: secretsIn(optionsOf(nodes), options.Secrets), Mounts: scripts.mounts(flow.Registry, nodes),
+		})
+	}
+	mounts := append(scripts.mounts(flow.Registry, all), mount{Target: scriptsFolder})
+	d.Submit = container{
+		Name: "submit", Arguments: []string{"submit", scripts.inContainer(scripts.files[0]), ifChanged},
+		Secrets: secretsIn(scripts.text+optionsOf(all), options.Secrets), Mounts: mounts,
+	}
+	for _, assignment := range flow.Assignments {
+		d.Submit.Arguments = append(d.Submit.Arguments, "--set="+assignment)
+	}
+	return d, d.mergeMounts()
+}
+
+// nodesOf lists a service's operators, and those of the tables that they look rows up in.
+func nodesOf(p *plan.Plan, service *plan.Service) (nodes []operator.Node) {
+	for _, id := range service.Nodes {
+		node := p.Node(id)
+		nodes = append(nodes, node.Node)
+		for _, lookup := range node.Lookups {
+			for _, part := range lookup.Query.Parts {
+				if part.Node != nil {
+					nodes = append(nodes, *part.Node)
+				}
+			}
+		}
+	}
+	return nodes
+}
+
+func optionsOf(nodes []operator.Node) string {
+	var values []string
+	for _, node := range nodes {
+		values = slices.AppendSeq(values, maps.Values(node.Options))
+	}
+	return strings.Join(values, "\n")
+}
+
+var environmentReference = regexp.MustCompile(`\$\{env\.(\w+)\}`)
+
+func secretsIn(text string, common []string) []string {
+	names := slices.Clone(common)
+	for _, match := range environmentReference.FindAllStringSubmatch(text, -1) {
+		names = append(names, match[1])
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+var (
+	plainName = regexp.MustCompile(`^[a-z]([a-z0-9-]{0,26}[a-z0-9])?$`)
+	notInName = regexp.MustCompile(`^[^a-z]+|[^a-z0-9]+`)
+)
+
+// shortName is a DNS label, and so are two of them joined. Where it leaves something out, a digest tells names apart.
+func shortName(name string) string {
+	if plain := strings.ReplaceAll(name, "_", "-"); plainName.MatchString(plain) {
+		return plain
+	}
+	readable := notInName.ReplaceAllString(strings.ToLower(name), "-")
+	if readable = strings.Trim(readable[:min(len(readable), 19)], "-"); readable == "" {
+		readable = "x"
+	}
+	return readable + "-" + digest(name)
+}
+
+func digest(text string) string { return fmt.Sprintf("%.4x", sha256.Sum256([]byte(text))) }

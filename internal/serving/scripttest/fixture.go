@@ -1,0 +1,120 @@
+package scripttest
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"os"
+	"strings"
+	"time"
+
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/tidemark/tidemark/internal/sql/rowjson"
+	"github.com/tidemark/tidemark/services/jetstream"
+)
+
+// farAhead is when a message was stored, where the script can see that and the fixture does not say.
+// It is the same in every run, and holds back no real event's time.
+var farAhead = time.Date(2100, 1, 1, 0, 0, 0, 0, time.UTC)
+
+// readLines reads a text file as editors save it.
+func readLines(path string) ([]string, error) {
+	content, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	if content, _, err = transform.Bytes(unicode.BOMOverride(encoding.Nop.NewDecoder()), content); err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	lines := strings.Split(string(content), "\n")
+	for i, line := range lines {
+		lines[i] = strings.TrimSuffix(line, "\r")
+	}
+	return lines, nil
+}
+
+// datasets reads a fixture of messages: one a line, with a blank line between datasets.
+func (in *input) datasets() ([][]rowjson.Message, error) {
+	path := in.path(".jsonl")
+	if !exists(path) {
+		return nil, in.missing(path + ", with one JSON object a line")
+	}
+	lines, err := readLines(path)
+	if err != nil {
+		return nil, err
+	}
+	usual := rowjson.Message{Place: path, Time: time.Now()}
+	if subjects := jetstream.Subjects(&in.node); subjects != nil {
+		usual.Place = strings.NewReplacer("*", "test", ">", "test").Replace(subjects[0])
+	}
+	if in.node.Options.Bool(rowjson.Metadata.Name) {
+		usual.Time = farAhead
+	}
+	var datasets [][]rowjson.Message
+	startsDataset := true
+	for i, line := range lines {
+		if strings.TrimSpace(line) == "" {
+			startsDataset = true
+			continue
+		}
+		message := usual
+		message.Data, message.Position = []byte(line), int64(i+1)
+		if in.onSubjects() {
+			if err := unwrap(&message); err != nil {
+				return nil, fmt.Errorf("%s:%d: %w", path, i+1, err)
+			}
+		}
+		if startsDataset {
+			datasets, startsDataset = append(datasets, nil), false
+		}
+		datasets[len(datasets)-1] = append(datasets[len(datasets)-1], message)
+	}
+	return datasets, nil
+}
+
+func (in *input) onSubjects() bool {
+	return in.node.Operator == "jetstream" || in.node.Operator == "nats"
+}
+
+// unwrap moves the fields that describe a message out of it. A line without any stays byte for byte.
+func unwrap(message *rowjson.Message) error {
+	decoder := json.NewDecoder(bytes.NewReader(message.Data))
+	if first, _ := decoder.Token(); first != json.Delim('{') || !json.Valid(message.Data) {
+		return nil
+	}
+	var kept [][]byte
+	var headers map[string]string
+	described := false
+	for decoder.More() {
+		var value json.RawMessage
+		key, _ := decoder.Token() // the line is valid
+		_ = decoder.Decode(&value)
+		var into any
+		var example string
+		switch key {
+		case "_subject":
+			into, example = &message.Place, `"orders.north"`
+		case "_time":
+			into, example = &message.Time, `"2026-01-31T08:00:00Z"`
+		case "_headers":
+			into, example = &headers, `{"name": "text"}`
+		default:
+			quoted, _ := json.Marshal(key)
+			kept = append(kept, fmt.Appendf(nil, "%s:%s", quoted, value))
+			continue
+		}
+		if described = true; json.Unmarshal(value, into) != nil {
+			return fmt.Errorf("%s is %.60s; write it like %s", key, value, example)
+		}
+	}
+	if described {
+		message.Data, message.Headers = fmt.Appendf(nil, "{%s}", bytes.Join(kept, []byte(","))), map[string][]string{}
+	}
+	for name, value := range headers {
+		message.Headers[name] = []string{value}
+	}
+	return nil
+}

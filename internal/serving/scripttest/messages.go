@@ -1,0 +1,115 @@
+package scripttest
+
+import (
+	"context"
+	"fmt"
+	"iter"
+	"slices"
+
+	"github.com/nats-io/nats-server/v2/server"
+
+	"github.com/tidemark/tidemark/internal/sql/rowjson"
+	"github.com/tidemark/tidemark/pkg/operator"
+	"github.com/tidemark/tidemark/services/jetstream"
+)
+
+// messageLoad reads lines of JSON in place of a subject, a bucket, a database or an added format.
+// It is bounded where the real one is.
+func (t *trial) messageLoad(real *operator.Spec) *operator.Spec {
+	spec := *real
+	spec.Plan = func(ctx context.Context, env *operator.Env, node *operator.Node) error {
+		_, _, err := t.planMessages(ctx, env, node)
+		return err
+	}
+	if real.Query != nil {
+		spec.Query = func(ctx context.Context, env *operator.Env, node *operator.Node, _ []string) (operator.Query, error) {
+			asJSON, datasets, err := t.planMessages(ctx, env, movedTo(node, node.Path))
+			if err != nil {
+				return operator.Query{}, err
+			}
+			sql, err := rowjson.NewDecoder(asJSON, false).Query(env.TempFile(), each(datasets))
+			return operator.Query{SQL: sql, Schema: asJSON.Output.Schema}, err
+		}
+	}
+	if real.Source != nil {
+		spec.Source = func(_ context.Context, _ *operator.Env, node *operator.Node) (operator.Source, error) {
+			asJSON, datasets, err := t.messages(node)
+			if err != nil {
+				return nil, operator.Fatal(err)
+			}
+			return &replay{decoder: rowjson.NewDecoder(asJSON, jetstream.Subjects(node) == nil), datasets: datasets}, nil
+		}
+	}
+	return &spec
+}
+
+// messages gives those of a fixture that a node reads, and the node as the decoder must see it.
+func (t *trial) messages(node *operator.Node) (*operator.Node, [][]rowjson.Message, error) {
+	in, asJSON := t.inputs[node.Options[keyOption]], movedTo(node, node.Path)
+	delete(asJSON.Options, rowjson.ValueFormat.Name)
+	if schema, err := in.schema(); err != nil {
+		return nil, nil, err
+	} else if schema != "" && !node.Options.Has(rowjson.Schema.Name) {
+		asJSON.Options[rowjson.Schema.Name] = schema
+	}
+	datasets, err := in.datasets()
+	if err != nil || !in.onSubjects() {
+		return asJSON, datasets, err
+	}
+	// A source that is split reads some of the listed subjects only.
+	subjects := jetstream.Subjects(node)
+	if subjects == nil {
+		return nil, nil, fmt.Errorf("`%s` is no subject, or list of subjects that do not overlap", node.Path)
+	}
+	for i := range datasets {
+		datasets[i] = slices.DeleteFunc(datasets[i], func(message rowjson.Message) bool {
+			return !slices.ContainsFunc(subjects, func(subject string) bool { return server.SubjectsCollide(message.Place, subject) })
+		})
+	}
+	return asJSON, datasets, nil
+}
+
+func (t *trial) planMessages(ctx context.Context, env *operator.Env, node *operator.Node) (*operator.Node, [][]rowjson.Message, error) {
+	asJSON, datasets, err := t.messages(node)
+	if err != nil {
+		return nil, nil, err
+	}
+	if err := rowjson.Plan(ctx, env, asJSON, each(datasets)); err != nil {
+		return nil, nil, fmt.Errorf("%w; a test may have them in %s", err, t.inputs[node.Options[keyOption]].path(".schema"))
+	}
+	node.Output.Schema, node.Output.StreamSet = asJSON.Output.Schema, node.Operator == "nats" || node.Operator == "stdin"
+	return asJSON, datasets, nil
+}
+
+func each(datasets [][]rowjson.Message) iter.Seq2[rowjson.Message, error] {
+	return func(yield func(rowjson.Message, error) bool) {
+		for _, message := range slices.Concat(datasets...) {
+			if !yield(message, nil) {
+				return
+			}
+		}
+	}
+}
+
+// replay is a source that delivers one dataset in each step, and then ends.
+type replay struct {
+	decoder   *rowjson.Decoder
+	datasets  [][]rowjson.Message
+	delivered int
+}
+
+func (r *replay) State() any             { return &r.delivered }
+func (r *replay) Ready() <-chan struct{} { return nil }
+
+func (r *replay) Read(ctx context.Context, step *operator.Step) error {
+	if r.delivered < len(r.datasets) {
+		if err := r.decoder.Emit(ctx, step, r.datasets[r.delivered]); err != nil {
+			return err
+		}
+		r.delivered++
+	}
+	if step.Out.End = r.delivered == len(r.datasets); !step.Out.End {
+		step.WakeAt = step.Now
+	}
+	return nil
+}

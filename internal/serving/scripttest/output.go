@@ -1,0 +1,164 @@
+package scripttest
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/tidemark/tidemark/internal/sql/rowjson"
+	"github.com/tidemark/tidemark/pkg/operator"
+)
+
+// The outputs that no save names.
+const (
+	printed  = "printed"
+	rejected = "rejected"
+)
+
+// output is the rows that one save was given.
+type output struct {
+	name string
+	// optional says that it needs no expected file while it has no rows.
+	optional bool
+	// path is where a save of files writes instead, so that a later load can read them.
+	path string
+
+	mu     sync.Mutex
+	schema operator.Schema
+	rows   []row
+}
+
+type row struct {
+	json string
+	// key is not empty where a row takes the place of an earlier one.
+	key string
+	// note is shown beside the row in a diff.
+	note string
+}
+
+// record puts the rows of a relation after the first so many, and returns how many there are then.
+func (o *output) record(ctx context.Context, env *operator.Env, node *operator.Node, relation string, after int) (int, error) {
+	table, key := node.Inputs[0], "''"
+	var keys operator.Schema
+	for _, option := range []string{"keyCol", "idCol"} {
+		for _, name := range node.Options.List(option) {
+			column, err := table.Column(name)
+			if err != nil {
+				return 0, operator.Fatal(&operator.OptionError{Name: option, Err: err})
+			}
+			keys = append(keys, column)
+			key = rowjson.Object(keys, env.Zone)
+		}
+	}
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.schema, o.rows = table.Schema, o.rows[:after]
+	var r row
+	err := env.DB.Each(ctx, "select "+rowjson.Object(table.Schema, env.Zone)+", "+key+" from "+relation, []any{&r.json, &r.key}, func() error {
+		o.rows = append(o.rows, r)
+		return nil
+	})
+	return len(o.rows), err
+}
+
+// final is what the sink would hold in the end, in the order of the rows' text.
+func (o *output) final() []row {
+	var rows []row
+	replaced := map[string]bool{}
+	for _, r := range slices.Backward(o.rows) {
+		if r.key == "" || !replaced[r.key] {
+			rows, replaced[r.key] = append(rows, r), true
+		}
+	}
+	slices.SortFunc(rows, func(a, b row) int { return strings.Compare(a.json, b.json) })
+	return rows
+}
+
+// recordedSave keeps the rows that a format is given. One of files writes them too, in the scratch folder.
+func (t *trial) recordedSave(real *operator.Spec) *operator.Spec {
+	// route gives the output of a node, and the node for the real format. Either may be nil.
+	route := func(node *operator.Node) (*output, *operator.Node) {
+		switch o := t.outputs[node.Options[keyOption]]; {
+		case o == nil && real.Name == "console":
+			return t.outputs[printed], nil
+		case o == nil:
+			return nil, node
+		case isFileFormat(real):
+			return o, movedTo(node, o.path)
+		default:
+			return o, nil
+		}
+	}
+	spec := *real
+	spec.Plan = func(ctx context.Context, env *operator.Env, node *operator.Node) error {
+		if _, moved := route(node); moved != nil {
+			return real.Plan(ctx, env, moved)
+		}
+		if !slices.Contains([]string{"jetstream", "nats", "kv"}, real.Name) {
+			return nil
+		}
+		// These check a save without a server.
+		dry := *env
+		dry.DryRun = true
+		return real.Plan(ctx, &dry, node)
+	}
+	if real.Write != nil {
+		spec.Write = func(ctx context.Context, env *operator.Env, node *operator.Node, query string) (err error) {
+			o, moved := route(node)
+			if o != nil {
+				_, err = o.record(ctx, env, node, "("+query+"\n)", 0)
+			}
+			if err != nil || moved == nil {
+				return err
+			}
+			return real.Write(ctx, env, moved, query)
+		}
+	}
+	if real.Sink != nil {
+		spec.Sink = func(ctx context.Context, env *operator.Env, node *operator.Node) (_ operator.Sink, err error) {
+			o, moved := route(node)
+			if o == nil {
+				return real.Sink(ctx, env, node)
+			}
+			r := &recorder{Sink: discard{}, output: o, env: env, node: node}
+			if moved != nil {
+				r.Sink, err = real.Sink(ctx, env, moved)
+			}
+			if stateful, ok := r.Sink.(operator.Stateful); ok {
+				r.state.Inner = stateful.State()
+			}
+			return r, err
+		}
+	}
+	return &spec
+}
+
+// recorder records each step's rows on their way to a sink. A step that is repeated replaces its rows.
+type recorder struct {
+	operator.Sink
+	output *output
+	env    *operator.Env
+	node   *operator.Node
+	state  struct {
+		Rows  int
+		Inner any
+	}
+}
+
+func (r *recorder) State() any { return &r.state }
+
+func (r *recorder) Prepare(ctx context.Context, step *operator.Step) (_ operator.Intent, err error) {
+	if r.state.Rows, err = r.output.record(ctx, r.env, r.node, step.In[0].Rows, r.state.Rows); err != nil {
+		return operator.Intent{}, err
+	}
+	return r.Sink.Prepare(ctx, step)
+}
+
+type discard struct{}
+
+func (discard) Prepare(context.Context, *operator.Step) (operator.Intent, error) {
+	return operator.Intent{}, nil
+}
+
+func (discard) Publish(context.Context, operator.Intent) error { return nil }

@@ -1,0 +1,102 @@
+package scripttest
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/tidemark/tidemark/internal/running/runtime"
+	"github.com/tidemark/tidemark/pkg/operator"
+)
+
+// reject is the part of a published reject that is the same in every run and every release.
+type reject struct {
+	Table   string          `json:"table"`
+	Reason  operator.Reason `json:"reason"`
+	Origin  operator.Origin `json:"origin"`
+	Payload string          `json:"payload,omitempty"`
+	Binary  string          `json:"payloadBase64,omitempty"`
+	Mark    int64           `json:"mark,omitempty"`
+	// Error is shown, and not compared.
+	Error string `json:"error,omitempty"`
+}
+
+func (t *trial) collectRejects(ctx context.Context) error {
+	var stored map[operator.Origin]string
+	for _, flow := range t.flows {
+		js := t.logs.JetStream()
+		name, err := js.StreamNameBySubject(ctx, runtime.RejectsSubject(flow))
+		if errors.Is(err, jetstream.ErrStreamNotFound) {
+			continue
+		} else if err != nil {
+			return err
+		}
+		stream, err := js.Stream(ctx, name)
+		if err != nil {
+			return err
+		}
+		if stored == nil {
+			stored = t.storedObjects()
+		}
+		for sequence := range stream.CachedInfo().State.LastSeq {
+			message, err := stream.GetMsg(ctx, sequence+1)
+			if err == nil {
+				err = t.addReject(message.Data, stored)
+			}
+			if err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// storedObjects has the messages of one row that JetStream would hold, and that a flow would
+// fetch as the payload of that row's reject. One on which two fixtures disagree is empty.
+func (t *trial) storedObjects() map[operator.Origin]string {
+	stored := map[operator.Origin]string{}
+	for _, in := range t.inputs {
+		if in.node.Operator != "jetstream" {
+			continue
+		}
+		datasets, _ := in.datasets() // a load that was never used may have no fixture
+		for _, message := range slices.Concat(datasets...) {
+			origin, text := operator.Origin{Subject: message.Place, Sequence: message.Position}, string(message.Data)
+			if other, clash := stored[origin]; clash && other != text || !json.Valid(message.Data) || !strings.HasPrefix(strings.TrimSpace(text), "{") {
+				text = ""
+			}
+			stored[origin] = text
+		}
+	}
+	return stored
+}
+
+func (t *trial) addReject(published []byte, stored map[operator.Origin]string) error {
+	var r reject
+	if err := json.Unmarshal(published, &r); err != nil {
+		return err
+	}
+	if r.Mark == 0 && stored[r.Origin] != "" && r.Reason != operator.Undecodable && r.Reason != operator.WrongType {
+		r.Payload = stored[r.Origin]
+	}
+	// A file goes by a name that does not depend on the working folder.
+	if r.Origin.File != "" {
+		file, inside := strings.CutPrefix(absolute(r.Origin.File), absolute(t.Folder)+"/")
+		if r.Origin.File = file; !inside {
+			r.Origin.File = filepath.Base(file)
+		}
+	}
+	note := r.Error
+	r.Error = ""
+	var line strings.Builder
+	encoder := json.NewEncoder(&line)
+	encoder.SetEscapeHTML(false)
+	err := encoder.Encode(r)
+	t.outputs[rejected].rows = append(t.outputs[rejected].rows, row{json: strings.TrimSpace(line.String()), note: note})
+	return err
+}

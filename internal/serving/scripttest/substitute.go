@@ -1,0 +1,121 @@
+package scripttest
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/tidemark/tidemark/internal/language/catalog"
+	"github.com/tidemark/tidemark/pkg/operator"
+	"github.com/tidemark/tidemark/pkg/watermark"
+	"github.com/tidemark/tidemark/services/window"
+)
+
+// keyOption ties a node to its input or output. A node without it is one of the session's own.
+const keyOption = operator.HiddenPrefix + "test"
+
+// substitutes is a registry in which no format reaches the world outside.
+func (t *trial) substitutes(real operator.Registry) operator.Registry {
+	registry := slices.Clone(real)
+	for i, spec := range real {
+		switch {
+		case spec.Name == window.Aggregate:
+			registry[i] = finalAggregate(spec)
+		case selfContained(spec):
+		case spec.Verb == operator.Load && isFileFormat(spec):
+			registry[i] = t.fileLoad(spec)
+		case spec.Verb == operator.Load:
+			registry[i] = t.messageLoad(spec)
+		case spec.Verb == operator.Save:
+			registry[i] = t.recordedSave(spec)
+		}
+	}
+	return registry
+}
+
+// selfContained says that an operator's rows come from the script alone.
+func selfContained(spec *operator.Spec) bool {
+	return strings.HasPrefix(spec.Name, operator.HiddenPrefix) ||
+		spec.Verb == operator.Load && slices.Contains([]string{"trigger", "jsonStr", "csvStr", "nexmark"}, spec.Name)
+}
+
+func isFileFormat(spec *operator.Spec) bool { return extensions[spec.Name] != nil }
+
+// substitute gives a load its fixture and a save its expected file, and keeps models out of real folders.
+func (t *trial) substitute(d *catalog.Definition) (err error) {
+	node := &d.Node
+	switch {
+	case selfContained(d.Spec):
+		if d.Awaits == "" && d.Unbounded() {
+			return errors.New(`a test needs this table to end; give it events="…"`)
+		}
+	case node.Verb == operator.Load:
+		node.Options[keyOption] = t.addInput(d)
+		disconnect(node.Options)
+	case node.Verb == operator.Save:
+		node.Options[keyOption], err = t.addOutput(d)
+		disconnect(node.Options)
+	case node.Path == "":
+	case node.Verb == operator.Train:
+		node.Path, err = t.divert(node.Path)
+	case node.Verb == operator.Predict || node.Verb == operator.Register:
+		node.Path = cmp.Or(t.diverted(node.Path), node.Path)
+	}
+	return err
+}
+
+// disconnect lets a test do without the secrets of the real thing. Servers can still be told apart.
+func disconnect(options operator.Options) {
+	for _, name := range []string{"url", "user", "password", "creds"} {
+		if options.Has(name) {
+			options[name] = strings.ReplaceAll(options[name], "${env.", "{")
+		}
+	}
+}
+
+// addInput gives the loads of one source under one name the same fixture.
+func (t *trial) addInput(d *catalog.Definition) string {
+	node := d.Node
+	node.Options = maps.Clone(node.Options)
+	name := freeName(d.Name, func(key string) bool {
+		other := t.inputs[key]
+		return other != nil && (other.node.Operator != node.Operator || other.node.Path != node.Path ||
+			other.node.Options["directQuery"] != node.Options["directQuery"] || other.node.Options["url"] != node.Options["url"])
+	})
+	key := strings.ToLower(name)
+	if t.inputs[key] == nil {
+		t.inputs[key] = &input{name: name, folder: t.Folder, node: node}
+	}
+	t.inputs[key].saved = t.diverted(node.Path)
+	return key
+}
+
+func (t *trial) addOutput(d *catalog.Definition) (key string, err error) {
+	name := freeName(cmp.Or(d.Name, d.Inputs[0].Name), func(key string) bool { return t.outputs[key] != nil })
+	o := &output{name: name}
+	if isFileFormat(d.Spec) && d.Node.Path != "" {
+		o.path, err = t.divert(d.Node.Path)
+	}
+	key = strings.ToLower(name)
+	t.outputs[key] = o
+	return key, err
+}
+
+// freeName makes a file's name of a table's: t, else t.2 and so on.
+func freeName(table string, taken func(key string) bool) string {
+	name := watermark.Token(table)
+	for n := 2; taken(strings.ToLower(name)); n++ {
+		name = fmt.Sprintf("%s.%d", watermark.Token(table), n)
+	}
+	return name
+}
+
+// movedTo is a copy of a node with another path.
+func movedTo(node *operator.Node, path string) *operator.Node {
+	moved := *node
+	moved.Path, moved.Options = path, maps.Clone(node.Options)
+	return &moved
+}

@@ -1,0 +1,112 @@
+package sandbox
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go"
+
+	"github.com/tidemark/tidemark/internal/running/runtime"
+	"github.com/tidemark/tidemark/pkg/operator"
+	"github.com/tidemark/tidemark/services/jetstream"
+)
+
+// ListsHost says whether a list of hosts, each with or without a port, has the one of a URL.
+func ListsHost(hosts []string, address *url.URL, defaultPort string) bool {
+	withPort := net.JoinHostPort(address.Hostname(), cmp.Or(address.Port(), defaultPort))
+	// A driver reads a comma as a list of hosts, and no host as a local socket.
+	return address.Hostname() != "" && !strings.ContainsAny(address.Host, ",/") && slices.ContainsFunc(hosts, func(host string) bool {
+		return host == "*" || strings.EqualFold(host, address.Hostname()) || strings.EqualFold(host, withPort)
+	})
+}
+
+// admitNATS leaves it to another cluster to say what its credentials may reach.
+func (s *Sandbox) admitNATS(node *operator.Node) error {
+	switch prefix := s.User + "_"; {
+	case node.Options.Has("url"):
+		return s.admitServers(node.Options.Text("url"))
+	case node.Operator == "kv":
+		if strings.HasPrefix(node.Path, prefix) || listed(s.grants.Buckets, node.Path) {
+			return nil
+		}
+		return fmt.Errorf("the bucket %s is not yours; yours start with %s, and the server's settings may grant more", node.Path, prefix)
+	case node.Options.Has("consumer") && !strings.HasPrefix(node.Options.Text("consumer"), prefix):
+		// Another's consumer would deliver, and acknowledge, the messages of its own filter.
+		return operator.BadOption("consumer", "the name of a consumer of yours starts with %s", prefix)
+	}
+	subjects := []string{node.Path}
+	if node.Verb == operator.Load {
+		subjects = strings.Split(node.Path, ",")
+	}
+	for _, subject := range subjects {
+		if subject = strings.TrimSpace(subject); !s.hasSubject(subject) {
+			return fmt.Errorf("the subject %s is not yours; yours start with %s., and the server's settings may grant more", subject, s.User)
+		}
+	}
+	return nil
+}
+
+func (s *Sandbox) hasSubject(subject string) bool {
+	if token, ok := strings.CutPrefix(subject, runtime.RejectsSubject("")); ok && !strings.ContainsAny(token, ".*>") {
+		flow, err := url.PathUnescape(token)
+		return err == nil && s.SeesFlow(flow)
+	}
+	return slices.ContainsFunc(append([]string{s.User + ".>"}, s.grants.Subjects...), func(pattern string) bool {
+		return server.SubjectMatchesFilter(subject, pattern)
+	})
+}
+
+func (s *Sandbox) admitServers(urls string) error {
+	for text := range strings.SplitSeq(urls, ",") {
+		if text = strings.TrimSpace(text); !strings.Contains(text, "://") {
+			text = "nats://" + text
+		}
+		address, err := url.Parse(text)
+		if err != nil || address.Scheme != "nats" && address.Scheme != "tls" || !ListsHost(s.grants.NATSServers, address, "4222") {
+			return operator.BadOption("url", "the url is not that of a nats:// or tls:// server that the settings list under your nats-servers")
+		}
+	}
+	return nil
+}
+
+// NotThrough refuses a url that leads back to the server's own NATS, where a grant of its host would
+// open every user's subjects. One that asks for credentials decides by those.
+func NotThrough(own *nats.Conn) jetstream.Admission {
+	return func(other *nats.Conn) error {
+		cluster := own.ConnectedClusterName()
+		if !other.AuthRequired() && (other.ConnectedServerId() == own.ConnectedServerId() || cluster != "" && other.ConnectedClusterName() == cluster) {
+			return operator.BadOption("url", "the url leads to this server's own NATS; leave it out")
+		}
+		return nil
+	}
+}
+
+// databaseParameters name no file of this machine, and no other host.
+var databaseParameters = []string{
+	"user", "password", "options", "ssl", "sslmode", "currentSchema", "search_path", "ApplicationName", "application_name",
+	"connectTimeout", "connect_timeout", "channelBinding", "channel_binding",
+}
+
+func (s *Sandbox) admitDatabase(options operator.Options) error {
+	address, err := url.Parse(strings.TrimPrefix(strings.TrimSpace(options.Text("url")), "jdbc:"))
+	if err != nil || !ListsHost(s.grants.Databases, address, "5432") {
+		return operator.BadOption("url", "the url is not that of a host that the server's settings list under your databases")
+	}
+	parameters := address.Query()
+	for name := range parameters {
+		if !slices.Contains(databaseParameters, name) {
+			return operator.BadOption("url", "the parameter %s is off on this server; %s", name, operator.Suggest(name, databaseParameters))
+		}
+	}
+	// Without one the driver would use the server's own, from PGPASSWORD or ~/.pgpass.
+	if inURL, _ := address.User.Password(); cmp.Or(options.Text("password"), parameters.Get("password"), inURL) == "" {
+		return errors.New(`on this server a database needs password="…"`)
+	}
+	return nil
+}

@@ -1,0 +1,137 @@
+package server
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"sync"
+
+	"github.com/rs/zerolog"
+
+	"github.com/tidemark/tidemark/internal/language/catalog"
+	"github.com/tidemark/tidemark/internal/language/session"
+	"github.com/tidemark/tidemark/internal/planning/plan"
+	"github.com/tidemark/tidemark/internal/planning/planner"
+	"github.com/tidemark/tidemark/internal/running/bus"
+	"github.com/tidemark/tidemark/internal/running/runtime"
+	"github.com/tidemark/tidemark/pkg/operator"
+)
+
+// workspace is a catalog on an engine. It serves one job at a time.
+type workspace struct {
+	*engine
+	runtime.Flows
+	user    *user
+	session *session.Session
+	job     *job
+
+	mu      sync.Mutex
+	scratch []string
+	results []result
+}
+
+func (u *user) openWorkspace(ctx context.Context) (*workspace, error) {
+	e, err := u.openEngine(ctx)
+	if err != nil {
+		return nil, err
+	}
+	w := &workspace{engine: e, user: u}
+	w.Flows = runtime.Flows{Env: e.env, Registry: e.registry, Planned: w.start}
+	e.env.TempFile, e.keep = w.tempFile, w.keep
+	w.session = session.New(session.Config{
+		Env: e.env, Registry: e.registry, Flows: w, Jobs: jobList{u}, Guard: u.Sandbox, Version: u.server.Version,
+		Variables: map[string]string{"HOME": "/", "OWNER": u.User},
+	})
+	return w, nil
+}
+
+func (w *workspace) tempFile() string {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.scratch = append(w.scratch, w.db.Scratch.OnDisk())
+	return w.scratch[len(w.scratch)-1]
+}
+
+// serve lends the workspace to a job. Its scratch files go with it, as the catalog may last for months.
+func (w *workspace) serve(j *job) (done func()) {
+	w.job, w.printer, w.env.Log = j, j.printer, j.printer.logger()
+	return func() {
+		w.job, w.printer, w.env.Log = nil, nil, zerolog.Nop()
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		for _, path := range w.scratch {
+			_ = os.RemoveAll(path) // at the latest it goes with the database
+		}
+		w.scratch = nil
+	}
+}
+
+// Run plans a flow under a name that only this user has.
+func (w *workspace) Run(ctx context.Context, flow *catalog.Flow, compiler *catalog.Compiler) error {
+	own := *flow
+	if !own.Named && planner.Stores(flow) {
+		if own.Name = w.job.JobName; !w.job.named {
+			return flow.Saves[0].Fail(errors.New(`a flow needs a name to be found by: set flowName = "…";`))
+		}
+	}
+	own.Name = w.user.Flow(own.Name)
+	return w.Flows.Run(ctx, &own, compiler)
+}
+
+// start runs a flow that ends, and submits one that does not. One that only prints is left to the
+// job, to run once it has given the catalog back.
+func (w *workspace) start(ctx context.Context, conn *bus.Conn, p *plan.Plan) error {
+	if p.Bounded() {
+		if p.Stored { // it stays stored if it is interrupted
+			if err := w.user.hasRoomFor(ctx, p.Name); err != nil {
+				return err
+			}
+		}
+		return w.runPlan(ctx, conn, p)
+	}
+	encoded, err := json.Marshal(p)
+	switch {
+	case err != nil:
+		return err
+	case bytes.Contains(encoded, []byte(operator.HiddenPrefix+"cache_")):
+		return errors.New("a flow over a stream runs apart from your catalog, so it cannot read a cached table or the result of train; " +
+			"!uncache the table, or save it and load the files")
+	case p.Stored:
+		return w.submit(ctx, conn, p)
+	}
+	w.job.live = &plan.Plan{}
+	return json.Unmarshal(encoded, w.job.live) // as a worker would get it, without this database's scratch files
+}
+
+func (e *engine) runPlan(ctx context.Context, conn *bus.Conn, p *plan.Plan) error {
+	runner := &runtime.Runner{Env: e.env, DB: e.db.Database, Registry: e.registry, Metrics: runtime.NewMetrics(nil)}
+	defer context.AfterFunc(ctx, runner.Abort)()
+	return runner.Run(ctx, conn, p)
+}
+
+func (w *workspace) submit(ctx context.Context, conn *bus.Conn, p *plan.Plan) error {
+	w.user.submitting.Lock()
+	defer w.user.submitting.Unlock()
+	if err := w.user.hasRoomFor(ctx, p.Name); err != nil {
+		return err
+	}
+	change, err := runtime.Submit(ctx, conn, p)
+	if err == nil {
+		p.WarnOfPasswords(w.env.Log)
+		w.printer.send(event{Submitted: &change})
+	}
+	return err
+}
+
+func (u *user) hasRoomFor(ctx context.Context, flow string) error {
+	names, err := u.server.Conn.Flows(ctx)
+	others := slices.DeleteFunc(names, func(name string) bool { return runtime.OwnerOf(name) != u.User || name == flow })
+	if most := u.server.limits.Flows; len(others) >= most {
+		return fmt.Errorf("you have as many flows as this server allows, %d; reset one in the console first", most)
+	}
+	return err
+}

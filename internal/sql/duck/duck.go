@@ -1,0 +1,87 @@
+// Package duck opens DuckDB as Tidemark uses it, with a place for scratch files.
+package duck
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"runtime"
+	"time"
+	_ "time/tzdata" // an image built from scratch has no zone files
+
+	"github.com/duckdb/duckdb-go/v2"
+	"github.com/rs/zerolog"
+
+	"github.com/tidemark/tidemark/internal/sql/duck/instance"
+	"github.com/tidemark/tidemark/pkg/operator"
+)
+
+// Config holds the settings of a database. The zero value gives defaults.
+type Config struct {
+	// MemoryLimit is in DuckDB's spelling, such as "600MB". Work beyond it spills to scratch files.
+	MemoryLimit string
+	// ScratchDir holds the scratch folder; the default is the system's.
+	ScratchDir string
+}
+
+// Database is an in-memory database and its scratch files.
+type Database struct {
+	*operator.DB
+	Scratch *Scratch
+	memory  memory
+}
+
+// Open makes an empty database whose time zone is UTC.
+func Open(config Config) (*Database, error) {
+	scratch, err := newScratch(config.ScratchDir)
+	if err != nil {
+		return nil, err
+	}
+	connector, err := instance.New()
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("opening DuckDB: %w", err), scratch.Close())
+	}
+	pool := sql.OpenDB(connector)
+	pool.SetMaxIdleConns(4 * runtime.GOMAXPROCS(0))
+	db := &Database{DB: &operator.DB{DB: pool}, Scratch: scratch}
+	if err := db.configure(context.Background(), config); err != nil {
+		return nil, errors.Join(err, db.Close())
+	}
+	return db, nil
+}
+
+func (d *Database) configure(ctx context.Context, config Config) error {
+	// All files are local, where handing reads to another thread costs more than it saves.
+	if _, err := d.Exec(ctx, "set global disable_parquet_prefetching = true; set temp_directory = "+operator.Literal(filepath.Join(d.Scratch.disk.path, "spill"))); err != nil {
+		return err
+	}
+	if err := d.configureMemory(ctx, config.MemoryLimit); err != nil {
+		return err
+	}
+	return SetZone(ctx, d.DB, time.UTC)
+}
+
+// SetZone sets the zone in which times without an offset are read, and days begin.
+func SetZone(ctx context.Context, db *operator.DB, zone *time.Location) error {
+	_, err := db.Exec(ctx, "set global TimeZone = "+operator.Literal(zone.String()))
+	return err
+}
+
+// Broken says whether the database refuses every query, as DuckDB does after a fatal error.
+func (d *Database) Broken(ctx context.Context) bool {
+	_, err := d.Exec(ctx, "select 1")
+	failure, ofDuckDB := errors.AsType[*duckdb.Error](err)
+	return ofDuckDB && failure.Type == duckdb.ErrorTypeFatal
+}
+
+// Env is an environment with this database, for the caller to complete.
+func (d *Database) Env() *operator.Env {
+	return &operator.Env{DB: d.DB, Log: zerolog.Nop(), Zone: time.UTC, PrintFormat: "json", TempFile: d.Scratch.OnDisk}
+}
+
+// Close frees the database and removes its scratch files.
+func (d *Database) Close() error {
+	return errors.Join(d.DB.Close(), d.Scratch.Close())
+}

@@ -1,0 +1,168 @@
+package flowtest
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/tidemark/tidemark/internal/language/session"
+	"github.com/tidemark/tidemark/internal/planning/plan"
+	"github.com/tidemark/tidemark/internal/running/bus"
+	"github.com/tidemark/tidemark/internal/running/runtime"
+	"github.com/tidemark/tidemark/pkg/operator"
+)
+
+// Option changes a run before it starts.
+type Option func(*runtime.Runner)
+
+// Run is a script at work, as under tidemark run.
+type Run struct {
+	Runner *runtime.Runner
+
+	world *World
+	out   buffer
+	stop  context.CancelFunc
+	done  chan struct{}
+	err   error
+}
+
+// Once runs a script on what is there now, and returns the lines of JSON that it printed.
+func (w *World) Once(script string, options ...Option) []string {
+	w.t.Helper()
+	printed, err := w.Try(script, options...)
+	w.Check(err)
+	return printed
+}
+
+// Try is Once for a script that may fail.
+func (w *World) Try(script string, options ...Option) ([]string, error) {
+	w.t.Helper()
+	r := w.Start(script, append(options, func(r *runtime.Runner) { r.Env.Once = true })...)
+	err := r.Wait()
+	return r.Printed(), err
+}
+
+// Fails checks that a script fails with each phrase in its error.
+func (w *World) Fails(script string, phrases ...string) {
+	w.t.Helper()
+	_, err := w.Try(script)
+	w.WantError(err, phrases...)
+}
+
+// WantError checks that an error has each phrase in it.
+func (w *World) WantError(err error, phrases ...string) {
+	w.t.Helper()
+	for _, phrase := range phrases {
+		if err == nil || !strings.Contains(err.Error(), phrase) {
+			w.t.Fatalf("got the error %v, want one with %q", err, phrase)
+		}
+	}
+}
+
+// Start runs a script until it ends or is stopped, at the latest with the test.
+func (w *World) Start(script string, options ...Option) *Run {
+	w.t.Helper()
+	db, env, err := w.open()
+	w.Check(err)
+	ctx, stop := context.WithCancel(context.Background())
+	r := &Run{world: w, stop: stop, done: make(chan struct{})}
+	env.Stdout = &r.out
+	r.Runner = &runtime.Runner{Env: env, DB: db, Registry: w.Registry, Metrics: runtime.NewMetrics(nil), DrainTimeout: Patience}
+	for _, option := range options {
+		option(r.Runner)
+	}
+	go func() {
+		defer close(r.done)
+		r.err = w.session(env, func(ctx context.Context, _ *bus.Conn, p *plan.Plan) error {
+			return r.Runner.Run(ctx, w.Conn, p)
+		}).Run(ctx, "flow.byzer", script)
+		r.err = errors.Join(r.err, db.Close())
+	}()
+	w.t.Cleanup(func() { _ = r.Kill() })
+	return r
+}
+
+func (w *World) logger() zerolog.Logger { return zerolog.New(&w.log).Level(zerolog.InfoLevel) }
+
+func (w *World) session(env *operator.Env, planned func(context.Context, *bus.Conn, *plan.Plan) error) *session.Session {
+	return session.New(session.Config{
+		Env: env, Registry: w.Registry, Variables: map[string]string{"dir": w.Dir},
+		Flows: runtime.Flows{Env: env, Registry: w.Registry, Planned: planned},
+	})
+}
+
+// Ready waits until every service is at work.
+func (r *Run) Ready() *Run {
+	r.world.t.Helper()
+	r.world.Eventually("the flow to start", func() bool {
+		if r.Ended() {
+			r.world.t.Fatalf("the script has ended: %v", r.err)
+		}
+		return r.Runner.Ready()
+	})
+	return r
+}
+
+// Ended says whether the script has ended.
+func (r *Run) Ended() bool {
+	select {
+	case <-r.done:
+		return true
+	default:
+		return false
+	}
+}
+
+// Wait returns the script's error, once it has ended.
+func (r *Run) Wait() error {
+	r.world.t.Helper()
+	select {
+	case <-r.done:
+	case <-time.After(Patience):
+		r.world.t.Fatal("waited in vain for the script to end")
+	}
+	return r.err
+}
+
+// Stop does what SIGTERM does, and fails the test unless the flow stops in good order.
+func (r *Run) Stop() {
+	r.world.t.Helper()
+	r.stop()
+	r.world.Check(r.Wait())
+}
+
+// Kill ends the flow wherever it is, without draining, and returns the script's error.
+func (r *Run) Kill() error {
+	r.world.t.Helper()
+	r.Runner.Abort()
+	r.stop()
+	return r.Wait()
+}
+
+// Printed is the lines that the script has printed so far.
+func (r *Run) Printed() []string {
+	return strings.FieldsFunc(r.out.String(), func(c rune) bool { return c == '\n' })
+}
+
+// buffer may be written and read at once.
+type buffer struct {
+	mu      sync.Mutex
+	content bytes.Buffer
+}
+
+func (b *buffer) Write(p []byte) (int, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.content.Write(p)
+}
+
+func (b *buffer) String() string {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.content.String()
+}
