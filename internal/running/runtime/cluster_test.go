@@ -19,7 +19,7 @@ import (
 	"github.com/tidemark/tidemark/internal/testkit/flowtest"
 )
 
-// connect makes a world on somebody's server, where the streams and the bucket of everySink exist.
+// connect makes a world on somebody's server, where the streams and the bucket of flowtest.EverySink exist.
 func connect(t *testing.T, options bus.Options) *flowtest.World {
 	w := flowtest.On(t, must(bus.Connect(t.Context(), options)))
 	js := w.Conn.JetStream()
@@ -34,16 +34,16 @@ func connect(t *testing.T, options bus.Options) *flowtest.World {
 
 func runEverySink(w *flowtest.World, between func()) {
 	const size = 25
-	w.Submit(everySink)
+	w.Submit(flowtest.EverySink)
 	w.Work(anything)
 	for i := range 2 {
-		feed(w, i*size, (i+1)*size)
+		w.Feed(i*size, (i+1)*size)
 		if w.Await("out", (i+1)*size); i == 0 {
 			between()
 		}
 	}
 	w.Check(runtime.Stop(context.Background(), w.Conn, "flow"))
-	w.Want(flaws(w, 2, size), nil)
+	w.Want(w.Flaws(2, size), nil)
 }
 
 func TestThreeReplicasOutliveAServer(t *testing.T) {
@@ -91,10 +91,18 @@ func TestAnAccountThatDemandsSizes(t *testing.T) {
 	runEverySink(connect(t, bus.Options{URL: s.ClientURL(), StreamBytes: 1 << 20}), func() {})
 }
 
+// noisy turns each small message into 64 kB that do not compress, and passes them through two logs.
+var noisy = load + script(`
+select n, concat_ws('', transform(sequence(1, 2000), i -> md5(concat(n, '-', i)))) as noise from events as noisy;
+run noisy as Hook.'' as hooked;
+select n from hooked where length(noise) > 0 as slim;
+run slim as Hook.'' as last;
+save append last as jetstream.'out' where name="out";`)
+
 func TestAFullQuotaPausesTheFlow(t *testing.T) {
 	t.Parallel()
 	w := connect(t, bus.Options{URL: flowtest.NewServer(t, account("max_file: 8MB")).ClientURL()})
-	addHook(w, passAll)
+	addHook(w, func(context.Context) error { return nil })
 	js := w.Conn.JetStream()
 	ballast := must(js.CreateStream(t.Context(), jetstream.StreamConfig{Name: "ballast"}))
 	w.Submit(noisy)
@@ -114,7 +122,7 @@ func TestAFullQuotaPausesTheFlow(t *testing.T) {
 func TestTooFewStreamsLeaveNothingBehind(t *testing.T) {
 	t.Parallel()
 	w := connect(t, bus.Options{URL: flowtest.NewServer(t, account("max_streams: 8")).ClientURL()})
-	w.Fails(everySink, "maximum number of streams", "raise the limits")
+	w.Fails(flowtest.EverySink, "maximum number of streams", "raise the limits")
 	w.Publish("in", `{"n":1}`)
 	w.Once(copyAll)
 	w.Want(w.Read("out"), flowtest.Numbered(1, 1))
@@ -133,7 +141,7 @@ func TestTheLeastPermissions(t *testing.T) {
 	version := func(columns string) string {
 		return load + script(`run events as AddWaterMark.'' where by="n" as marked; select `+columns+` from marked as kept; save append kept as jetstream.'out';`)
 	}
-	feed(admin, 0, 3)
+	admin.Feed(0, 3)
 	seen := make(chan *nats.Msg, 1<<16)
 	must(admin.Conn.Core().ChanSubscribe(">", seen))
 	asked := must(admin.Conn.Core().SubscribeSync("$JS.API.CONSUMER.INFO.>"))

@@ -15,6 +15,7 @@ import (
 )
 
 var (
+	script  = flowtest.Script
 	load    = script(`load jetstream.'in' where schema="n bigint" as events; `)
 	copyAll = load + script(`save append events as jetstream.'out';`)
 )
@@ -34,15 +35,6 @@ func must[T any](value T, err error) T {
 func streamOf(w *flowtest.World, subject string) jetstream.Stream {
 	ctx, js := context.Background(), w.Conn.JetStream()
 	return must(js.Stream(ctx, must(js.StreamNameBySubject(ctx, subject))))
-}
-
-// logBytes is the size of all the flow's logs.
-func logBytes(w *flowtest.World) (total uint64) {
-	ctx := context.Background()
-	for _, log := range must(w.Conn.ServiceLogs(ctx, "flow")) {
-		total += must(log.Size(ctx))
-	}
-	return total
 }
 
 // hook is an operator that calls a function on each batch of rows, and passes them on.

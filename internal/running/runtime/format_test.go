@@ -61,7 +61,7 @@ func storeSample(t *testing.T) {
 		w.Submit(sampled)
 		var recorder flowtest.Recorder
 		w.Work(anything, recorder.Record(), flowtest.Crash(func(p flowtest.Point) bool { return p == flowtest.Point{Service: "out", Name: "published"} }))
-		feed(w, 0, 3)
+		w.Feed(0, 3)
 		w.Await("out", 1)
 		before := recorder.Count(flowtest.Point{Service: "sums", Name: "committed"})
 		w.Publish("in", `[{"n":4},{"n":5}]`)

@@ -122,9 +122,9 @@ func TestAFlowOutlivesItsScratchFiles(t *testing.T) {
 		t.Run(what, func(t *testing.T) {
 			w := newWorld(t)
 			const feeds, size = 4, 25
-			run := w.Start(everySink).Ready()
+			run := w.Start(flowtest.EverySink).Ready()
 			for i := range feeds {
-				feed(w, i*size, (i+1)*size)
+				w.Feed(i*size, (i+1)*size)
 				w.Await("out", (i+1)*size)
 				for _, folder := range run.Runner.DB.Scratch.Folders() {
 					for _, path := range must(filepath.Glob(filepath.Join(folder, pattern))) {
@@ -133,7 +133,7 @@ func TestAFlowOutlivesItsScratchFiles(t *testing.T) {
 				}
 			}
 			run.Stop()
-			w.Want(flaws(w, feeds, size), nil)
+			w.Want(w.Flaws(feeds, size), nil)
 		})
 	}
 }

@@ -51,19 +51,19 @@ func awaitService(w *flowtest.World, name string, state runtime.State, waitsFor 
 func TestWorkersShareServicesAndHandThemOver(t *testing.T) {
 	w := newWorld(t)
 	const feeds, size = 4, 50
-	w.Submit(everySink)
+	w.Submit(flowtest.EverySink)
 	var stops []func()
 	for i := range 3 {
-		feed(w, i*size, (i+1)*size)
+		w.Feed(i*size, (i+1)*size)
 		stops = append(stops, w.Work(anything, flowtest.CrashAtRandom(uint64(i), 0.05, 5)))
 		awaitOwners(w, i+1)
 	}
-	feed(w, 3*size, 4*size)
+	w.Feed(3*size, 4*size)
 	stops[0]()
 	stops[1]()
 	w.Await("out", feeds*size)
 	w.Check(runtime.Stop(t.Context(), w.Conn, "flow"))
-	w.Want(flaws(w, feeds, size), nil)
+	w.Want(w.Flaws(feeds, size), nil)
 }
 
 func TestADeadWorkersServicesAreTakenOver(t *testing.T) {

@@ -1,7 +1,6 @@
-package runtime_test
+package protocol_test
 
 import (
-	"context"
 	"sync/atomic"
 	"testing"
 
@@ -10,31 +9,28 @@ import (
 )
 
 // noisy turns each small message into 64 kB that do not compress, and passes them through two logs.
-var noisy = load + script(`
+var noisy = load + flowtest.Script(`
 select n, concat_ws('', transform(sequence(1, 2000), i -> md5(concat(n, '-', i)))) as noise from events as noisy;
-run noisy as Hook.'' as hooked;
-select n from hooked where length(noise) > 0 as slim;
-run slim as Hook.'' as last;
+run noisy as Pass.'' as passed;
+select n from passed where length(noise) > 0 as slim;
+run slim as Pass.'' as last;
 save append last as jetstream.'out' where name="out";`)
 
 const noisyRow = 64_000
 
-func passAll(context.Context) error { return nil }
-
 func TestAStalledReaderPausesTheFlowAndTheLogsStayFlat(t *testing.T) {
 	w := newWorld(t)
-	addHook(w, passAll)
 	const rows, budget = 60, 2 * noisyRow
 	var stalled atomic.Bool
 	stalled.Store(true)
 	// This crash comes after the step's rows are in the log, so an attempt may leave some behind.
-	at := flowtest.Point{Service: "hooked", Name: "files stored"}
+	at := flowtest.Point{Service: "passed", Name: "files stored"}
 	var recorder flowtest.Recorder
 	run := w.Start(noisy, func(r *runtime.Runner) { r.Budget = budget }, recorder.Record(),
 		flowtest.Crash(func(p flowtest.Point) bool { return p == at && stalled.Load() }))
 	w.Eventually("the flow to start", func() bool { _, _, running := run.Runner.Progress(); return running })
 	read := func() int { count, _, _ := run.Runner.Progress(); return int(count) }
-	paused := func() bool { return w.Status().Services[0].WaitsFor == "the slow reader hooked" }
+	paused := func() bool { return w.Status().Services[0].WaitsFor == "the slow reader passed" }
 	n := 0
 	for !paused() && n < rows {
 		n++
@@ -49,7 +45,7 @@ func TestAStalledReaderPausesTheFlowAndTheLogsStayFlat(t *testing.T) {
 		t.Errorf("%d rows were read, and the logs have %d bytes", read(), size)
 	}
 	// That is the first claim and commit, and one attempt: two claims and its rows.
-	if count := streamOf(w, "tidemark.log.flow.hooked.>").CachedInfo().State.Msgs; count > 6 {
+	if count := streamOf(w, "tidemark.log.flow.passed.>").CachedInfo().State.Msgs; count > 6 {
 		t.Errorf("failed attempts have left %d messages in the log", count)
 	}
 
@@ -64,9 +60,8 @@ func TestAStalledReaderPausesTheFlowAndTheLogsStayFlat(t *testing.T) {
 
 func TestLogsAreTrimmedAroundHeldRows(t *testing.T) {
 	w := newWorld(t)
-	addHook(w, passAll)
 	// The file sink holds its first row for an hour, at the front of its log.
-	w.Start(noisy + script(`save append slim as parquet.'${dir}/lake' where duration="1 hour";`))
+	w.Start(noisy + flowtest.Script(`save append slim as parquet.'${dir}/lake' where duration="1 hour";`))
 	for n := 1; n <= 20; n++ {
 		w.Publish("in", flowtest.Numbered(n, n)...)
 		w.Await("out", n)
