@@ -27,16 +27,33 @@ type Spec struct {
 	// Help is a sentence or two for the reference.
 	Help string
 	// Path says what the statement's path holds, or is "" if it has none.
-	Path    string
-	Options []Option
+	Path string
+	// PathKind is set for a load whose path names something in the script.
+	PathKind PathKind
+	// Extensions lists those of a format of files, the usual one first. With them, tidemark test runs
+	// the real format on its fixtures.
+	Extensions []string
+	Options    []Option
 	// OtherOptions describes options whose names the script chooses. Without it they are errors.
 	OtherOptions *Option
 	// EditsInPlace gives the operator a table that it may update. A shared input is refused.
 	EditsInPlace bool
+	// StreamSet says that a load's rows are stored nowhere, so that they can be read only once.
+	StreamSet bool
+
+	// Connect is a name, beside Name, by which a connect statement can stand for this format.
+	Connect string
+	// DottedAlias says that a connection's alias is written alias.path, or alone, and not alias:path.
+	DottedAlias bool
 
 	// Touches says, from a node's path and options alone, what it reaches outside its flow. Under serve
 	// with users, a spec that has a Path and does not say so is refused.
 	Touches func(*Node) Footprint
+	// Confine refuses a node that would use what the machine has and its footprint does not show, such as
+	// a driver's password file. It is called only under serve with users.
+	Confine func(*Node) error
+	// Infers says, from a load's options alone, whether its columns' types come from the data.
+	Infers func(*Node) Inference
 	// KeyOption names a save's option that lists the columns by which a row replaces an earlier one.
 	KeyOption string
 	// Split deals the path of an unbounded source out into at most n paths, which are read side by side.
@@ -63,6 +80,38 @@ type Spec struct {
 	// Function gives the SQL function that a register statement defines: an expression
 	// for any expressions as its arguments.
 	Function func(context.Context, *Env, *Node) (func(arguments []string) (string, error), error)
+}
+
+// PathKind says what in the script a load's path names.
+type PathKind int
+
+const (
+	// VariablePath names a variable. The node gets its value as the option "text".
+	VariablePath PathKind = iota + 1
+	// TriggerPath names a table or a save. The node gets it as [Node.Trigger].
+	TriggerPath
+)
+
+// Inference says where a load's columns get their types from.
+type Inference int
+
+const (
+	// NotInferred means that the script or the origin declares them.
+	NotInferred Inference = iota
+	// InferredFromAll means that each column has the type that all its values fit. One that is left as
+	// text raises an error where SQL would turn a value of it into NULL without a cast.
+	InferredFromAll
+	// InferredFromSample means that the rows of the moment decide. An unbounded table of this kind
+	// cannot be submitted.
+	InferredFromSample
+)
+
+// Inference is what a node of the spec declares by [Spec.Infers].
+func (s *Spec) Inference(node *Node) Inference {
+	if s == nil || s.Infers == nil {
+		return NotInferred
+	}
+	return s.Infers(node)
 }
 
 // Query is a bounded table as SQL.

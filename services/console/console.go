@@ -17,16 +17,19 @@ import (
 func Specs() []*operator.Spec {
 	return []*operator.Spec{{
 		Verb: operator.Save, Name: "console",
-		Help:  "Prints rows on standard output, in the format of --format. After a crash the last rows may be printed again.",
-		Write: write,
+		Help:    "Prints rows on standard output, in the format of --format. After a crash the last rows may be printed again.",
+		Touches: func(*operator.Node) operator.Footprint { return operator.Footprint{Stdout: true} },
+		Write:   write,
 		Sink: func(_ context.Context, env *operator.Env, node *operator.Node) (operator.Sink, error) {
 			schema := node.Inputs[0].Schema
 			return &sink{env: env, format: newFormat(env, schema, node.Inputs[0].Unbounded)}, nil
 		},
 	}, {
-		Verb: operator.Load, Name: "stdin",
+		Verb: operator.Load, Name: "stdin", StreamSet: true,
 		Help:      "Reads lines of JSON from standard input until it ends. It is a stream set: it has one consumer, and is read at most once.",
 		Options:   []operator.Option{rowjson.Schema, rowjson.EpochUnit},
+		Touches:   func(*operator.Node) operator.Footprint { return operator.Footprint{Stdin: true} },
+		Infers:    rowjson.Infers,
 		Unbounded: func(*operator.Node) bool { return true },
 		Plan:      planStdin,
 		Source:    newStdin,

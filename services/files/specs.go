@@ -19,6 +19,8 @@ type format struct {
 	newReader   func(*load) (reader, error)
 	// fromVariable says that the text is a variable's, in the option "text".
 	fromVariable bool
+	// alwaysInfers says that types are inferred without the option inferSchema.
+	alwaysInfers bool
 
 	saveHelp    string
 	saveOptions []operator.Option
@@ -41,13 +43,13 @@ var formats = []format{
 		loadHelp: "Reads the text of a variable as CSV.", loadOptions: slices.Concat(gridOptions, csvOptionsIn),
 	},
 	{
-		name: "json", newReader: newJSONReader, newWriter: newJSONWriter, extensions: []string{".json", ".jsonl", ".ndjson"},
+		name: "json", newReader: newJSONReader, alwaysInfers: true, newWriter: newJSONWriter, extensions: []string{".json", ".jsonl", ".ndjson"},
 		loadHelp:    "Reads JSON objects, one after another or in one array, packed with gzip or not. Without a schema, every row counts towards the types.",
 		loadOptions: append([]operator.Option{encodingOption}, jsonOptions...),
 		saveHelp:    "Writes one JSON object a line.", saveOptions: []operator.Option{gzipOption},
 	},
 	{
-		name: "jsonStr", newReader: newJSONReader, fromVariable: true,
+		name: "jsonStr", newReader: newJSONReader, alwaysInfers: true, fromVariable: true,
 		loadHelp: "Reads the text of a variable as JSON objects, one after another or in one array.", loadOptions: jsonOptions,
 	},
 	{
@@ -83,14 +85,31 @@ func Specs() []*operator.Spec {
 
 func (f format) loadSpec() *operator.Spec {
 	spec := &operator.Spec{
-		Verb: operator.Load, Name: f.name, Help: f.loadHelp, Path: "the name of a variable",
-		Options:   append([]operator.Option{schemaOption}, f.loadOptions...),
-		Unbounded: isWatched, Query: f.query, Plan: f.plan, Source: f.source,
+		Verb: operator.Load, Name: f.name, Help: f.loadHelp, Extensions: f.extensions,
+		Path: "the name of a variable", PathKind: operator.VariablePath, Touches: operator.TouchesNothing,
+		Options: append([]operator.Option{schemaOption}, f.loadOptions...),
+		Infers:  f.infers, Unbounded: isWatched, Query: f.query, Plan: f.plan, Source: f.source,
 	}
 	if !f.fromVariable {
-		spec.Path, spec.Options = "a file, a folder or a glob", append(spec.Options, folderOptions...)
+		spec.Path, spec.PathKind, spec.Touches = "a file, a folder or a glob", 0, loadFootprint
+		spec.Options = append(spec.Options, folderOptions...)
 	}
 	return spec
+}
+
+func loadFootprint(node *operator.Node) operator.Footprint {
+	folders := []string{"doneDir", "rejectDir"}
+	return operator.Footprint{
+		Files: true, FileOptions: folders, MovesTo: folders,
+		Watches: isWatched(node), Recursive: node.Options.Bool("recursiveFileLookup"),
+	}
+}
+
+func (f format) infers(node *operator.Node) operator.Inference {
+	if !node.Options.Has("schema") && (f.alwaysInfers || node.Options.Bool("inferSchema")) {
+		return operator.InferredFromAll
+	}
+	return operator.NotInferred
 }
 
 func (f format) saveSpec() *operator.Spec {
@@ -99,7 +118,8 @@ func (f format) saveSpec() *operator.Spec {
 		path = "a file"
 	}
 	return &operator.Spec{
-		Verb: operator.Save, Name: f.name, Help: f.saveHelp, Path: path,
+		Verb: operator.Save, Name: f.name, Help: f.saveHelp, Extensions: f.extensions,
+		Path: path, Touches: operator.TouchesFiles,
 		Options: slices.Concat(f.saveOptions, sinkOptions),
 		Write:   f.save, Plan: f.planSink, Sink: f.sink,
 	}

@@ -31,7 +31,7 @@ var (
 // Specs declares the formats jetstream, nats and kv.
 func Specs() []*operator.Spec {
 	return []*operator.Spec{{
-		Verb: operator.Load, Name: "jetstream",
+		Verb: operator.Load, Name: "jetstream", Connect: "nats", Infers: rowjson.Infers,
 		Help: "Reads the messages that JetStream stores, in order and exactly once, and resumes where it stopped.",
 		Path: "a subject, wildcards allowed, or several with commas between them",
 		Options: slices.Concat(decodeOptions, []operator.Option{
@@ -45,13 +45,13 @@ func Specs() []*operator.Spec {
 		Unbounded: func(node *operator.Node) bool { return !node.Options.Bool("bounded") },
 		Plan:      planLoad, Query: queryLoad, Source: newSource,
 	}, {
-		Verb: operator.Save, Name: "jetstream",
+		Verb: operator.Save, Name: "jetstream", Connect: "nats",
 		Help:    "Publishes rows to a stream exactly once and in order, beside any other writers.",
 		Path:    "a subject, or a wildcard that subjectCol must match",
 		Options: slices.Concat(encodeOptions, []operator.Option{createOption}, serverOptions),
 		Plan:    planSave, Sink: newSink,
 	}, {
-		Verb: operator.Load, Name: "nats",
+		Verb: operator.Load, Name: "nats", StreamSet: true,
 		Help: "Reads core NATS messages while the flow runs. It is a stream set: it has one consumer, and is read at most once.",
 		Path: "a subject, wildcards allowed, or several with commas between them",
 		Options: slices.Concat([]operator.Option{
@@ -67,13 +67,13 @@ func Specs() []*operator.Spec {
 		Options: slices.Concat(encodeOptions, serverOptions),
 		Plan:    planAnnouncer, Sink: newAnnouncer,
 	}, {
-		Verb: operator.Load, Name: "kv",
+		Verb: operator.Load, Name: "kv", Connect: "nats", Infers: rowjson.Infers,
 		Help:    "Reads the latest value of each key in a bucket, as a bounded table.",
 		Path:    "the bucket's name",
 		Options: slices.Concat(decodeOptions, []operator.Option{createOption}, serverOptions),
 		Plan:    planBucketLoad, Query: queryBucket,
 	}, {
-		Verb: operator.Save, Name: "kv",
+		Verb: operator.Save, Name: "kv", Connect: "nats",
 		Help: "Keeps the latest row for each key in a bucket, whole, as JSON.",
 		Path: "the bucket's name",
 		Options: slices.Concat([]operator.Option{

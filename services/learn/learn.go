@@ -31,15 +31,15 @@ func Specs() []*operator.Spec {
 	var specs []*operator.Spec
 	for _, a := range []*algorithm{linearRegression, logisticRegression, kMeans} {
 		specs = append(specs, &operator.Spec{
-			Verb: operator.Train, Name: a.name, Path: "the folder that the model is stored in", Query: a.train,
+			Verb: operator.Train, Name: a.name, Path: "the folder that the model is stored in", Touches: operator.TouchesFiles, Query: a.train,
 			Help:         a.help + " Runs at once, and gives the parameters, coefficients and metrics as rows of name and value.",
 			Options:      slices.Concat(trainOptions, a.groupSpec().Options),
 			OtherOptions: &operator.Option{Name: "fitParam.N.name", Help: "A parameter of a further model. The best on evaluateTable is the one that is used."},
 		}, &operator.Spec{
-			Verb: operator.Predict, Name: a.name, Path: "the model's folder", Query: a.predict,
+			Verb: operator.Predict, Name: a.name, Path: "the model's folder", Touches: operator.TouchesFiles, Query: a.predict,
 			Help: "Adds the column prediction, from the features column that the model was trained on.", Options: useOptions,
 		}, &operator.Spec{
-			Verb: operator.Register, Name: a.name, Path: "the model's folder", Function: a.register,
+			Verb: operator.Register, Name: a.name, Path: "the model's folder", Touches: operator.TouchesFiles, Function: a.register,
 			Help: "Makes the model a SQL function of a vector, which works on streams too.", Options: useOptions,
 		})
 	}

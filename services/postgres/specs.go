@@ -26,7 +26,7 @@ var serverOptions = []operator.Option{
 func Specs() []*operator.Spec {
 	const path = "alias.table or alias.schema.table, where the alias is that of a connect; without the alias if there is a url"
 	return []*operator.Spec{{
-		Verb: operator.Load, Name: "jdbc", Path: path,
+		Verb: operator.Load, Name: "jdbc", Path: path, DottedAlias: true,
 		Help: "Reads a table, a view or a query of PostgreSQL, as it is at one moment.",
 		Options: slices.Concat(serverOptions, []operator.Option{
 			{Name: "directQuery", Help: "A query for PostgreSQL to run, in place of the path's table. It cannot write."},
@@ -34,7 +34,7 @@ func Specs() []*operator.Spec {
 		}),
 		Query: load,
 	}, {
-		Verb: operator.Save, Name: "jdbc", Path: path,
+		Verb: operator.Save, Name: "jdbc", Path: path, DottedAlias: true,
 		Help: "Writes a table of PostgreSQL exactly once, and creates it if it is missing. A reader sees all rows of a mark or none.",
 		Options: slices.Concat(serverOptions, []operator.Option{
 			{Name: "idCol", Help: "The key's columns, with commas between them. A row takes the place of the one that has its key."},

@@ -13,7 +13,7 @@ import (
 const noVariables operator.Type = "MAP(VARCHAR, VARCHAR)"
 
 var triggerTable = &operator.Spec{
-	Verb: operator.Load, Name: "trigger", Path: "the name of a table, or of a save",
+	Verb: operator.Load, Name: "trigger", Path: "the name of a table, or of a save", PathKind: operator.TriggerPath, Touches: operator.TouchesNothing,
 	Help: "A trigger port as a table, with a row for each finished mark: `mark`, `status` (`ok` or `failed`), `rows`, `variables` and `time`. " +
 		"A table without marks gives one row, at the end of its input, in which `mark` and `rows` are NULL: rows are counted for each mark.",
 	Plan: planTriggerTable,

@@ -13,7 +13,7 @@ func (d *Definition) InferredText(column string) (found []inference.Text) {
 	switch {
 	case d.inferred != nil:
 		return d.inferred(column)
-	case d.infersTypes():
+	case d.Spec.Inference(&d.Node) == operator.InferredFromAll:
 		return []inference.Text{{Path: d.Node.Path, Column: column}}
 	case d.Query != nil:
 		return nil
@@ -26,12 +26,4 @@ func (d *Definition) InferredText(column string) (found []inference.Text) {
 		}
 	}
 	return found
-}
-
-// infersTypes says whether d loads files whose values decide the columns' types.
-func (d *Definition) infersTypes() bool {
-	if d.Spec == nil || d.Spec.Verb != operator.Load || d.Node.Options.Has("schema") {
-		return false
-	}
-	return d.Spec.Name == "json" || d.Spec.Name == "jsonStr" || d.Node.Options.Bool("inferSchema")
 }

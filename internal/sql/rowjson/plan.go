@@ -94,3 +94,11 @@ func newSpool(node *operator.Node) spool {
 	metadata := node.Options.Bool(Metadata.Name)
 	return spool{msgpack: node.Options.Text(ValueFormat.Name) == "msgpack", times: metadata || node.Output.Timed, headers: metadata}
 }
+
+// Infers is the [operator.Spec.Infers] of a load of messages that [Plan] describes.
+func Infers(node *operator.Node) operator.Inference {
+	if node.Options.Has(Schema.Name) {
+		return operator.NotInferred
+	}
+	return operator.InferredFromSample
+}

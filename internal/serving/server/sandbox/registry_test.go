@@ -19,7 +19,7 @@ func TestEveryCallOfAnOperatorIsAdmitted(t *testing.T) {
 	}
 	defer db.Close()
 	for _, field := range reflect.VisibleFields(reflect.TypeFor[operator.Spec]()) {
-		if field.Type.Kind() != reflect.Func || field.Name == "Unbounded" { // which goes by options alone
+		if field.Type.Kind() != reflect.Func || field.Type.NumIn() < 3 { // one without an Env goes by the options alone
 			continue
 		}
 		spec, reached := &operator.Spec{Verb: operator.Load, Name: "added", Path: "a file"}, ""
