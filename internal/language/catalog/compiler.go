@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"slices"
 	"strings"
 
 	"github.com/tidemark/tidemark/internal/language/dialect"
@@ -25,7 +24,6 @@ type compiled struct {
 	part   bounded.Part
 	inputs []*compiled
 	schema operator.Schema
-	macros []string
 }
 
 // NewCompiler returns a compiler that has seen nothing.
@@ -36,7 +34,7 @@ func NewCompiler(env *operator.Env, registry operator.Registry) *Compiler {
 // Translator is the one that the compiler uses.
 func (c *Compiler) Translator() *dialect.Translator { return c.translator }
 
-// Merge joins a [Definition.Plain] table and all it depends on into one query, whose macros are installed.
+// Merge joins a [Definition.Plain] table and all it depends on into one query.
 func (c *Compiler) Merge(ctx context.Context, d *Definition) (*bounded.Query, error) {
 	if !d.Plain() {
 		return nil, d.Fail(fmt.Errorf("table %s is part of a flow, and cannot be run as one query", d.Name))
@@ -45,8 +43,7 @@ func (c *Compiler) Merge(ctx context.Context, d *Definition) (*bounded.Query, er
 	if err != nil {
 		return nil, err
 	}
-	query, err := c.query(ctx, result)
-	return query, d.Fail(err)
+	return c.query(result), nil
 }
 
 // Translate gives a select in DuckDB's SQL. inputs are parallel to d.Inputs, and extra adds to the
@@ -134,7 +131,7 @@ func (c *Compiler) compileSelect(ctx context.Context, d *Definition, result *com
 	if err != nil {
 		return err
 	}
-	result.part.SQL, result.schema, result.macros = translated.SQL, translated.Schema, translated.Macros
+	result.part.SQL, result.schema = translated.SQL, translated.Schema
 	return nil
 }
 
@@ -145,18 +142,15 @@ func (c *Compiler) compileNode(ctx context.Context, d *Definition, result *compi
 		node.Inputs = append(node.Inputs, operator.Table{Name: d.Inputs[i].Name, Schema: input.schema})
 	}
 	result.part.Node = &node
-	query, err := c.query(ctx, result)
-	if err == nil {
-		err = query.Resolve(ctx, c.env, c.registry)
-	}
-	if err != nil {
+	query := c.query(result)
+	if err := query.Resolve(ctx, c.env, c.registry); err != nil {
 		return err
 	}
 	result.part, result.schema = query.Parts[len(query.Parts)-1], node.Output.Schema
 	return nil
 }
 
-func (c *Compiler) query(ctx context.Context, result *compiled) (*bounded.Query, error) {
+func (c *Compiler) query(result *compiled) *bounded.Query {
 	query := &bounded.Query{Schema: result.schema}
 	seen := map[*compiled]bool{}
 	var add func(*compiled)
@@ -169,12 +163,7 @@ func (c *Compiler) query(ctx context.Context, result *compiled) (*bounded.Query,
 			add(input)
 		}
 		query.Parts = append(query.Parts, next.part)
-		for _, macro := range next.macros {
-			if !slices.Contains(query.Macros, macro) {
-				query.Macros = append(query.Macros, macro)
-			}
-		}
 	}
 	add(result)
-	return query, dialect.Install(ctx, c.env.DB, query.Macros)
+	return query
 }

@@ -73,18 +73,6 @@ type Translated struct {
 	// Inferred and Spans are for the queries that read this one.
 	Inferred Inferred
 	Spans    Spans
-	// Macros are the statements that SQL depends on, for [Install]. The built-in functions need none.
-	Macros []string
-}
-
-// Install creates the macros of a translated query. It is idempotent.
-func Install(ctx context.Context, db *operator.DB, macros []string) error {
-	for _, macro := range macros {
-		if _, err := db.Exec(ctx, macro); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 // Functions lists Spark's functions that have a rule, in order.

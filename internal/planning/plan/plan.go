@@ -17,8 +17,6 @@ type Plan struct {
 	// Stored says that the flow resumes where it stopped.
 	Stored bool   `json:"stored"`
 	Zone   string `json:"zone"`
-	// Macros must be installed in the database before the nodes run.
-	Macros []string `json:"macros,omitempty"`
 	// Nodes and Services are each in an order in which inputs come first.
 	Nodes    []*Node    `json:"nodes"`
 	Services []*Service `json:"services"`

@@ -33,9 +33,8 @@ type builder struct {
 	previous *plan.Plan
 	built    map[*catalog.Definition]*vertex
 	// path is the definitions that are being built, outermost first.
-	path   []*catalog.Definition
-	ids    map[string]bool
-	macros []string
+	path []*catalog.Definition
+	ids  map[string]bool
 	// aggregateNames is read from DuckDB on first use.
 	aggregateNames []string
 }
@@ -74,7 +73,7 @@ func (planner Planner) Build(ctx context.Context, flow *catalog.Flow, previous *
 	prune(vertices)
 	fuse(vertices)
 	vertices = connect(sinks)
-	p := &plan.Plan{Name: flow.Name, Part: flow.Part, Stored: Stores(flow), Zone: b.Env.Zone.String(), Macros: b.macros}
+	p := &plan.Plan{Name: flow.Name, Part: flow.Part, Stored: Stores(flow), Zone: b.Env.Zone.String()}
 	for _, v := range vertices {
 		if v.selection != nil {
 			if err := v.SetSettings(v.selection.settings()); err != nil {

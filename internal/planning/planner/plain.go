@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/tidemark/tidemark/internal/language/catalog"
 	"github.com/tidemark/tidemark/internal/planning/plan"
@@ -63,7 +62,6 @@ func (b *builder) lookup(ctx context.Context, reader *vertex, d *catalog.Definit
 	if err != nil {
 		return plan.Lookup{}, err
 	}
-	b.needMacros(merged.Macros)
 	lookup := plan.Lookup{Table: fmt.Sprintf("%s for %s %d", d.Name, reader.ID, len(reader.Lookups)), Query: merged}
 	for ancestor := range catalog.Lineage(d) {
 		if ancestor.Refresh > 0 {
@@ -71,12 +69,4 @@ func (b *builder) lookup(ctx context.Context, reader *vertex, d *catalog.Definit
 		}
 	}
 	return lookup, nil
-}
-
-func (b *builder) needMacros(macros []string) {
-	for _, macro := range macros {
-		if !slices.Contains(b.macros, macro) {
-			b.macros = append(b.macros, macro)
-		}
-	}
 }

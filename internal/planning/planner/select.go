@@ -156,7 +156,6 @@ func (b *builder) translate(ctx context.Context, v *vertex, tables []dialect.Tab
 	if err != nil {
 		return nil, err
 	}
-	b.needMacros(translated.Macros)
 	return translated, nil
 }
 

@@ -61,7 +61,6 @@ func (b *builder) continuous(ctx context.Context, d *catalog.Definition, inputs 
 	if err != nil {
 		return nil, err
 	}
-	b.needMacros(translated.Macros)
 	blamed, found := findConstruct(translated.Tree, in.streams) // before the tree is cut up
 	if !found {
 		blamed = anyOtherConstruct

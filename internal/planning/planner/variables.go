@@ -25,8 +25,9 @@ var (
 )
 
 func (b *builder) installPlaceholders(ctx context.Context) error {
-	return dialect.Install(ctx, b.Env.DB, []string{"CREATE OR REPLACE MACRO " + placeholder + "(n) AS NULL",
-		"CREATE OR REPLACE MACRO " + dialect.StreamWindow + "(t, size, slide, shift) AS NULL"})
+	_, err := b.Env.DB.Exec(ctx, "CREATE OR REPLACE MACRO "+placeholder+"(n) AS NULL; "+
+		"CREATE OR REPLACE MACRO "+dialect.StreamWindow+"(t, size, slide, shift) AS NULL")
+	return err
 }
 
 // markFunctions are currentMark() and getWMV() over a table with those marks.
@@ -140,7 +141,6 @@ func (b *builder) expression(ctx context.Context, in operator.Table, inferred di
 	if err != nil {
 		return sql, err
 	}
-	b.needMacros(translated.Macros)
 	tree := translated.Tree.Clone()
 	if len(translated.Schema) != 1 || tree.Child("from_table").Text("type") != "BASE_TABLE" ||
 		containsHere(bodyOf(tree), func(n sqltree.Node) bool { return n.Text("function_name") == "unnest" }) {

@@ -23,7 +23,7 @@ func OwnerOf(flow string) string {
 // databaseKey says which flows may share a database, since one takes more memory than a small flow.
 type databaseKey struct {
 	owner, zone string
-	// alone is set for a plan with lookup tables or macros, whose names are unique only within it,
+	// alone is set for a plan with lookup tables, whose names are unique only within it,
 	// and for one that has been in a broken database: if it was the cause, it harms no other flow again.
 	alone *plan.Plan
 }
@@ -37,7 +37,7 @@ type database struct {
 // borrow gives a flow a database until it is given back.
 func (w *Worker) borrow(ctx context.Context, p *plan.Plan, alone bool) (runner *Runner, giveBack func() error, err error) {
 	key := databaseKey{owner: OwnerOf(p.Name), zone: p.Zone}
-	if alone || len(p.Macros) > 0 || slices.ContainsFunc(p.Nodes, func(n *plan.Node) bool { return len(n.Lookups) > 0 }) {
+	if alone || slices.ContainsFunc(p.Nodes, func(n *plan.Node) bool { return len(n.Lookups) > 0 }) {
 		key.alone = p
 	}
 	w.databasesMu.Lock()

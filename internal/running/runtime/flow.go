@@ -2,7 +2,6 @@ package runtime
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"strconv"
 	"sync"
@@ -12,7 +11,6 @@ import (
 	"github.com/rs/zerolog"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/tidemark/tidemark/internal/language/dialect"
 	"github.com/tidemark/tidemark/internal/planning/plan"
 	"github.com/tidemark/tidemark/internal/running/bus"
 	"github.com/tidemark/tidemark/internal/sql/duck"
@@ -71,7 +69,7 @@ func (f *flow) open(ctx context.Context) (closeFlow func(), err error) {
 	if f.zone, err = time.LoadLocation(f.plan.Zone); err != nil {
 		return nil, err
 	}
-	if err := errors.Join(duck.SetZone(ctx, f.DB.DB, f.zone), dialect.Install(ctx, f.DB.DB, f.plan.Macros)); err != nil {
+	if err := duck.SetZone(ctx, f.DB.DB, f.zone); err != nil {
 		return nil, err
 	}
 	f.links = f.plan.Links()

@@ -17,8 +17,6 @@ type Query struct {
 	// Parts are in dependency order. The last one is the result.
 	Parts  []Part          `json:"parts"`
 	Schema operator.Schema `json:"schema"`
-	// Macros are what the SQL needs to have been installed in the database before [Query.Open].
-	Macros []string `json:"macros,omitempty"`
 }
 
 // Part is one definition: SQL, or a node whose Spec.Query gives the SQL.
