@@ -7,6 +7,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/tidemark/tidemark/internal/nats/subject"
 	"github.com/tidemark/tidemark/internal/sql/rowjson"
 )
 
@@ -114,7 +115,7 @@ func (f *feed) look(ctx context.Context) error {
 		return err
 	}
 	if f.info != nil && !slices.Equal(info.Config.Subjects, f.info.Config.Subjects) {
-		f.shared = f.shared || slices.ContainsFunc(info.Config.Subjects, func(subject string) bool { return !covered(f.subjects, subject) })
+		f.shared = f.shared || slices.ContainsFunc(info.Config.Subjects, func(pattern string) bool { return !subject.AnyCovers(f.subjects, pattern) })
 	}
 	f.info = info
 	return f.position.check(f.js, info)

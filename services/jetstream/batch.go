@@ -9,6 +9,8 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/tidemark/tidemark/internal/nats/subject"
 )
 
 // The names of an embedded server, by which its clients know how it stores.
@@ -53,11 +55,11 @@ func madeHere(config jetstream.StreamConfig) bool {
 	if len(config.Subjects) == 0 {
 		return false
 	}
-	subject := config.Subjects[0]
-	first, _, _ := strings.Cut(subject, ".")
-	return strings.HasPrefix(subject, ownPrefix) ||
+	pattern := config.Subjects[0]
+	first, _, _ := strings.Cut(pattern, ".")
+	return strings.HasPrefix(pattern, subject.OwnPrefix) ||
 		config.Name == streamName(first) && slices.Equal(config.Subjects, []string{first, first + ".>"}) ||
-		config.Name == narrowStreamName(subject)
+		config.Name == narrowStreamName(pattern)
 }
 
 func newBatchID() string { return rand.Text()[:batchIDLength] }

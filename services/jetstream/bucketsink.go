@@ -14,6 +14,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/tidemark/tidemark/internal/nats/subject"
 	"github.com/tidemark/tidemark/internal/sql/rowjson"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
@@ -39,7 +40,7 @@ func bucketRenderer(env *operator.Env, node *operator.Node) (*renderer, error) {
 	if len(texts) == 0 {
 		return nil, operator.BadOption("keyCol", "keyCol must name a column")
 	}
-	tooLong := fmt.Errorf("the key is longer than %d bytes once it is escaped", longestSubject)
+	tooLong := fmt.Errorf("the key is longer than %d bytes once it is escaped", subject.MaxLength)
 	return &renderer{
 		env: env, schema: node.Inputs[0].Schema, packer: packer{perMessage: 1},
 		// Once a key is written, its older rows count as overtaken. All are rendered, so that
@@ -50,7 +51,7 @@ func bucketRenderer(env *operator.Env, node *operator.Node) (*renderer, error) {
 			var parts []*string
 			err := json.Unmarshal([]byte(*address), &parts)
 			key := spellKey(parts)
-			if len(key) > longestSubject {
+			if len(key) > subject.MaxLength {
 				return "", tooLong
 			}
 			return keySubject(node.Path, key), err

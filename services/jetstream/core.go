@@ -7,6 +7,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/tidemark/tidemark/internal/nats/subject"
 	"github.com/tidemark/tidemark/internal/sql/rowjson"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
@@ -15,7 +16,7 @@ import (
 const clientBuffer = 256 << 20
 
 func planSubscriber(ctx context.Context, env *operator.Env, node *operator.Node) error {
-	if _, err := subjectsOf(node); err != nil {
+	if _, err := subject.ParseList(node.Path); err != nil {
 		return err
 	}
 	node.Output.Unbounded, node.Output.StreamSet = true, true
@@ -34,7 +35,7 @@ type subscriber struct {
 }
 
 func newSubscriber(ctx context.Context, env *operator.Env, node *operator.Node) (operator.Source, error) {
-	subjects, err := subjectsOf(node)
+	subjects, err := subject.ParseList(node.Path)
 	if err != nil {
 		return nil, err
 	}
@@ -44,8 +45,8 @@ func newSubscriber(ctx context.Context, env *operator.Env, node *operator.Node) 
 	}
 	conn := s.js.Conn()
 	s.reconnects = conn.Stats().Reconnects
-	for _, subject := range subjects {
-		subscription, err := conn.Subscribe(subject, func(m *nats.Msg) {
+	for _, pattern := range subjects {
+		subscription, err := conn.Subscribe(pattern, func(m *nats.Msg) {
 			s.backlog.add(rowjson.Message{Data: m.Data, Place: m.Subject, Time: time.Now(), Headers: m.Header})
 		})
 		if err == nil {

@@ -7,6 +7,8 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/tidemark/tidemark/internal/nats/subject"
 )
 
 // directory knows streams by name, and asks for each once.
@@ -55,7 +57,7 @@ func (d directory) indirect(ctx context.Context) (names []string, _ error) {
 }
 
 // offers lists what the named streams store of a subject.
-func (d directory) offers(ctx context.Context, subject string, names []string) (offers []offer, _ error) {
+func (d directory) offers(ctx context.Context, pattern string, names []string) (offers []offer, _ error) {
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
 		info, err := d.info(ctx, name)
 		var all []stored
@@ -66,10 +68,10 @@ func (d directory) offers(ctx context.Context, subject string, names []string) (
 			return nil, err
 		}
 		for _, s := range all {
-			if !overlap(s.subject, subject) {
+			if !subject.Overlap(s.subject, pattern) {
 				continue
 			}
-			if s.subject = intersect(s.subject, subject); s.except != "" && covers(s.except, s.subject) {
+			if s.subject = subject.Intersect(s.subject, pattern); s.except != "" && subject.Covers(s.except, s.subject) {
 				continue
 			}
 			// Only a first start takes up such copies. A source that has run has read them from their origin.

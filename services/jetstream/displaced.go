@@ -5,6 +5,8 @@ import (
 	"maps"
 
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/tidemark/tidemark/internal/nats/subject"
 )
 
 const (
@@ -41,13 +43,13 @@ func (s suspicion) displaced(ctx context.Context) (ours, others bool, err error)
 		if err != nil {
 			return false, false, err
 		}
-		for subject, count := range info.State.Subjects {
+		for literal, count := range info.State.Subjects {
 			switch {
 			case !s.atLimit(count) && !config.AllowRollup:
-			case covered(s.subjects, subject):
-				own[subject] = count
+			case subject.AnyCovers(s.subjects, literal):
+				own[literal] = count
 			default:
-				foreign[subject] = count
+				foreign[literal] = count
 			}
 		}
 	}

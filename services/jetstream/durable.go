@@ -9,6 +9,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/tidemark/tidemark/internal/nats/subject"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
@@ -40,13 +41,13 @@ func (r *reading) ensureConsumer(ctx context.Context, h holding, name string) er
 	}
 	filters := filtersOf(config)
 	for _, stored := range h.stored {
-		for _, filter := range overlapping(filters, stored) {
-			if delivered := intersect(filter, stored); !covered(h.subjects, delivered) {
+		for _, filter := range subject.Overlapping(filters, stored) {
+			if delivered := subject.Intersect(filter, stored); !subject.AnyCovers(h.subjects, delivered) {
 				return refuse("consumer %s also delivers %s, which this table does not read; load that too, or name another consumer", name, delivered)
 			}
 		}
-		for _, subject := range overlapping(h.subjects, stored) {
-			if wanted := intersect(subject, stored); !covered(filters, wanted) {
+		for _, pattern := range subject.Overlapping(h.subjects, stored) {
+			if wanted := subject.Intersect(pattern, stored); !subject.AnyCovers(filters, wanted) {
 				return refuse("consumer %s delivers only %s, and this table reads %s; load only that, or name another consumer", name, strings.Join(filters, ","), wanted)
 			}
 		}

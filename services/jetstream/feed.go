@@ -9,8 +9,12 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/tidemark/tidemark/internal/nats/subject"
 	"github.com/tidemark/tidemark/internal/sql/rowjson"
 )
+
+// everything is the subjects of a reader that takes all of a stream.
+var everything = []string{">"}
 
 const (
 	// A pull that finds nothing returns after one of these, and moves the position over other subjects.
@@ -197,7 +201,7 @@ func (f *feed) take(d delivery) {
 	if f.chunk.pending = d.pending; f.position.finished() {
 		return
 	}
-	ours := !f.width.wide || covered(f.subjects, d.Subject)
+	ours := !f.width.wide || subject.AnyCovers(f.subjects, d.Subject)
 	if ours {
 		f.chunk.size += len(d.Data) + messageOverhead
 	} else {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/tidemark/tidemark/internal/nats/subject"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
@@ -43,8 +44,8 @@ func (r *reading) holdings(ctx context.Context, read []string, thorough bool) ([
 		names = append(names, indirect...)
 	}
 	found := map[string]*holding{}
-	for _, subject := range r.subjects {
-		offers, err := r.offersOf(ctx, d, subject, names)
+	for _, pattern := range r.subjects {
+		offers, err := r.offersOf(ctx, d, pattern, names)
 		if err != nil {
 			return nil, err
 		}
@@ -59,9 +60,9 @@ func (r *reading) holdings(ctx context.Context, read []string, thorough bool) ([
 			// The whole subject takes in what the stream is given later, but would take in its copies too.
 			ofStream := func(other offer) bool { return other.stream == o.stream }
 			if h := found[o.stream]; count(chosen, ofStream) == count(offers, ofStream) {
-				h.add(subject)
+				h.subjects = subject.Add(h.subjects, pattern)
 			} else {
-				h.add(o.subject)
+				h.subjects = subject.Add(h.subjects, o.subject)
 			}
 		}
 	}
@@ -77,47 +78,41 @@ func (r *reading) holdings(ctx context.Context, read []string, thorough bool) ([
 		}
 		h.shared = skipsSequences(h.info.Config)
 		for _, s := range all {
-			h.stored, h.shared = append(h.stored, s.subject), h.shared || !covered(h.subjects, s.subject)
+			h.stored, h.shared = append(h.stored, s.subject), h.shared || !subject.AnyCovers(h.subjects, s.subject)
 		}
 		holdings = append(holdings, *h)
 	}
 	return holdings, nil
 }
 
-func (h *holding) add(subject string) {
-	if !covered(h.subjects, subject) {
-		h.subjects = append(slices.DeleteFunc(h.subjects, func(other string) bool { return covers(subject, other) }), subject)
-	}
-}
-
 // offersOf looks in the named streams and in those that listen on a subject, and makes a stream if the link may.
-func (r *reading) offersOf(ctx context.Context, d directory, subject string, names []string) ([]offer, error) {
-	listening, err := streamNames(ctx, r.js, subject)
+func (r *reading) offersOf(ctx context.Context, d directory, pattern string, names []string) ([]offer, error) {
+	listening, err := streamNames(ctx, r.js, pattern)
 	if err != nil {
 		return nil, err
 	}
-	offers, err := d.offers(ctx, subject, slices.Concat(names, listening))
+	offers, err := d.offers(ctx, pattern, slices.Concat(names, listening))
 	if err != nil || len(offers) > 0 {
 		return offers, err
 	}
-	if listening, err = r.streams(ctx, subject); err != nil {
+	if listening, err = r.streams(ctx, pattern); err != nil {
 		return nil, err
 	}
 	maps.DeleteFunc(d.infos, func(_ string, info *jetstream.StreamInfo) bool { return info == nil })
-	if offers, err = d.offers(ctx, subject, listening); err != nil || len(offers) > 0 {
+	if offers, err = d.offers(ctx, pattern, listening); err != nil || len(offers) > 0 {
 		return offers, err
 	}
 	info := d.infos[listening[0]]
 	if info == nil || info.Config.SubjectTransform == nil {
-		return nil, noStreamError(subject)
+		return nil, noStreamError(pattern)
 	}
 	var spellings []string
 	transform := *info.Config.SubjectTransform
 	transform.Source = cmp.Or(transform.Source, ">")
-	for _, listened := range overlapping(info.Config.Subjects, subject) {
-		spellings = append(spellings, stored{subject: intersect(listened, subject)}.transformed(transform).subject)
+	for _, listened := range subject.Overlapping(info.Config.Subjects, pattern) {
+		spellings = append(spellings, stored{subject: subject.Intersect(listened, pattern)}.transformed(transform).subject)
 	}
-	return nil, operator.Fatal(fmt.Errorf("stream %s transforms subjects, and stores what is sent to %s as %s; load that", listening[0], subject, strings.Join(spellings, ",")))
+	return nil, operator.Fatal(fmt.Errorf("stream %s transforms subjects, and stores what is sent to %s as %s; load that", listening[0], pattern, strings.Join(spellings, ",")))
 }
 
 // withoutCopies drops the offers whose messages another has too. It prefers a stream that is read already,
@@ -125,10 +120,10 @@ func (r *reading) offersOf(ctx context.Context, d directory, subject string, nam
 func withoutCopies(offers []offer, read []string) ([]offer, error) {
 	root := func(o offer) string { return append([]string{o.stream}, o.origins...)[len(o.origins)] }
 	copies := func(a, b offer) bool {
-		return a.stream != b.stream && root(a) == root(b) && overlap(a.subject, b.subject)
+		return a.stream != b.stream && root(a) == root(b) && subject.Overlap(a.subject, b.subject)
 	}
 	replaces := func(a, b offer) bool {
-		if !copies(a, b) || !covers(a.subject, b.subject) {
+		if !copies(a, b) || !subject.Covers(a.subject, b.subject) {
 			return false
 		}
 		if isRead := slices.Contains(read, a.stream); isRead != slices.Contains(read, b.stream) {

@@ -15,6 +15,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/vmihailenco/msgpack/v5"
 
+	"github.com/tidemark/tidemark/internal/nats/subject"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
@@ -71,16 +72,16 @@ func (l link) locate(ctx context.Context, subject, instance string) (*Target, er
 }
 
 // relocate spares a request where it can: no other stream can have come to hold what this one still does.
-func (l link) relocate(ctx context.Context, before *Target, subject, instance string) (*Target, error) {
+func (l link) relocate(ctx context.Context, before *Target, pattern, instance string) (*Target, error) {
 	if before != nil {
 		info, err := streamInfo(ctx, l.js, before.info.Config.Name)
-		if err == nil && covered(info.Config.Subjects, subject) {
-			return l.targetIn(info, subject, instance)
+		if err == nil && subject.AnyCovers(info.Config.Subjects, pattern) {
+			return l.targetIn(info, pattern, instance)
 		} else if err != nil && !errors.Is(err, jetstream.ErrStreamNotFound) {
 			return nil, err
 		}
 	}
-	return l.locate(ctx, subject, instance)
+	return l.locate(ctx, pattern, instance)
 }
 
 func (l link) targetIn(info *jetstream.StreamInfo, subject, instance string) (_ *Target, err error) {
@@ -101,7 +102,7 @@ func (t *Target) headerSize() int {
 	const number = "9999999999999"
 	line := func(name, value string) int { return len(name + ": " + value + "\r\n") }
 	guard := line(jetstream.ExpectedLastSubjSeqHeader, number)
-	if filter := filterOf(t.info, t.subject); hasWildcard(filter) {
+	if filter := filterOf(t.info, t.subject); subject.HasWildcard(filter) {
 		guard += line(jetstream.ExpectedLastSubjSeqSubjHeader, filter)
 	}
 	order := max(guard, line(jetstream.ExpectedLastMsgIDHeader, t.idPrefix+number))

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/tidemark/tidemark/internal/nats/subject"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
@@ -32,8 +33,8 @@ func (s *source) describeStreams(ctx context.Context, step *operator.Step) (aske
 		c := s.latest[h.info.Config.Name]
 		stream := operator.Stream{Name: h.info.Config.Name}
 		for _, stored := range h.stored {
-			for _, subject := range overlapping(h.subjects, stored) {
-				stream.Subjects = append(stream.Subjects, intersect(subject, stored))
+			for _, pattern := range subject.Overlapping(h.subjects, stored) {
+				stream.Subjects = append(stream.Subjects, subject.Intersect(pattern, stored))
 			}
 		}
 		switch {

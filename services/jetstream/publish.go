@@ -10,6 +10,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/tidemark/tidemark/internal/nats/subject"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
@@ -238,7 +239,7 @@ func (p *publisher) labeller(window []*nats.Msg, guarded, atomic bool) func(inde
 		}
 		if i == 0 && guarded {
 			header.Set(jetstream.ExpectedLastSubjSeqHeader, strconv.FormatUint(last, 10))
-			if hasWildcard(p.filter) {
+			if subject.HasWildcard(p.filter) {
 				header.Set(jetstream.ExpectedLastSubjSeqSubjHeader, p.filter)
 			}
 		}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/tidemark/tidemark/internal/nats/subject"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
@@ -24,7 +25,7 @@ type reading struct {
 // checkReading needs no server.
 func checkReading(ctx context.Context, env *operator.Env, node *operator.Node) (r *reading, err error) {
 	r = &reading{env: env, node: node}
-	if r.subjects, err = subjectsOf(node); err != nil {
+	if r.subjects, err = subject.ParseList(node.Path); err != nil {
 		return nil, err
 	}
 	start := r.start()

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/tidemark/tidemark/internal/nats/subject"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
@@ -30,13 +31,13 @@ func (s *sink) resume(ctx context.Context, h heading) (*publisher, error) {
 	return p, p.catchUp(ctx)
 }
 
-func (s *sink) redirect(subject string) (string, error) {
+func (s *sink) redirect(literal string) (string, error) {
 	switch {
-	case !hasWildcard(s.pattern):
+	case !subject.HasWildcard(s.pattern):
 		return s.pattern, nil
-	case covers(s.pattern, subject):
-		return subject, nil
+	case subject.Covers(s.pattern, literal):
+		return literal, nil
 	}
 	return "", operator.Fatal(fmt.Errorf("rows from before the edit are on their way to %s, which %s does not match; "+
-		"first save to one subject, or to a wildcard that matches it", subject, s.pattern))
+		"first save to one subject, or to a wildcard that matches it", literal, s.pattern))
 }

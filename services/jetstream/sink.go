@@ -5,14 +5,15 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/tidemark/tidemark/internal/nats/subject"
 	"github.com/tidemark/tidemark/internal/sql/rowjson"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
 // subjectRenderer checks the path and options of a save to subjects. held says whether a stream takes a subject.
-func subjectRenderer(env *operator.Env, node *operator.Node, held func(subject string) bool) (*renderer, error) {
+func subjectRenderer(env *operator.Env, node *operator.Node, held func(literal string) bool) (*renderer, error) {
 	pattern, input := strings.TrimSpace(node.Path), node.Inputs[0]
-	if err := checkTarget(pattern); err != nil {
+	if err := subject.CheckTarget(pattern); err != nil {
 		return nil, err
 	}
 	if strings.Contains(pattern, ",") {
@@ -23,7 +24,7 @@ func subjectRenderer(env *operator.Env, node *operator.Node, held func(subject s
 		r.packer.msgpack = input.Schema.Struct()
 	}
 	if !node.Options.Has("subjectCol") {
-		if hasWildcard(pattern) {
+		if subject.HasWildcard(pattern) {
 			return nil, fmt.Errorf(`cannot publish on the wildcard %s; name one subject, or the column that has each row's with subjectCol="…"`, pattern)
 		}
 		r.address, r.subject = "null", func(*string) (string, error) { return pattern, nil }
@@ -37,21 +38,21 @@ func subjectRenderer(env *operator.Env, node *operator.Node, held func(subject s
 	outside := fmt.Errorf("the subject in column %s does not match %s", column.Name, pattern)
 	unheld := fmt.Errorf("the stream of %s does not hold the subject in column %s", pattern, column.Name)
 	r.address = rowjson.Text(operator.Ident(column.Name), column.Type, env.Zone)
-	r.subject = func(subject *string) (string, error) {
-		if subject == nil {
+	r.subject = func(literal *string) (string, error) {
+		if literal == nil {
 			return "", fmt.Errorf("%w: it is NULL", invalid)
 		}
-		switch err := checkTarget(*subject); {
+		switch err := subject.CheckTarget(*literal); {
 		case err != nil:
 			return "", fmt.Errorf("%w: %w", invalid, err)
-		case hasWildcard(*subject):
+		case subject.HasWildcard(*literal):
 			return "", fmt.Errorf("%w: it has a wildcard", invalid)
-		case !covers(pattern, *subject):
+		case !subject.Covers(pattern, *literal):
 			return "", outside
-		case !held(*subject):
+		case !held(*literal):
 			return "", unheld
 		}
-		return *subject, nil
+		return *literal, nil
 	}
 	return r, nil
 }
@@ -80,7 +81,7 @@ type sink struct {
 
 func newSink(ctx context.Context, env *operator.Env, node *operator.Node) (_ operator.Sink, err error) {
 	s := &sink{pattern: strings.TrimSpace(node.Path)}
-	held := func(subject string) bool { return covered(s.target.info.Config.Subjects, subject) }
+	held := func(literal string) bool { return subject.AnyCovers(s.target.info.Config.Subjects, literal) }
 	if s.renderer, err = subjectRenderer(env, node, held); err != nil {
 		return nil, err
 	}

@@ -43,13 +43,14 @@ func Specs() []*operator.Spec {
 			createOption,
 		}, serverOptions),
 		Unbounded: func(node *operator.Node) bool { return !node.Options.Bool("bounded") },
-		Plan:      planLoad, Query: queryLoad, Source: newSource,
+		Touches:   touchesSubjects, Split: splitSubjects,
+		Plan: planLoad, Query: queryLoad, Source: newSource,
 	}, {
 		Verb: operator.Save, Name: "jetstream", Connect: "nats",
 		Help:    "Publishes rows to a stream exactly once and in order, beside any other writers.",
 		Path:    "a subject, or a wildcard that subjectCol must match",
 		Options: slices.Concat(encodeOptions, []operator.Option{createOption}, serverOptions),
-		Plan:    planSave, Sink: newSink,
+		Touches: touchesSubjects, Plan: planSave, Sink: newSink,
 	}, {
 		Verb: operator.Load, Name: "nats", StreamSet: true,
 		Help: "Reads core NATS messages while the flow runs. It is a stream set: it has one consumer, and is read at most once.",
@@ -59,19 +60,19 @@ func Specs() []*operator.Spec {
 			rowjson.ValueFormat, rowjson.EpochUnit, rowjson.Metadata,
 		}, serverOptions),
 		Unbounded: func(*operator.Node) bool { return true },
-		Plan:      planSubscriber, Source: newSubscriber,
+		Touches:   touchesSubjects, Plan: planSubscriber, Source: newSubscriber,
 	}, {
 		Verb: operator.Save, Name: "nats",
 		Help:    "Publishes rows on core NATS, at most once, to whoever is subscribed.",
 		Path:    "a subject, or a wildcard that subjectCol must match",
 		Options: slices.Concat(encodeOptions, serverOptions),
-		Plan:    planAnnouncer, Sink: newAnnouncer,
+		Touches: touchesSubjects, Plan: planAnnouncer, Sink: newAnnouncer,
 	}, {
 		Verb: operator.Load, Name: "kv", Connect: "nats", Infers: rowjson.Infers,
 		Help:    "Reads the latest value of each key in a bucket, as a bounded table.",
 		Path:    "the bucket's name",
 		Options: slices.Concat(decodeOptions, []operator.Option{createOption}, serverOptions),
-		Plan:    planBucketLoad, Query: queryBucket,
+		Touches: touchesBucket, Plan: planBucketLoad, Query: queryBucket,
 	}, {
 		Verb: operator.Save, Name: "kv", Connect: "nats",
 		Help: "Keeps the latest row for each key in a bucket, whole, as JSON.",
@@ -80,6 +81,7 @@ func Specs() []*operator.Spec {
 			{Name: "keyCol", Required: true, Help: "The column that is the key, or several with commas between them. Any text will do."},
 			createOption,
 		}, serverOptions),
-		Plan: planBucketSave, Sink: newBucketSink,
+		KeyOption: "keyCol",
+		Touches:   touchesBucket, Plan: planBucketSave, Sink: newBucketSink,
 	}}
 }

@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/tidemark/tidemark/internal/nats/subject"
 )
 
 // stored is a pattern of subjects under which a stream may store messages.
@@ -26,8 +28,8 @@ type stored struct {
 
 // stores works out a stream's subjects from its settings. through is the streams that have led here, as sources may form a ring.
 func (d directory) stores(ctx context.Context, config jetstream.StreamConfig, through ...string) (all []stored, _ error) {
-	for _, subject := range config.Subjects {
-		all = append(all, stored{subject: subject})
+	for _, pattern := range config.Subjects {
+		all = append(all, stored{subject: pattern})
 	}
 	through = append(slices.Clip(through), config.Name)
 	for _, source := range append(slices.Clip(config.Sources), config.Mirror) {
@@ -40,7 +42,7 @@ func (d directory) stores(ctx context.Context, config jetstream.StreamConfig, th
 		}
 		for _, transform := range transformsOf(source) {
 			for _, s := range offered {
-				if overlap(s.subject, transform.Source) {
+				if subject.Overlap(s.subject, transform.Source) {
 					all = append(all, s.transformed(transform))
 				}
 			}
@@ -53,10 +55,10 @@ func (d directory) stores(ctx context.Context, config jetstream.StreamConfig, th
 	transform.Source = cmp.Or(transform.Source, ">")
 	var result []stored
 	for _, s := range all {
-		if overlap(s.subject, transform.Source) {
+		if subject.Overlap(s.subject, transform.Source) {
 			result = append(result, s.transformed(transform))
 		}
-		if !covers(transform.Source, s.subject) {
+		if !subject.Covers(transform.Source, s.subject) {
 			s.except = transform.Source
 			result = append(result, s)
 		}
@@ -100,7 +102,7 @@ var (
 
 // transformed is what a transform makes of the part of s that it applies to.
 func (s stored) transformed(transform jetstream.SubjectTransformConfig) stored {
-	s.subject = intersect(s.subject, transform.Source)
+	s.subject = subject.Intersect(s.subject, transform.Source)
 	s.guessed = s.guessed && s.subject == ">"
 	if transform.Destination == "" {
 		return s
@@ -130,8 +132,8 @@ func (s stored) transformed(transform jetstream.SubjectTransformConfig) stored {
 		}
 		result = append(result, token)
 	}
-	if subject := strings.Join(result, "."); subject != s.subject {
-		return stored{subject: subject, guessed: s.guessed && strings.Trim(subject, "*.>") == ""}
+	if pattern := strings.Join(result, "."); pattern != s.subject {
+		return stored{subject: pattern, guessed: s.guessed && strings.Trim(pattern, "*.>") == ""}
 	}
 	return s
 }

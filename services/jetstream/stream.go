@@ -12,6 +12,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/tidemark/tidemark/internal/nats/subject"
 	"github.com/tidemark/tidemark/pkg/operator"
 	"github.com/tidemark/tidemark/pkg/watermark"
 )
@@ -19,27 +20,27 @@ import (
 // noStreamError is an outage once a flow runs, since somebody may yet create the stream.
 type noStreamError string
 
-func (subject noStreamError) Error() string {
-	if strings.HasPrefix(string(subject), ownPrefix) {
-		return fmt.Sprintf("no stream holds %s yet; run the flow that writes it first", string(subject))
+func (pattern noStreamError) Error() string {
+	if strings.HasPrefix(string(pattern), subject.OwnPrefix) {
+		return fmt.Sprintf("no stream holds %s yet; run the flow that writes it first", string(pattern))
 	}
-	return fmt.Sprintf(`no stream holds the subject %s; create one, or add create="true"`, string(subject))
+	return fmt.Sprintf(`no stream holds the subject %s; create one, or add create="true"`, string(pattern))
 }
 
 func (noStreamError) Unwrap() error { return operator.ErrUnreachable }
 
 // streams names the streams that hold some of a subject, making one if there is none and the link may.
-func (l link) streams(ctx context.Context, subject string) ([]string, error) {
-	names, err := streamNames(ctx, l.js, subject)
+func (l link) streams(ctx context.Context, pattern string) ([]string, error) {
+	names, err := streamNames(ctx, l.js, pattern)
 	if err != nil || len(names) > 0 {
 		return names, err
 	}
-	if !l.embedded && !l.create || strings.HasPrefix(subject, ownPrefix) {
-		return nil, noStreamError(subject)
+	if !l.embedded && !l.create || strings.HasPrefix(pattern, subject.OwnPrefix) {
+		return nil, noStreamError(pattern)
 	}
-	failure := l.createStream(ctx, subject)
-	if names, err = streamNames(ctx, l.js, subject); err == nil && len(names) == 0 { // or someone else was quicker
-		err = outage("a new stream for "+subject, failure)
+	failure := l.createStream(ctx, pattern)
+	if names, err = streamNames(ctx, l.js, pattern); err == nil && len(names) == 0 { // or someone else was quicker
+		err = outage("a new stream for "+pattern, failure)
 	}
 	return names, err
 }
@@ -59,9 +60,9 @@ func streamNames(ctx context.Context, js jetstream.JetStream, subject string) ([
 
 // createStream takes no more than the subject on someone's cluster. On the embedded server it takes all
 // that start alike, so that orders.eu today and orders.> tomorrow are one stream.
-func (l link) createStream(ctx context.Context, subject string) error {
-	first, _, _ := strings.Cut(subject, ".")
-	if l.embedded && !hasWildcard(first) {
+func (l link) createStream(ctx context.Context, pattern string) error {
+	first, _, _ := strings.Cut(pattern, ".")
+	if l.embedded && !subject.HasWildcard(first) {
 		config := jetstream.StreamConfig{Name: streamName(first), Subjects: []string{first, first + ".>"}}
 		const subjectsOverlap = 10065
 		_, err := l.js.CreateStream(ctx, config)
@@ -69,9 +70,9 @@ func (l link) createStream(ctx context.Context, subject string) error {
 			return err
 		}
 	}
-	name := narrowStreamName(subject)
+	name := narrowStreamName(pattern)
 	return WithReplicas(l.js, l.replicas, func(replicas int) error {
-		_, err := l.js.CreateStream(ctx, jetstream.StreamConfig{Name: name, Subjects: []string{subject}, Replicas: replicas, AllowAtomicPublish: true})
+		_, err := l.js.CreateStream(ctx, jetstream.StreamConfig{Name: name, Subjects: []string{pattern}, Replicas: replicas, AllowAtomicPublish: true})
 		return err
 	})
 }

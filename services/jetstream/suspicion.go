@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/tidemark/tidemark/internal/nats/subject"
 )
 
 // shortestTTL is the least that a server accepts in Nats-TTL.
@@ -75,7 +77,7 @@ func (s suspicion) mayHaveOverflowed() bool {
 		return false
 	}
 	// The sizes are not known. But a stream that was full a moment ago is not half empty now.
-	mayHaveFilled := stored*(largest+longestSubject) > config.MaxBytes && (s.age() > 2*followWait || int64(state.Bytes) > config.MaxBytes/2)
+	mayHaveFilled := stored*(largest+subject.MaxLength) > config.MaxBytes && (s.age() > 2*followWait || int64(state.Bytes) > config.MaxBytes/2)
 	return config.MaxMsgs > 0 && stored > config.MaxMsgs || config.MaxBytes > 0 && mayHaveFilled
 }
 
@@ -97,7 +99,7 @@ func (s suspicion) notPurged(ctx context.Context, explained bool) (bool, error) 
 		}
 	}
 	if !explained {
-		return kept == len(s.subjects) && !slices.ContainsFunc(s.subjects, hasWildcard), nil
+		return kept == len(s.subjects) && !slices.ContainsFunc(s.subjects, subject.HasWildcard), nil
 	}
 	return kept > 0 || !s.keepsLastRead(), nil
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tidemark/tidemark/internal/nats/subject"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
@@ -27,7 +28,7 @@ func (r *reading) watch(ctx context.Context, holdings []holding, thorough bool) 
 	looking := *r
 	looking.embedded, looking.create = false, false
 	interval := settingsInterval
-	if slices.ContainsFunc(r.subjects, hasWildcard) {
+	if slices.ContainsFunc(r.subjects, subject.HasWildcard) {
 		interval = namesInterval
 	}
 	var listed time.Time

@@ -32,7 +32,7 @@ func Specs() []*operator.Spec {
 			{Name: "directQuery", Help: "A query for PostgreSQL to run, in place of the path's table. It cannot write."},
 			{Name: "schema", Kind: operator.Columns, Help: `The columns to read and their types, as in "id bigint, price double".`},
 		}),
-		Query: load,
+		Touches: touches, Query: load,
 	}, {
 		Verb: operator.Save, Name: "jdbc", Path: path, DottedAlias: true,
 		Help: "Writes a table of PostgreSQL exactly once, and creates it if it is missing. A reader sees all rows of a mark or none.",
@@ -40,6 +40,11 @@ func Specs() []*operator.Spec {
 			{Name: "idCol", Help: "The key's columns, with commas between them. A row takes the place of the one that has its key."},
 			{Name: "truncate", Kind: operator.Bool, Default: "true", Help: "Whether overwrite empties the table. If not, it drops the table and creates it anew."},
 		}),
-		Plan: planSink, Write: save, Sink: newSink,
+		KeyOption: "idCol",
+		Touches:   touches, Plan: planSink, Write: save, Sink: newSink,
 	}}
+}
+
+func touches(node *operator.Node) operator.Footprint {
+	return operator.Footprint{Database: node.Options.Text("url")}
 }

@@ -2,9 +2,9 @@ package window
 
 import (
 	"fmt"
-	"regexp"
 	"strings"
 
+	"github.com/tidemark/tidemark/internal/nats/subject"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
@@ -21,36 +21,24 @@ type lane struct {
 
 // lanesOf crosses the listed subjects, of which "" is the only one if there are not several, with a source's streams.
 func lanesOf(subjects []string, streams []operator.Stream) (lanes []lane) {
-	for i, subject := range subjects {
+	for i, listed := range subjects {
 		before := len(lanes)
 		for _, stream := range streams {
 			var patterns []string
 			for _, stored := range stream.Subjects { // each lies within one listed subject
-				if within, _ := regexp.MatchString("^"+patternOf(subject)+"$", stored); subject == "" || within {
-					patterns = append(patterns, patternOf(stored))
+				if listed == "" || subject.Covers(listed, stored) {
+					patterns = append(patterns, subject.Regexp(stored))
 				}
 			}
 			if patterns != nil {
-				lanes = append(lanes, lane{i, stream.Name + " " + subject, strings.Join(patterns, "|"), stream.Unread})
+				lanes = append(lanes, lane{i, stream.Name + " " + listed, strings.Join(patterns, "|"), stream.Unread})
 			}
 		}
 		if len(lanes) == before {
-			lanes = append(lanes, lane{subject: i, pattern: patternOf(subject)})
+			lanes = append(lanes, lane{subject: i, pattern: subject.Regexp(listed)})
 		}
 	}
 	return lanes
-}
-
-func patternOf(subject string) string {
-	parts := strings.Split(subject, ".")
-	for i, part := range parts {
-		if parts[i] = regexp.QuoteMeta(part); part == "*" {
-			parts[i] = "[^.]+"
-		} else if part == ">" {
-			parts[i] = ".+"
-		}
-	}
-	return strings.Join(parts, `\.`)
 }
 
 // laneOfRow is SQL for the place of a row's lane in the list, from 1.

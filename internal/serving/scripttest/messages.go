@@ -6,8 +6,7 @@ import (
 	"iter"
 	"slices"
 
-	"github.com/nats-io/nats-server/v2/server"
-
+	"github.com/tidemark/tidemark/internal/nats/subject"
 	"github.com/tidemark/tidemark/internal/sql/rowjson"
 	"github.com/tidemark/tidemark/pkg/operator"
 	"github.com/tidemark/tidemark/services/jetstream"
@@ -63,7 +62,7 @@ func (t *trial) messages(node *operator.Node) (*operator.Node, [][]rowjson.Messa
 	}
 	for i := range datasets {
 		datasets[i] = slices.DeleteFunc(datasets[i], func(message rowjson.Message) bool {
-			return !slices.ContainsFunc(subjects, func(subject string) bool { return server.SubjectsCollide(message.Place, subject) })
+			return !slices.ContainsFunc(subjects, func(pattern string) bool { return subject.Overlap(message.Place, pattern) })
 		})
 	}
 	return asJSON, datasets, nil

@@ -1,0 +1,63 @@
+package jetstream_test
+
+import (
+	"reflect"
+	"slices"
+	"testing"
+
+	"github.com/tidemark/tidemark/pkg/operator"
+	"github.com/tidemark/tidemark/services/jetstream"
+)
+
+func specOf(t *testing.T, verb operator.Verb, name string) *operator.Spec {
+	t.Helper()
+	spec, err := operator.Registry(jetstream.Specs()).Find(verb, name)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return spec
+}
+
+func TestFootprints(t *testing.T) {
+	for _, c := range []struct {
+		verb       operator.Verb
+		name, path string
+		options    operator.Options
+		want       operator.Footprint
+	}{
+		{operator.Load, "jetstream", "a.x, b, a.*", operator.Options{"consumer": "c"}, operator.Footprint{Subjects: []string{"b", "a.*"}, Consumer: "c"}},
+		{operator.Load, "nats", "a.*, *.b", nil, operator.Footprint{Subjects: []string{"a.*", "*.b"}}},
+		{operator.Save, "jetstream", " a,b ", nil, operator.Footprint{Subjects: []string{"a,b"}}},
+		{operator.Save, "nats", "a", operator.Options{"url": ""}, operator.Footprint{Subjects: []string{"a"}, NATSServers: "nats://127.0.0.1:4222"}},
+		{operator.Load, "kv", "b", operator.Options{"url": "x,y"}, operator.Footprint{Bucket: "b", NATSServers: "x,y"}},
+		{operator.Save, "kv", "b", nil, operator.Footprint{Bucket: "b"}},
+	} {
+		c.want.FileOptions = []string{"creds"}
+		got := specOf(t, c.verb, c.name).Footprint(&operator.Node{Verb: c.verb, Path: c.path, Options: c.options})
+		if !reflect.DeepEqual(got, c.want) {
+			t.Errorf("%s %s.`%s` touches %+v, want %+v", c.verb, c.name, c.path, got, c.want)
+		}
+	}
+}
+
+func TestSubjectsAreDealtOutInTurn(t *testing.T) {
+	for _, c := range []struct {
+		path    string
+		options operator.Options
+		n       int
+		want    []string
+	}{
+		{"a, b, c, d, e", nil, 2, []string{"a,c,e", "b,d"}},
+		{"a.x,b,a.*", nil, 4, []string{"b", "a.*"}},
+		{"a,b", nil, 1, nil},
+		{"a,b", nil, 0, nil},
+		{"a.>", nil, 4, nil},
+		{"a,b", operator.Options{"bounded": "true"}, 2, nil},
+		{"a,b", operator.Options{"consumer": "c"}, 2, nil},
+	} {
+		got := specOf(t, operator.Load, "jetstream").Split(&operator.Node{Path: c.path, Options: c.options}, c.n)
+		if !slices.Equal(got, c.want) {
+			t.Errorf("%s %v in %d: %q, want %q", c.path, c.options, c.n, got, c.want)
+		}
+	}
+}
