@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/tidemark/tidemark/internal/retry"
 )
 
 // lockFolder has saves take turns at publishing in a folder, or in any partition of one table.
@@ -21,7 +23,7 @@ func lockFolder(ctx context.Context, folder string) (unlock func(), err error) {
 		return func() {}, err
 	}
 	for ctx.Err() == nil && errors.Is(unix.Flock(int(opened.Fd()), unix.LOCK_EX|unix.LOCK_NB), unix.EWOULDBLOCK) {
-		time.Sleep(10 * time.Millisecond)
+		retry.Wait(ctx, 10*time.Millisecond)
 	}
 	return func() { _ = opened.Close() }, ctx.Err()
 }

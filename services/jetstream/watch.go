@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/tidemark/tidemark/internal/nats/subject"
+	"github.com/tidemark/tidemark/internal/retry"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
@@ -33,12 +34,8 @@ func (r *reading) watch(ctx context.Context, holdings []holding, thorough bool) 
 	}
 	var listed time.Time
 	for wait := thorough; ; wait = true {
-		if wait {
-			select {
-			case <-ctx.Done():
-				return nil
-			case <-time.After(interval):
-			}
+		if wait && !retry.Wait(ctx, interval) {
+			return nil
 		}
 		now, err := r.allNames(ctx)
 		if err != nil || slices.Equal(now, names) && time.Since(listed) < settingsInterval {

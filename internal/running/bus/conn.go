@@ -14,6 +14,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/rs/zerolog"
 
+	"github.com/tidemark/tidemark/internal/nats/failover"
 	natsformats "github.com/tidemark/tidemark/services/jetstream"
 )
 
@@ -114,7 +115,7 @@ func connect(ctx context.Context, options Options, extra ...nats.Option) (*Conn,
 		err = natsformats.CheckServer(c.core)
 	}
 	if err == nil {
-		err = c.insist(ctx, func(ctx context.Context) error { _, err := c.js.AccountInfo(ctx); return err })
+		_, err = failover.Ask(ctx, c.js, c.js.AccountInfo)
 	}
 	if errors.Is(err, jetstream.ErrJetStreamNotEnabled) {
 		err = errors.New("it has no JetStream; start nats-server with -js, or name the domain with --js-domain")

@@ -10,6 +10,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/tidemark/tidemark/internal/nats/failover"
+	"github.com/tidemark/tidemark/internal/retry"
 )
 
 const (
@@ -64,9 +65,7 @@ func (l Log) Follow(ctx context.Context, follower Follower) error {
 				return fmt.Errorf("reading from NATS: %w", err)
 			}
 		}
-		select {
-		case <-time.After(reopenPause):
-		case <-ctx.Done():
+		if !retry.Wait(ctx, reopenPause) {
 			return ctx.Err()
 		}
 	}

@@ -7,14 +7,12 @@ import (
 	"slices"
 
 	"github.com/nats-io/nats.go/jetstream"
-
-	"github.com/tidemark/tidemark/internal/nats/failover"
 )
 
 // Keep makes sure that some stream stores a subject, and creates the named one if none does.
 // That one refuses a message when it is full, and drops none to make room.
 func (c *Conn) Keep(ctx context.Context, subject, name string) error {
-	stream, err := failover.Ask(ctx, c.js, func(ctx context.Context) (jetstream.Stream, error) { return c.js.Stream(ctx, name) })
+	stream, err := c.stream(ctx, name)
 	if errors.Is(err, jetstream.ErrStreamNotFound) || err == nil && !slices.Contains(stream.CachedInfo().Config.Subjects, subject) {
 		return c.createUnlessHeld(ctx, subject, name)
 	} else if err != nil {

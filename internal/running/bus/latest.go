@@ -5,16 +5,14 @@ import (
 	"errors"
 
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/tidemark/tidemark/internal/nats/failover"
 )
 
 // Latest is the last whole record of any of those kinds, for a reader that makes no claim.
 // Its Body is nil if there is none.
-func (l Log) Latest(ctx context.Context, kinds ...Kind) (record Record, err error) {
-	err = l.conn.insist(ctx, func(ctx context.Context) (err error) {
-		record, err = l.latestOf(ctx, kinds)
-		return err
-	})
-	return record, err
+func (l Log) Latest(ctx context.Context, kinds ...Kind) (Record, error) {
+	return failover.Ask(ctx, l.conn.js, func(ctx context.Context) (Record, error) { return l.latestOf(ctx, kinds) })
 }
 
 func (l Log) latestOf(ctx context.Context, kinds []Kind) (Record, error) {

@@ -12,6 +12,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/tidemark/tidemark/internal/nats/failover"
+	"github.com/tidemark/tidemark/internal/retry"
 )
 
 const (
@@ -73,9 +74,7 @@ func (l *Lease) Hold(ctx context.Context, log zerolog.Logger) error {
 			return fmt.Errorf("%w; --replicas %d needs a cluster", err, l.conn.replicas)
 		}
 		log.Warn().Err(err).Msg("cannot renew the worker's lease; trying again")
-		select {
-		case <-time.After(LeaseRenewal / 2):
-		case <-ctx.Done():
+		if !retry.Wait(ctx, LeaseRenewal/2) {
 			return nil
 		}
 	}

@@ -36,7 +36,7 @@ type Span struct{ First, Last uint64 }
 
 // Log is a stream of records with one writer at a time.
 type Log struct {
-	conn   streamConn
+	conn   *Conn
 	stream string
 	prefix string
 }
@@ -57,8 +57,7 @@ func (c *Conn) AppliedLog(revision string) Log {
 }
 
 func (c *Conn) log(prefix string) Log {
-	stream := StreamName(prefix)
-	return Log{conn: streamConn{c, stream}, stream: stream, prefix: prefix}
+	return Log{conn: c, stream: StreamName(prefix), prefix: prefix}
 }
 
 var unsafeInName = regexp.MustCompile(`[^A-Za-z0-9-]+`)

@@ -2,8 +2,9 @@ package bus
 
 import (
 	"context"
-	"errors"
 	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/tidemark/tidemark/internal/nats/failover"
 )
@@ -12,7 +13,6 @@ const (
 	// requestTimeout outlasts the election of a new stream leader.
 	requestTimeout = 15 * time.Second
 	// A cluster never answers a request that went to a leader which has just died, so it gets less time.
-	firstAttempt   = 1500 * time.Millisecond
 	clusteredWrite = 5 * time.Second
 )
 
@@ -37,40 +37,12 @@ func (c *Conn) writeTimeout() time.Duration {
 	return requestTimeout
 }
 
-// insist makes a request that is safe to repeat. A cluster is asked again, with more patience each time.
-func (c *Conn) insist(ctx context.Context, request func(context.Context) error) error {
-	ctx, cancel := c.request(ctx)
-	defer cancel()
-	if !c.clustered() {
-		return request(ctx)
-	}
-	for timeout := firstAttempt; ; timeout += timeout / 3 {
-		attempt, cancel := context.WithTimeout(ctx, timeout)
-		err := request(attempt)
-		if cancel(); !errors.Is(err, context.DeadlineExceeded) || ctx.Err() != nil {
-			return err
-		}
-	}
+// retry makes a request that is safe to repeat and has no answer but its error; see [failover.Ask].
+func (c *Conn) retry(ctx context.Context, request func(context.Context) error) error {
+	_, err := failover.Ask(ctx, c.js, func(ctx context.Context) (struct{}, error) { return struct{}{}, request(ctx) })
+	return err
 }
 
-// streamConn makes requests to one stream, and does not wait for those that its last leader took with it.
-type streamConn struct {
-	*Conn
-	stream string
-}
-
-func (c streamConn) requestWithin(ctx context.Context, timeout time.Duration) (context.Context, context.CancelFunc) {
-	ctx, expire := c.Conn.requestWithin(ctx, timeout)
-	ctx, cancel := failover.Watch(ctx, c.js, c.stream)
-	return ctx, func() { cancel(); expire() }
-}
-
-// insist also asks again as soon as the stream has a new leader.
-func (c streamConn) insist(ctx context.Context, request func(context.Context) error) error {
-	for {
-		err := failover.Do(ctx, c.js, c.stream, func(ctx context.Context) error { return c.Conn.insist(ctx, request) })
-		if !errors.Is(err, failover.ErrNewLeader) {
-			return err
-		}
-	}
+func (c *Conn) stream(ctx context.Context, name string) (jetstream.Stream, error) {
+	return failover.Ask(ctx, c.js, func(ctx context.Context) (jetstream.Stream, error) { return c.js.Stream(ctx, name) })
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
 )
 
 func TestAClusterIsAskedAgainWhenARequestGoesUnanswered(t *testing.T) {
@@ -30,7 +31,8 @@ func TestAClusterIsAskedAgainWhenARequestGoesUnanswered(t *testing.T) {
 		}
 	})
 	if err == nil {
-		err = (&Conn{core: core, link: t.Context()}).insist(t.Context(), func(ctx context.Context) error {
+		js, _ := jetstream.New(core)
+		err = (&Conn{core: core, js: js}).retry(t.Context(), func(ctx context.Context) error {
 			_, err := core.RequestWithContext(ctx, "question", nil)
 			return err
 		})

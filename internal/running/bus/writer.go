@@ -12,6 +12,8 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/vmihailenco/msgpack/v5"
+
+	"github.com/tidemark/tidemark/internal/nats/failover"
 )
 
 const (
@@ -54,14 +56,11 @@ type Writer struct {
 
 // Claim appends a claim whatever came before, and so fences off the log's earlier writer.
 func (l Log) Claim(ctx context.Context, claim any) (*Writer, error) {
-	w := &Writer{Log: l, Unfenced: true}
-	err := l.conn.insist(ctx, func(ctx context.Context) (err error) {
-		w.handle, err = l.conn.js.Stream(ctx, l.stream)
-		return err
-	})
+	handle, err := l.conn.stream(ctx, l.stream)
 	if err != nil {
 		return nil, err
 	}
+	w := &Writer{Log: l, Unfenced: true, handle: handle}
 	span, err := w.Append(ctx, Claim, claim)
 	w.claim, w.Unfenced = span.Last, false
 	return w, err
@@ -131,6 +130,8 @@ func (w *Writer) send(ctx context.Context, kind Kind, f frame) error {
 	}
 	ctx, cancel := w.conn.requestWithin(ctx, w.conn.writeTimeout())
 	defer cancel()
+	ctx, unwatch := failover.Watch(ctx, w.conn.js, w.stream)
+	defer unwatch()
 	ack, err := w.conn.js.Publish(ctx, w.subject(kind), message, options...)
 	if code := codeOf(err); code == wrongSequence || code == wrongSequenceReplicated {
 		return ErrFenced
@@ -151,7 +152,7 @@ func (w *Writer) Trim(ctx context.Context, below uint64, kinds ...Kind) error {
 		return nil // a purge to 0 would wipe the stream
 	}
 	purge := func(options ...jetstream.StreamPurgeOpt) error {
-		return w.conn.insist(ctx, func(ctx context.Context) error { return w.handle.Purge(ctx, options...) })
+		return w.conn.retry(ctx, func(ctx context.Context) error { return w.handle.Purge(ctx, options...) })
 	}
 	if len(kinds) == 0 {
 		return purge(jetstream.WithPurgeSequence(below))
@@ -167,10 +168,8 @@ func (w *Writer) Trim(ctx context.Context, below uint64, kinds ...Kind) error {
 // Sweep deletes all that lies between a sequence and the writer's claim: what failed writers left behind.
 func (w *Writer) Sweep(ctx context.Context, after uint64) error {
 	for after+1 < w.claim {
-		var next *jetstream.RawStreamMsg
-		err := w.conn.insist(ctx, func(ctx context.Context) (err error) {
-			next, err = w.handle.GetMsg(ctx, after+1, jetstream.WithGetMsgSubject(w.Subjects()))
-			return err
+		next, err := failover.Ask(ctx, w.conn.js, func(ctx context.Context) (*jetstream.RawStreamMsg, error) {
+			return w.handle.GetMsg(ctx, after+1, jetstream.WithGetMsgSubject(w.Subjects()))
 		})
 		if err != nil || next.Sequence >= w.claim {
 			return err
@@ -186,7 +185,7 @@ func (w *Writer) Sweep(ctx context.Context, after uint64) error {
 // Remove deletes one record. One that is gone already is no error.
 func (w *Writer) Remove(ctx context.Context, span Span) error {
 	for sequence := span.First; sequence <= span.Last; sequence++ {
-		err := w.conn.insist(ctx, func(ctx context.Context) error { return w.handle.DeleteMsg(ctx, sequence) })
+		err := w.conn.retry(ctx, func(ctx context.Context) error { return w.handle.DeleteMsg(ctx, sequence) })
 		if err != nil && !errors.Is(err, jetstream.ErrMsgDeleteUnsuccessful) {
 			return err
 		}

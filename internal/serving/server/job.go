@@ -121,7 +121,7 @@ func (j *job) run() (err error) {
 		if j.instead != nil {
 			return j.instead(ctx, w)
 		}
-		return j.user.server.doorway.pass(ctx, func() error { return w.session.Run(ctx, j.file, j.script) })
+		return j.user.server.limiter.run(ctx, func() error { return w.session.Run(ctx, j.file, j.script) })
 	})
 	if err != nil {
 		return cmp.Or(context.Cause(ctx), err)

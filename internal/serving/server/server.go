@@ -56,7 +56,7 @@ type Server struct {
 	users   map[string]*user
 	keys    *keyring
 	marks   *marks
-	doorway doorway
+	limiter limiter
 	// alive ends when the server closes, and all jobs with it.
 	alive   context.Context
 	close   context.CancelFunc
@@ -65,7 +65,7 @@ type Server struct {
 
 // New readies the users' folders. The caller runs the worker, after this.
 func New(config Config) (*Server, error) {
-	s := &Server{Config: config, limits: config.Serve.orDefaults(), users: map[string]*user{}, keys: newKeyring(config.Invite), doorway: newDoorway()}
+	s := &Server{Config: config, limits: config.Serve.orDefaults(), users: map[string]*user{}, keys: newKeyring(config.Invite), limiter: newLimiter()}
 	s.MemoryLimit = cmp.Or(s.MemoryLimit, defaultMemory)
 	named := s.Users
 	if len(named) == 0 {

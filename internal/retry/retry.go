@@ -1,0 +1,18 @@
+// Package retry paces loops that try something again. A NATS request that may get no answer at all
+// is repeated by failover.Ask instead.
+package retry
+
+import (
+	"context"
+	"time"
+)
+
+// Wait pauses before the next attempt, and says whether to make one: it returns false as soon as ctx ends.
+func Wait(ctx context.Context, pause time.Duration) bool {
+	select {
+	case <-time.After(pause):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
