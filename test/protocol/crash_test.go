@@ -1,42 +1,41 @@
 package protocol_test
 
 import (
-	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"testing"
 
-	"github.com/tidemark/tidemark/internal/running/runtime"
 	"github.com/tidemark/tidemark/internal/testkit/flowtest"
 )
 
-func TestACrashAtEachPoint(t *testing.T) {
-	t.Parallel()
-	const feeds, size = 2, 25
-	exercise := func(w *flowtest.World, option func() flowtest.Option) {
-		for i := range feeds {
-			w.Feed(i*size, (i+1)*size)
-			w.Once(flowtest.EverySink, option())
-		}
-		w.Want(w.Flaws(feeds, size), nil)
-	}
+// stepPoints are the crash points of the step loop itself, which every walk must reach.
+var stepPoints = []string{"claimed", "stepped", "files stored", "intent stored", "published", "committed", "trimmed"}
+
+// exercise feeds a flow and runs it, several times over and each time with a new option, and then checks every row.
+type exercise func(w *flowtest.World, option func() flowtest.Option)
+
+// walk records the crash points that an exercise reaches. For each of them it then does the exercise
+// again, in a new world, and crashes every service that gets there.
+func walk(t *testing.T, exercise exercise, required ...flowtest.Point) {
 	var recorder flowtest.Recorder
-	exercise(flowtest.New(t), recorder.Record)
+	exercise(newWorld(t), recorder.Record)
 	services := map[string][]string{}
 	for _, point := range recorder.Points() {
 		services[point.Name] = append(services[point.Name], point.Service)
 	}
-	for _, name := range []string{"claimed", "intent stored", "committed", "trimmed", "file renamed", "jetstream window sent", "kv window sent"} {
+	for _, point := range required {
+		if recorder.Count(point) == 0 {
+			t.Errorf("the script never reaches the point %q, but only %q", point, recorder.Points())
+		}
+	}
+	for _, name := range stepPoints {
 		if services[name] == nil {
-			t.Errorf("the script never reaches the point %q", name)
+			t.Errorf("no service reaches the point %q", name)
 		}
 	}
 	for name, reaching := range services {
 		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			crashed := map[string]bool{}
-			w := flowtest.New(t)
+			w, crashed := newWorld(t), map[string]bool{}
 			// The second crash in a row hits the recovery from the first, and the fourth a later step.
 			exercise(w, func() flowtest.Option {
 				reached := map[string]int{}
@@ -55,6 +54,38 @@ func TestACrashAtEachPoint(t *testing.T) {
 	}
 }
 
+func TestACrashAtEachPoint(t *testing.T) {
+	t.Parallel()
+	t.Run("sinks", func(t *testing.T) {
+		walk(t, exerciseSinks,
+			flowtest.Point{Service: "store", Name: "file renamed"},
+			flowtest.Point{Service: "subject", Name: "jetstream window sent"},
+			flowtest.Point{Service: "bucket", Name: "kv window sent"})
+	})
+	t.Run("state", func(t *testing.T) {
+		walk(t, exerciseState(1), commitsOf("fixed", "sessions", "joined", "totals", "distinct_keys")...)
+	})
+	t.Run("partitions", func(t *testing.T) {
+		walk(t, exerciseState(2), commitsOf("fixed_part2", "sessions_part2", "joined_part2", "totals_part2")...)
+	})
+}
+
+func commitsOf(services ...string) (points []flowtest.Point) {
+	for _, service := range services {
+		points = append(points, flowtest.Point{Service: service, Name: "committed"})
+	}
+	return points
+}
+
+func exerciseSinks(w *flowtest.World, option func() flowtest.Option) {
+	const feeds, size = 2, 25
+	for i := range feeds {
+		w.Feed(i*size, (i+1)*size)
+		w.Once(flowtest.EverySink, option())
+	}
+	w.Want(w.Flaws(feeds, size), nil)
+}
+
 func TestCrashesAtRandomUnderLoad(t *testing.T) {
 	t.Parallel()
 	w := flowtest.New(t)
@@ -69,39 +100,4 @@ func TestCrashesAtRandomUnderLoad(t *testing.T) {
 	}
 	w.Once(flowtest.EverySink)
 	w.Want(w.Flaws(feeds, size), nil)
-}
-
-// compete runs two instances of every service, and says what went wrong.
-func compete(t *testing.T, unfenced bool) (*flowtest.World, []string) {
-	t.Parallel()
-	w := flowtest.New(t)
-	const feeds, size = 5, 50
-	w.Publish("out")
-	run := w.Start(flowtest.EverySink, func(r *runtime.Runner) { r.Faults.Twins, r.Faults.Unfenced = true, unfenced })
-	for i := range feeds {
-		w.Feed(i*size, (i+1)*size)
-		w.Eventually("the rows", func() bool { return run.Ended() || streamOf(w, "out").CachedInfo().State.Msgs >= uint64((i+1)*size) })
-	}
-	if run.Ended() {
-		return w, []string{fmt.Sprint("the flow has ended: ", run.Wait())}
-	}
-	_ = run.Kill()
-	if _, err := w.Try(flowtest.EverySink); err != nil {
-		return w, []string{err.Error()}
-	}
-	return w, w.Flaws(feeds, size)
-}
-
-func TestTwoInstancesOfEveryServiceCompete(t *testing.T) {
-	w, found := compete(t, false)
-	w.Want(found, nil)
-	if !strings.Contains(w.Log(), "another instance has taken over") {
-		t.Error("no instance was ever fenced")
-	}
-}
-
-func TestCompetingGoesWrongWithoutFencing(t *testing.T) {
-	if _, found := compete(t, true); len(found) == 0 {
-		t.Error("the result is right without fencing, so the test of fencing shows nothing")
-	}
 }

@@ -4,10 +4,13 @@ package protocol_test
 
 import (
 	"context"
+	"errors"
+	"strings"
 	"testing"
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/tidemark/tidemark/internal/running/bus"
 	"github.com/tidemark/tidemark/internal/testkit/flowtest"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
@@ -48,4 +51,22 @@ func logBytes(w *flowtest.World) (total uint64) {
 		total += must(log.Size(ctx))
 	}
 	return total
+}
+
+func logOf(w *flowtest.World, service string) jetstream.Stream {
+	return streamOf(w, "tidemark.log.flow."+service+".>")
+}
+
+// records lists the sequences of the messages of one kind in a service's log.
+func records(w *flowtest.World, service string, kind bus.Kind) (sequences []uint64) {
+	log := logOf(w, service)
+	subject := strings.TrimSuffix(log.CachedInfo().Config.Subjects[0], "*") + string(kind)
+	for next := uint64(1); ; {
+		message, err := log.GetMsg(context.Background(), next, jetstream.WithGetMsgSubject(subject))
+		if errors.Is(err, jetstream.ErrMsgNotFound) {
+			return sequences
+		}
+		w.Check(err)
+		sequences, next = append(sequences, message.Sequence), message.Sequence+1
+	}
 }

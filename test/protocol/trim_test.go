@@ -1,9 +1,11 @@
 package protocol_test
 
 import (
+	"path/filepath"
 	"sync/atomic"
 	"testing"
 
+	"github.com/tidemark/tidemark/internal/running/bus"
 	"github.com/tidemark/tidemark/internal/running/runtime"
 	"github.com/tidemark/tidemark/internal/testkit/flowtest"
 )
@@ -60,11 +62,22 @@ func TestAStalledReaderPausesTheFlowAndTheLogsStayFlat(t *testing.T) {
 
 func TestLogsAreTrimmedAroundHeldRows(t *testing.T) {
 	w := newWorld(t)
+	const rows = 20
 	// The file sink holds its first row for an hour, at the front of its log.
-	w.Start(noisy + flowtest.Script(`save append slim as parquet.'${dir}/lake' where duration="1 hour";`))
-	for n := 1; n <= 20; n++ {
+	text := noisy + flowtest.Script(`save append slim as parquet.'${dir}/lake' where duration="1 hour" and name="lake";`)
+	run := w.Start(text)
+	for n := 1; n <= rows; n++ {
 		w.Publish("in", flowtest.Numbered(n, n)...)
 		w.Await("out", n)
 	}
-	w.Eventually("the logs to be trimmed", func() bool { return logBytes(w) < noisyRow/2 })
+	w.Eventually("the logs to be trimmed", func() bool {
+		return logBytes(w) < noisyRow/2 && len(records(w, "lake", bus.Commit)) == 1
+	})
+	// The held rows are now in the sink's log and nowhere else.
+	_ = run.Kill()
+	if files := must(filepath.Glob(filepath.Join(w.Dir, "lake", "*.parquet"))); len(files) > 0 {
+		t.Fatalf("the sink has not held its rows, but written %s", files)
+	}
+	w.Once(text)
+	w.Want(w.Query("from '${dir}/lake/*.parquet'"), flowtest.Numbered(1, rows))
 }
