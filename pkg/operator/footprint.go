@@ -2,8 +2,7 @@ package operator
 
 // Footprint is what a node touches outside its flow; see [Spec.Touches]. The planner checks flows by it,
 // deploy mounts its files, and serve grants a user's node only what is listed here.
-//
-// Give a URL as the script has it, node.Options["url"], with any ${env.NAME} left in.
+// Fill it with the values that the operator will use, as [Options.Text] reads them.
 type Footprint struct {
 	// Files says that the node's path names files or a folder. FileOptions lists the options that do.
 	Files       bool
@@ -25,6 +24,8 @@ type Footprint struct {
 
 	// Database is the URL of a database server, and DatabasePort the port that is used if the URL has none.
 	Database, DatabasePort string
+	// DatabaseQuery is a query of the script's that runs there, in place of the table that the path names.
+	DatabaseQuery string
 
 	// Stdin and Stdout are the process's own, which a worker's user cannot reach.
 	Stdin, Stdout bool

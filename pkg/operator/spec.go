@@ -28,11 +28,13 @@ type Spec struct {
 	Help string
 	// Path says what the statement's path holds, or is "" if it has none.
 	Path string
-	// PathKind is set for a load whose path names something in the script.
+	// PathKind is set for a load whose rows come from the script alone, so that it needs no fixture in a test.
 	PathKind PathKind
 	// Extensions lists those of a format of files, the usual one first. With them, tidemark test runs
-	// the real format on its fixtures.
+	// the real format on its fixtures, and gives Source a node whose Output is bounded.
 	Extensions []string
+	// KeepsTypes says that a load without options gives the columns that a save of the format wrote.
+	KeepsTypes bool
 	Options    []Option
 	// OtherOptions describes options whose names the script chooses. Without it they are errors.
 	OtherOptions *Option
@@ -82,7 +84,7 @@ type Spec struct {
 	Function func(context.Context, *Env, *Node) (func(arguments []string) (string, error), error)
 }
 
-// PathKind says what in the script a load's path names.
+// PathKind says what a load's path names, where that is nothing outside the script.
 type PathKind int
 
 const (
@@ -90,6 +92,8 @@ const (
 	VariablePath PathKind = iota + 1
 	// TriggerPath names a table or a save. The node gets it as [Node.Trigger].
 	TriggerPath
+	// GeneratedPath names a table whose rows the load makes up.
+	GeneratedPath
 )
 
 // Inference says where a load's columns get their types from.

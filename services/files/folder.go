@@ -9,10 +9,10 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/tidemark/tidemark/internal/localpath"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
@@ -97,7 +97,7 @@ func checkReplaceable(folder string) error {
 		return fmt.Errorf("overwriting %s would delete %s; save to a folder of its own, such as %s", folder, what, filepath.Join(folder, "out"))
 	}
 	holds := func(path string, err error) bool {
-		return err == nil && strings.HasPrefix(resolved(path)+"/", strings.TrimSuffix(folder, "/")+"/")
+		return err == nil && localpath.Within(localpath.Real(path), folder)
 	}
 	switch {
 	case holds(os.Getwd()):
@@ -112,20 +112,6 @@ func checkReplaceable(folder string) error {
 		return refuse("the stored state of flows")
 	}
 	return nil
-}
-
-// resolved is a path made absolute, and past any link.
-func resolved(path string) string {
-	if absolute, err := filepath.Abs(path); err == nil {
-		path = absolute
-	}
-	if real, err := filepath.EvalSymlinks(path); err == nil {
-		return real
-	}
-	if parent := filepath.Dir(path); parent != path {
-		return filepath.Join(resolved(parent), filepath.Base(path))
-	}
-	return path
 }
 
 func exists(path string) bool {

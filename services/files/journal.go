@@ -11,6 +11,7 @@ import (
 
 	"github.com/vmihailenco/msgpack/v5"
 
+	"github.com/tidemark/tidemark/internal/localpath"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
@@ -45,9 +46,9 @@ func finishJournal(env *operator.Env, journal string) error {
 	} else if err == nil {
 		err = msgpack.Unmarshal(content, &d)
 	}
-	folder := resolved(filepath.Dir(journal))
+	folder := localpath.Real(filepath.Dir(journal))
 	leavesFolder := func(name string) bool {
-		return !filepath.IsLocal(name) || !strings.HasPrefix(resolved(filepath.Dir(filepath.Join(folder, name)))+"/", folder+"/")
+		return !filepath.IsLocal(name) || !localpath.Within(localpath.Real(filepath.Dir(filepath.Join(folder, name))), folder)
 	}
 	staged := make([]string, len(d.Files))
 	for i, name := range d.Files {

@@ -12,15 +12,13 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/tidemark/tidemark/internal/localpath"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
 const mostAlternatives = 1000
 
-var (
-	scheme = regexp.MustCompile(`^[a-zA-Z][a-zA-Z0-9]+://`)
-	braces = regexp.MustCompile(`\{([^{}]*,[^{}]*)\}`)
-)
+var braces = regexp.MustCompile(`\{([^{}]*,[^{}]*)\}`)
 
 // file is one file of a load, as it was when it was listed.
 type file struct {
@@ -51,7 +49,7 @@ func localPath(path string) (string, error) {
 	if rest, ok := strings.CutPrefix(path, "~/"); ok {
 		return "", fmt.Errorf("only a shell knows ~; write ${HOME}/%s", rest)
 	}
-	if prefix := scheme.FindString(path); prefix != "" {
+	if prefix := localpath.Scheme(path); prefix != "" {
 		return "", fmt.Errorf("%s paths are not supported; mount the store, or copy the files to a local folder", prefix)
 	}
 	return filepath.Clean(path), nil
@@ -123,12 +121,12 @@ func (l *lister) noteLogs(folder string, entries []fs.DirEntry) {
 func (l listing) reads() []operator.File {
 	var reads []operator.File
 	for _, folder := range l.folders {
-		reads = append(reads, operator.File{Path: resolved(folder), Folder: true})
+		reads = append(reads, operator.File{Path: localpath.Real(folder), Folder: true})
 	}
 	var folder, real string
 	for _, f := range l.files {
 		if filepath.Dir(f.path) != folder {
-			folder, real = filepath.Dir(f.path), resolved(filepath.Dir(f.path))
+			folder, real = filepath.Dir(f.path), localpath.Real(filepath.Dir(f.path))
 		}
 		reads = append(reads, operator.File{Path: filepath.Join(real, filepath.Base(f.path)), Size: f.Size, Modified: f.Modified})
 	}

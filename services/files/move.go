@@ -10,6 +10,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/tidemark/tidemark/internal/localpath"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
@@ -125,8 +126,8 @@ func checkWatch(node *operator.Node) error {
 		case folder == "":
 		case !isWatched(node):
 			return operator.BadOption(name, `%s moves the files of a watched folder; add watch="true"`, name)
-		case resolved(folder) == resolved(node.Path) || !isFolder(node.Path) && strings.ContainsAny(filepath.Base(node.Path), "*?") &&
-			resolved(folder) == resolved(filepath.Dir(node.Path)):
+		case localpath.Real(folder) == localpath.Real(node.Path) || !isFolder(node.Path) && strings.ContainsAny(filepath.Base(node.Path), "*?") &&
+			localpath.Real(folder) == localpath.Real(filepath.Dir(node.Path)):
 			return operator.BadOption(name, "%s is the watched folder itself; name another, such as %s", name, filepath.Join(folder, "done"))
 		}
 	}

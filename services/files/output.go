@@ -13,6 +13,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/tidemark/tidemark/internal/localpath"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
@@ -59,7 +60,7 @@ func (f format) newOutput(env *operator.Env, node *operator.Node, table operator
 	if err != nil {
 		return nil, err
 	}
-	o := &output{Env: env, node: node, path: resolved(path), extension: f.extensions[0]}
+	o := &output{Env: env, node: node, path: localpath.Real(path), extension: f.extensions[0]}
 	named := slices.Contains(f.extensions, filepath.Ext(strings.TrimSuffix(strings.ToLower(path), ".gz")))
 	o.single = f.alwaysSingle || named && !table.Unbounded && len(node.PartitionBy) == 0 && !isFolder(o.path)
 	switch {

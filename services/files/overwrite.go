@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/tidemark/tidemark/internal/localpath"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
@@ -80,7 +81,7 @@ func (o *output) ownInput() (read ownInput) {
 		around = append(around, path)
 	}
 	for _, f := range o.node.Reads {
-		inside := f.Path == o.path || strings.HasPrefix(f.Path, o.path+"/")
+		inside := localpath.Within(f.Path, o.path)
 		if read == nil && (inside || f.Folder && slices.Contains(around, f.Path)) {
 			read = ownInput{}
 		}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"slices"
 
@@ -21,6 +22,12 @@ const (
 )
 
 func (f format) source(_ context.Context, env *operator.Env, node *operator.Node) (operator.Source, error) {
+	if isWatched(node) && !node.Output.Unbounded { // a test reads the folder once, and moves no file
+		once := *node
+		once.Options = maps.Clone(node.Options)
+		delete(once.Options, "watch")
+		node = &once
+	}
 	l, err := f.newLoad(env, node)
 	if err != nil {
 		return nil, operator.Fatal(err)

@@ -21,6 +21,7 @@ type format struct {
 	fromVariable bool
 	// alwaysInfers says that types are inferred without the option inferSchema.
 	alwaysInfers bool
+	keepsTypes   bool
 
 	saveHelp    string
 	saveOptions []operator.Option
@@ -53,7 +54,7 @@ var formats = []format{
 		loadHelp: "Reads the text of a variable as JSON objects, one after another or in one array.", loadOptions: jsonOptions,
 	},
 	{
-		name: "parquet", newReader: newParquetReader, newWriter: newParquetWriter, extensions: []string{".parquet"},
+		name: "parquet", newReader: newParquetReader, newWriter: newParquetWriter, keepsTypes: true, extensions: []string{".parquet"},
 		loadHelp: "Reads Parquet files.", loadOptions: []operator.Option{mergeSchemaOption},
 		saveHelp: "Writes Parquet.", saveOptions: []operator.Option{parquetCodecOption},
 	},
@@ -85,7 +86,7 @@ func Specs() []*operator.Spec {
 
 func (f format) loadSpec() *operator.Spec {
 	spec := &operator.Spec{
-		Verb: operator.Load, Name: f.name, Help: f.loadHelp, Extensions: f.extensions,
+		Verb: operator.Load, Name: f.name, Help: f.loadHelp, Extensions: f.extensions, KeepsTypes: f.keepsTypes,
 		Path: "the name of a variable", PathKind: operator.VariablePath, Touches: operator.TouchesNothing,
 		Options: append([]operator.Option{schemaOption}, f.loadOptions...),
 		Infers:  f.infers, Unbounded: isWatched, Query: f.query, Plan: f.plan, Source: f.source,
@@ -98,9 +99,8 @@ func (f format) loadSpec() *operator.Spec {
 }
 
 func loadFootprint(node *operator.Node) operator.Footprint {
-	folders := []string{"doneDir", "rejectDir"}
 	return operator.Footprint{
-		Files: true, FileOptions: folders, MovesTo: folders,
+		Files: true, FileOptions: moveOptions, MovesTo: moveOptions,
 		Watches: isWatched(node), Recursive: node.Options.Bool("recursiveFileLookup"),
 	}
 }

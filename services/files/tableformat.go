@@ -6,6 +6,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/tidemark/tidemark/internal/localpath"
 )
 
 // tableFormat is a table whose own log says which of the Parquet files in its folder count.
@@ -29,7 +31,7 @@ func tableAt(folder string) (tableFormat, bool) {
 func tableAround(folders ...string) (tableFormat, bool) {
 	seen := map[string]bool{}
 	for _, folder := range folders {
-		for folder = resolved(folder); !seen[folder]; folder = filepath.Dir(folder) {
+		for folder = localpath.Real(folder); !seen[folder]; folder = filepath.Dir(folder) {
 			seen[folder] = true
 			if table, ok := tableAt(folder); ok {
 				return table, true

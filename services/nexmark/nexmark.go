@@ -23,7 +23,7 @@ const (
 // Specs declares the format nexmark.
 func Specs() []*operator.Spec {
 	return []*operator.Spec{{
-		Verb: operator.Load, Name: "nexmark", Path: "person, auction or bid", Touches: operator.TouchesNothing,
+		Verb: operator.Load, Name: "nexmark", Path: "person, auction or bid", PathKind: operator.GeneratedPath, Touches: operator.TouchesNothing,
 		Help: "Generates the events of the Nexmark benchmark: persons, auctions and bids as 1:3:46, up to 4 seconds out of order. The same options give the same events.",
 		Options: []operator.Option{
 			{Name: "events", Kind: operator.Count, Help: "How many events the three tables have together. Without it they never end."},

@@ -5,7 +5,11 @@
 package postgres
 
 import (
+	"cmp"
+	"errors"
+	"net/url"
 	"slices"
+	"strings"
 
 	"github.com/tidemark/tidemark/pkg/operator"
 )
@@ -32,7 +36,7 @@ func Specs() []*operator.Spec {
 			{Name: "directQuery", Help: "A query for PostgreSQL to run, in place of the path's table. It cannot write."},
 			{Name: "schema", Kind: operator.Columns, Help: `The columns to read and their types, as in "id bigint, price double".`},
 		}),
-		Touches: touches, Query: load,
+		Touches: touches, Confine: confine, Query: load,
 	}, {
 		Verb: operator.Save, Name: "jdbc", Path: path, DottedAlias: true,
 		Help: "Writes a table of PostgreSQL exactly once, and creates it if it is missing. A reader sees all rows of a mark or none.",
@@ -41,10 +45,35 @@ func Specs() []*operator.Spec {
 			{Name: "truncate", Kind: operator.Bool, Default: "true", Help: "Whether overwrite empties the table. If not, it drops the table and creates it anew."},
 		}),
 		KeyOption: "idCol",
-		Touches:   touches, Plan: planSink, Write: save, Sink: newSink,
+		Touches:   touches, Confine: confine, Plan: planSink, Write: save, Sink: newSink,
 	}}
 }
 
 func touches(node *operator.Node) operator.Footprint {
-	return operator.Footprint{Database: node.Options.Text("url")}
+	return operator.Footprint{Database: node.Options.Text("url"), DatabasePort: "5432", DatabaseQuery: node.Options.Text("directQuery")}
+}
+
+// confinedParameters name no file of this machine, and no other host.
+var confinedParameters = []string{
+	"user", "password", "options", "ssl", "sslmode", "currentSchema", "search_path", "ApplicationName", "application_name",
+	"connectTimeout", "connect_timeout", "channelBinding", "channel_binding",
+}
+
+// confine keeps the driver from the files and the passwords of the machine that serves.
+func confine(node *operator.Node) error {
+	address, err := url.Parse(strings.TrimPrefix(strings.TrimSpace(node.Options.Text("url")), "jdbc:"))
+	if err != nil { // the cause would quote the password
+		return operator.BadOption("url", "the url is malformed")
+	}
+	parameters := address.Query()
+	for name := range parameters {
+		if !slices.Contains(confinedParameters, name) {
+			return operator.BadOption("url", "the parameter %s is off on this server; %s", name, operator.Suggest(name, confinedParameters))
+		}
+	}
+	// Without one the driver would use the server's own, from PGPASSWORD or ~/.pgpass.
+	if inURL, _ := address.User.Password(); cmp.Or(node.Options.Text("password"), parameters.Get("password"), inURL) == "" {
+		return errors.New(`on this server a database needs password="…"`)
+	}
+	return nil
 }

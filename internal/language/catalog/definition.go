@@ -96,6 +96,9 @@ func (d *Definition) Plain() bool {
 	return *d.plain
 }
 
+// Footprint is what d itself touches outside its flow.
+func (d *Definition) Footprint() operator.Footprint { return d.Spec.Footprint(&d.Node) }
+
 // Replace makes d a table of known rows, for all that read it. It returns what d was.
 func (d *Definition) Replace(rows operator.Query) Definition {
 	was := *d

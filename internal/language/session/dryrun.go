@@ -23,13 +23,13 @@ func (r *run) explain(action, table *catalog.Definition) error {
 		return r.postpone(err, table)
 	}
 	what := fmt.Sprintf("%s %s as %s.`%s`", action.Node.Verb, table.Name, action.Spec.Name, action.Node.Path)
-	if action.Spec.Name == "console" {
+	if action.Spec.Name == PrintFormat {
 		what = "print " + table.Name
 	} else if action.Node.Verb == operator.Save {
 		what = fmt.Sprintf("save %s %s as %s.`%s`", action.Node.Mode, table.Name, action.Spec.Name, action.Node.Path)
 	}
 	if r.Explained != nil {
-		r.Explained(Action{At: action.At, What: r.mask(what), SQL: r.mask(query.String()), LeftOut: r.leftOut(table)})
+		r.Explained(Action{At: action.At, Node: action.Node, What: r.mask(what), SQL: r.mask(query.String()), LeftOut: r.leftOut(table)})
 	}
 	return nil
 }
@@ -49,10 +49,10 @@ func (r *run) leftOut(table *catalog.Definition) []string {
 // promise is the skipped save or training that would have made what d reads, or nil.
 func (r *run) promise(d *catalog.Definition) *catalog.Definition { return writerOf(d, r.promised) }
 
-// standIn gives a load the columns of the Parquet that a skipped save would have written there.
+// standIn gives a load the columns that a skipped save would have written there.
 func (r *run) standIn(load *catalog.Definition) {
 	save := r.promise(load)
-	if save == nil || save.Spec.Name != "parquet" || load.Spec.Name != "parquet" || len(load.Written) > 0 {
+	if save == nil || save.Spec.Name != load.Spec.Name || !load.Spec.KeepsTypes || len(load.Written) > 0 {
 		return
 	}
 	if _, err := os.Stat(load.Node.Path); err == nil && save.Node.Mode != operator.Overwrite {

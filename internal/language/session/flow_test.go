@@ -40,7 +40,7 @@ func startWithFlows(t *testing.T) (*sessiontest.Session, *handedOver) {
 	t.Helper()
 	flows := &handedOver{}
 	registry := append(files.Specs(), &operator.Spec{Verb: operator.Run, Name: "Mark"}, &operator.Spec{Verb: operator.Run, Name: "WaitFor"},
-		&operator.Spec{Verb: operator.Load, Name: "trigger"})
+		&operator.Spec{Verb: operator.Load, Name: "trigger", PathKind: operator.TriggerPath})
 	s := sessiontest.New(t, session.Config{Registry: registry, Flows: flows})
 	s.Output("select 1 as n as t; run t as Mark.`` as m; load stdin.`` as live; !emptyTable")
 	return s, flows

@@ -80,13 +80,13 @@ func (r *run) node(s *script.Operation) (*catalog.Definition, error) {
 
 // bindNames looks up what the statement's path and options name: a trigger, a variable, more tables.
 func (r *run) bindNames(d *catalog.Definition, s *script.Operation) (err error) {
-	switch {
-	case s.Verb != operator.Load:
-	case d.Spec.Name == "trigger":
-		if d.Awaits = d.Node.Path; d.Awaits == "" {
-			return s.Path.Errorf("the path names a table or a save: load trigger.`name` as t;")
+	switch d.Spec.PathKind {
+	case operator.TriggerPath:
+		if d.Node.Path == "" {
+			return s.Path.Errorf("the path names a table or a save: load %s.`name` as t;", d.Spec.Name)
 		}
-	case strings.HasSuffix(d.Spec.Name, "Str"):
+		d.Awaits = d.Node.Path
+	case operator.VariablePath:
 		d.Node.Options["text"], err = s.Variable(s.Path)
 	}
 	for _, option := range d.Spec.Options {

@@ -66,10 +66,10 @@ func checkOptions(d *catalog.Definition) error {
 	if err != nil {
 		return err
 	}
-	if livesOnNATS(d.Spec.Name) {
-		if err := checkServers(options["url"]); err != nil {
-			return err
-		}
+	node := d.Node
+	node.Options = options
+	if err := checkServers(options, d.Spec.Footprint(&node).NATSServers); err != nil {
+		return err
 	}
 	own := operator.Options{}
 	for _, option := range StatementOptions(d.Spec.Verb) {
@@ -106,24 +106,21 @@ func eventTime(options operator.Options) *catalog.EventTime {
 	}
 }
 
-// serves says whether a connection is for a format. One to NATS is for all that live there.
-func serves(c *script.Connect, format string) bool {
-	return c.Format.Is(format) || c.Format.Is("nats") && livesOnNATS(format)
-}
-
-func livesOnNATS(format string) bool {
-	return format == "jetstream" || format == "kv" || format == "nats"
+// serves says whether a connection is for a format.
+func serves(c *script.Connect, spec *operator.Spec) bool {
+	return c.Format.Is(spec.Name) || spec.Connect != "" && c.Format.Is(spec.Connect)
 }
 
 func (r *run) connect(c *script.Connect) error {
 	known := &operator.Spec{Name: c.Format.String()}
 	for _, spec := range r.Registry {
-		if spec.Verb != operator.Load && spec.Verb != operator.Save || !serves(c, spec.Name) {
+		if spec.Verb != operator.Load && spec.Verb != operator.Save || !serves(c, spec) {
 			continue
 		}
 		known.OtherOptions = spec.OtherOptions
 		for _, option := range withStatementOptions(spec).Options {
-			if option.Required = false; !declares(known, option.Name) {
+			option.Required = false
+			if !declares(known, option.Name) {
 				known.Options = append(known.Options, option)
 			}
 		}
@@ -142,12 +139,12 @@ func (r *run) connect(c *script.Connect) error {
 // throughConnection takes an alias off the statement's path, and adds those of its options that apply.
 func (r *run) throughConnection(spec *operator.Spec, s *script.Operation) (string, script.Options) {
 	separator := ":"
-	if spec.Name == "jdbc" {
+	if spec.DottedAlias {
 		separator = "."
 	}
 	alias, path, cut := strings.Cut(s.Path.String(), separator)
 	c, ok := r.frame.connections.Find(alias)
-	if !ok || !serves(c, spec.Name) || !cut && spec.Name != "jdbc" {
+	if !ok || !serves(c, spec) || !cut && !spec.DottedAlias {
 		return s.Path.String(), s.Options
 	}
 	whole := withStatementOptions(spec)

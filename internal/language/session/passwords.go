@@ -34,8 +34,8 @@ func (r *run) masked(err error) error {
 }
 
 // checkServers refuses a list of NATS servers in which a password breaks its URL. The client's error would quote part of it.
-func checkServers(list string) error {
-	if secret.Withhold("url", list) == list || strings.Contains(list, "${env.") {
+func checkServers(options operator.Options, list string) error {
+	if options["url"] != list || secret.Withhold("url", list) == list { // the script spells out no password
 		return nil
 	}
 	for server := range strings.SplitSeq(list, ",") {

@@ -4,12 +4,15 @@ import (
 	"cmp"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/tidemark/tidemark/internal/language/catalog"
 	"github.com/tidemark/tidemark/internal/language/script"
+	"github.com/tidemark/tidemark/internal/localpath"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
+
+// PrintFormat is the format through which a script's last table is printed.
+const PrintFormat = "console"
 
 // save runs the save of a plain table at once, as it does one to a format that cannot be part of
 // a flow. Any other is left for the flow.
@@ -53,28 +56,24 @@ func (r *run) saveNow(d *catalog.Definition) error {
 }
 
 func (r *run) saveLater(d *catalog.Definition) error {
-	if err := r.checkNotWatched(d); err != nil {
+	if err := checkNotWatched(d); err != nil {
 		return err
 	}
-	d.Node.Rereads = r.overwritesItsInput(d)
+	d.Node.Rereads = overwritesItsInput(d)
 	err := r.flushFor(d.Inputs[0])
 	r.flow.Saves = append(r.flow.Saves, d)
 	return err
 }
 
 // overwritesItsInput says whether a save of files replaces a folder in which its bounded input may lie.
-func (r *run) overwritesItsInput(save *catalog.Definition) bool {
-	format, _ := r.Registry.Find(operator.Load, save.Spec.Name)
-	if format == nil || !declares(format, "watch") || save.Node.Mode != operator.Overwrite || save.Unbounded() {
+func overwritesItsInput(save *catalog.Definition) bool {
+	if !save.Footprint().Files || save.Node.Mode != operator.Overwrite || save.Unbounded() {
 		return false
 	}
 	written, _ := filepath.Abs(save.Node.Path)
 	for source := range catalog.Lineage(save.Inputs...) {
-		if source.Spec == nil || !declares(source.Spec, "watch") {
-			continue
-		}
 		read, _ := filepath.Abs(source.Node.Path)
-		if strings.HasPrefix(read+"/", written+"/") || strings.HasPrefix(written, read+"/") {
+		if source.Node.Verb == operator.Load && source.Footprint().Files && localpath.Overlap(read, written) {
 			return true
 		}
 	}
@@ -82,20 +81,20 @@ func (r *run) overwritesItsInput(save *catalog.Definition) bool {
 }
 
 // checkNotWatched refuses a save into a watched folder that feeds it, which would go round for ever.
-func (r *run) checkNotWatched(save *catalog.Definition) error {
-	if format, _ := r.Registry.Find(operator.Load, save.Spec.Name); format == nil || !declares(format, "watch") {
+func checkNotWatched(save *catalog.Definition) error {
+	if !save.Footprint().Files {
 		return nil
 	}
 	folder, _ := filepath.Abs(save.Node.Path)
+	part := filepath.Join(folder, "part-0")
+	if extensions := save.Spec.Extensions; extensions != nil {
+		part += extensions[0]
+	}
 	for source := range catalog.Lineage(save.Inputs...) {
-		if !source.Node.Options.Bool("watch") {
-			continue
-		}
 		watched, _ := filepath.Abs(source.Node.Path)
 		whole, _ := filepath.Match(watched, folder)
-		byName, _ := filepath.Match(watched, filepath.Join(folder, "part-0."+save.Spec.Name))
-		below := source.Node.Options.Bool("recursiveFileLookup") && strings.HasPrefix(folder, watched+"/")
-		if whole || byName || below {
+		byName, _ := filepath.Match(watched, part)
+		if reads := source.Footprint(); reads.Watches && (whole || byName || reads.Recursive && localpath.Within(folder, watched)) {
 			return save.At.Errorf("the flow would read its own output: table %s watches %s; save to a folder outside it", source.Name, source.Node.Path)
 		}
 	}
@@ -117,9 +116,8 @@ func writerOf(d *catalog.Definition, saves []*catalog.Definition) *catalog.Defin
 	if d.Node.Path == "" || d.Node.Verb == operator.Save || d.Awaits != "" {
 		return nil
 	}
-	read := filepath.Clean(d.Node.Path) + "/"
 	for _, save := range slices.Backward(saves) {
-		if written := filepath.Clean(save.Node.Path) + "/"; strings.HasPrefix(read, written) || strings.HasPrefix(written, read) {
+		if localpath.Overlap(filepath.Clean(d.Node.Path), filepath.Clean(save.Node.Path)) {
 			return save
 		}
 	}
@@ -138,7 +136,7 @@ func (r *run) saveTo(table *catalog.Definition, format, path string, at script.P
 }
 
 func (r *run) print(table *catalog.Definition, at script.Position) error {
-	d, err := r.saveTo(table, "console", "", at)
+	d, err := r.saveTo(table, PrintFormat, "", at)
 	if err != nil {
 		return err
 	}

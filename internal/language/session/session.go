@@ -58,7 +58,8 @@ type Jobs interface {
 
 // Action is a statement that runs one query.
 type Action struct {
-	At script.Position
+	At   script.Position
+	Node operator.Node
 	// What is the statement in short, such as: save overwrite t as parquet.`x`
 	What string
 	SQL  string

@@ -4,7 +4,6 @@ import (
 	"context"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -14,7 +13,6 @@ import (
 	"github.com/tidemark/tidemark/internal/running/bus"
 	"github.com/tidemark/tidemark/internal/running/runtime"
 	"github.com/tidemark/tidemark/internal/serving/deploy"
-	"github.com/tidemark/tidemark/pkg/operator"
 )
 
 func (a *app) deployCommand() *cobra.Command {
@@ -97,8 +95,6 @@ func (a *app) passSettings(options *deploy.Options, flags *pflag.FlagSet) {
 	})
 }
 
-var actionTarget = regexp.MustCompile("(?s)^(save|train) .*? as (\\w+)\\.`(.*)`$")
-
 // dryRun plans a script as explain does, and notes what submit would read and write beside the flow.
 func (a *app) dryRun(ctx context.Context, call scriptCall, script string) (flow deploy.Flow, err error) {
 	flow = deploy.Flow{Script: script, Assignments: call.assignments}
@@ -108,11 +104,7 @@ func (a *app) dryRun(ctx context.Context, call scriptCall, script string) (flow 
 	}
 	w.registry = flow.Watching(w.registry)
 	flow.Registry = w.registry
-	skipped := func(action session.Action) {
-		if match := actionTarget.FindStringSubmatch(action.What); match != nil {
-			flow.Others = append(flow.Others, operator.Node{Verb: operator.Verb(match[1]), Operator: match[2], Path: match[3]})
-		}
-	}
+	skipped := func(action session.Action) { flow.Others = append(flow.Others, action.Node) }
 	e := w.explanation()
 	if err := call.run(ctx, script, session.Config{Env: w.env, Registry: w.registry, Flows: e, Explained: skipped}); err != nil {
 		return flow, err

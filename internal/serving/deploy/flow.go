@@ -1,9 +1,8 @@
 package deploy
 
 import (
-	"context"
-
 	"github.com/tidemark/tidemark/internal/planning/plan"
+	"github.com/tidemark/tidemark/internal/serving/intercept"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
@@ -29,23 +28,13 @@ func (f *Flow) Add(p *plan.Plan) {
 	}
 }
 
-// Watching returns the same operators, which add to Others each bounded table and model that is read.
+// Watching returns the same operators, which add to Others each node that they are called for.
 func (f *Flow) Watching(registry operator.Registry) (watched operator.Registry) {
-	for _, original := range registry {
-		spec := *original
-		if spec.Query != nil {
-			spec.Query = func(ctx context.Context, env *operator.Env, node *operator.Node, inputs []string) (operator.Query, error) {
-				f.Others = append(f.Others, *node)
-				return original.Query(ctx, env, node, inputs)
-			}
-		}
-		if spec.Function != nil {
-			spec.Function = func(ctx context.Context, env *operator.Env, node *operator.Node) (func([]string) (string, error), error) {
-				f.Others = append(f.Others, *node)
-				return original.Function(ctx, env, node)
-			}
-		}
-		watched = append(watched, &spec)
+	for _, spec := range registry {
+		watched = append(watched, intercept.Spec(spec, func(node *operator.Node) (*operator.Node, error) {
+			f.Others = append(f.Others, *node)
+			return node, nil
+		}))
 	}
 	return watched
 }

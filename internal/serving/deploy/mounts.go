@@ -6,10 +6,10 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/tidemark/tidemark/internal/localpath"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
@@ -37,30 +37,29 @@ const (
 	replaces
 )
 
-// An operator's Spec says in words what its path holds.
-var namesFiles = regexp.MustCompile(`\b(file|folder)\b`)
-
 // mounts lists the folders that these nodes need.
 func (s *scripts) mounts(registry operator.Registry, nodes []operator.Node) (mounts []mount) {
 	for _, node := range nodes {
-		how := reads
+		spec, _ := registry.Find(node.Verb, node.Operator)
+		footprint, how := spec.Footprint(&node), reads
 		switch {
 		case node.Verb == operator.Save || node.Verb == operator.Train:
 			how = replaces
-		case node.Options.Has("doneDir") || node.Options.Has("rejectDir"):
+		case slices.ContainsFunc(footprint.MovesTo, node.Options.Has):
 			how = movesFiles
-		case node.Options.Bool("watch"):
+		case footprint.Watches:
 			how = watches
 		}
-		if spec, err := registry.Find(node.Verb, node.Operator); err == nil && namesFiles.MatchString(spec.Path) {
+		if footprint.Files {
 			mounts = append(mounts, s.mountFor(node.Path, how))
 		}
-		for _, option := range []string{"creds", "doneDir", "rejectDir"} {
+		for _, option := range footprint.FileOptions {
+			how = reads
+			if slices.Contains(footprint.MovesTo, option) {
+				how = movesFiles
+			}
 			// A path from the environment is not known until the container starts.
 			if path := node.Options[option]; path != "" && !environmentReference.MatchString(path) {
-				if how = movesFiles; option == "creds" {
-					how = reads
-				}
 				mounts = append(mounts, s.mountFor(path, how))
 			}
 		}
@@ -111,7 +110,7 @@ func (d *deployment) mergeMounts() error {
 	var outermost []mount
 	for _, m := range slices.SortedFunc(slices.Values(d.Submit.Mounts), byTarget) {
 		m.Source = cmp.Or(m.Source, d.scripts.root)
-		switch i := slices.IndexFunc(outermost, func(outer mount) bool { return within(m.Target, outer.Target) }); {
+		switch i := slices.IndexFunc(outermost, func(outer mount) bool { return localpath.Within(m.Target, outer.Target) }); {
 		case i < 0 && !isContainersOwn(m.Target):
 			outermost = append(outermost, m)
 		case i < 0 || m.Source != filepath.Join(outermost[i].Source, strings.TrimPrefix(m.Target, outermost[i].Target)):
@@ -121,7 +120,7 @@ func (d *deployment) mergeMounts() error {
 	merge := func(c *container) {
 		merged := map[string]mount{}
 		for _, m := range c.Mounts {
-			outer := outermost[slices.IndexFunc(outermost, func(outer mount) bool { return within(m.Target, outer.Target) })]
+			outer := outermost[slices.IndexFunc(outermost, func(outer mount) bool { return localpath.Within(m.Target, outer.Target) })]
 			outer.Writable = m.Writable || merged[outer.Target].Writable
 			merged[outer.Target] = outer
 		}

@@ -8,6 +8,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/tidemark/tidemark/internal/localpath"
 )
 
 // scripts is a script and those that it includes.
@@ -73,7 +75,7 @@ func (s *scripts) addIncludes(file, text string, quoted bool) error {
 
 // reach widens the root until it holds a file.
 func (s *scripts) reach(file string) {
-	for !within(file, s.root) {
+	for !localpath.Within(file, s.root) {
 		s.root = filepath.Dir(s.root)
 	}
 }
@@ -82,7 +84,7 @@ func (s *scripts) reach(file string) {
 func (s *scripts) beside(named string) bool {
 	return slices.ContainsFunc(s.files, func(file string) bool {
 		folder := filepath.Dir(file)
-		return within(named, folder) && strings.Contains(s.text, "scriptDir") && !strings.Contains(s.text, "`"+folder) && !strings.Contains(s.text, "="+folder)
+		return localpath.Within(named, folder) && strings.Contains(s.text, "scriptDir") && !strings.Contains(s.text, "`"+folder) && !strings.Contains(s.text, "="+folder)
 	})
 }
 
@@ -95,8 +97,4 @@ func resolve(folder, named string) string {
 		return filepath.Clean(named)
 	}
 	return filepath.Join(folder, named)
-}
-
-func within(named, folder string) bool {
-	return strings.HasPrefix(named+"/", strings.TrimSuffix(folder, "/")+"/")
 }

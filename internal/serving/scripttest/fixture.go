@@ -13,7 +13,6 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/tidemark/tidemark/internal/sql/rowjson"
-	"github.com/tidemark/tidemark/services/jetstream"
 )
 
 // farAhead is when a message was stored, where the script can see that and the fixture does not say.
@@ -47,7 +46,7 @@ func (in *input) datasets() ([][]rowjson.Message, error) {
 		return nil, err
 	}
 	usual := rowjson.Message{Place: path, Time: time.Now()}
-	if subjects := jetstream.Subjects(&in.node); subjects != nil {
+	if subjects := in.footprint.Subjects; subjects != nil {
 		usual.Place = strings.NewReplacer("*", "test", ">", "test").Replace(subjects[0])
 	}
 	if in.node.Options.Bool(rowjson.Metadata.Name) {
@@ -62,7 +61,7 @@ func (in *input) datasets() ([][]rowjson.Message, error) {
 		}
 		message := usual
 		message.Data, message.Position = []byte(line), int64(i+1)
-		if in.onSubjects() {
+		if in.footprint.Subjects != nil {
 			if err := unwrap(&message); err != nil {
 				return nil, fmt.Errorf("%s:%d: %w", path, i+1, err)
 			}
@@ -73,10 +72,6 @@ func (in *input) datasets() ([][]rowjson.Message, error) {
 		datasets[len(datasets)-1] = append(datasets[len(datasets)-1], message)
 	}
 	return datasets, nil
-}
-
-func (in *input) onSubjects() bool {
-	return in.node.Operator == "jetstream" || in.node.Operator == "nats"
 }
 
 // unwrap moves the fields that describe a message out of it. A line without any stays byte for byte.
@@ -106,7 +101,8 @@ func unwrap(message *rowjson.Message) error {
 			kept = append(kept, fmt.Appendf(nil, "%s:%s", quoted, value))
 			continue
 		}
-		if described = true; json.Unmarshal(value, into) != nil {
+		described = true
+		if json.Unmarshal(value, into) != nil {
 			return fmt.Errorf("%s is %.60s; write it like %s", key, value, example)
 		}
 	}

@@ -5,22 +5,20 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
+	"github.com/tidemark/tidemark/internal/serving/intercept"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
-
-// extensions has those that a file format's fixture may have, the usual one first.
-var extensions = map[string][]string{
-	"csv": {".csv", ".tsv", ".csv.gz"}, "json": {".json", ".jsonl", ".json.gz"},
-	"parquet": {".parquet"}, "text": {".txt"}, "excel": {".xlsx"},
-}
 
 // input is a source of the script, and the way to its fixture.
 type input struct {
 	name, folder string
 	// node is the load as the script has it.
-	node operator.Node
+	node      *operator.Node
+	spec      *operator.Spec
+	footprint operator.Footprint
 	// saved is where an earlier save has put what the load reads, or "".
 	saved string
 }
@@ -40,8 +38,8 @@ func exists(path string) bool {
 
 // files finds the file or the folder that stands for a load of files.
 func (in *input) files() (string, error) {
-	known := extensions[in.node.Operator]
-	for _, extension := range append([]string{""}, known...) {
+	known := in.spec.Extensions
+	for _, extension := range slices.Concat([]string{""}, known, []string{known[0] + ".gz"}) {
 		if exists(in.path(extension)) {
 			return in.path(extension), nil
 		}
@@ -54,37 +52,18 @@ func (in *input) files() (string, error) {
 
 // fileLoad reads a fixture with the real reader, and the script's own options.
 func (t *trial) fileLoad(real *operator.Spec) *operator.Spec {
-	atFixture := func(node *operator.Node) (*operator.Node, error) {
-		path, err := t.inputs[node.Options[keyOption]].files()
-		return movedTo(node, path), err
-	}
-	spec := *real
-	spec.Query = func(ctx context.Context, env *operator.Env, node *operator.Node, inputs []string) (operator.Query, error) {
-		moved, err := atFixture(node)
-		if err != nil {
-			return operator.Query{}, err
+	spec := intercept.Spec(real, func(node *operator.Node) (*operator.Node, error) {
+		path, err := t.inputs[node.Options[fixtureOption]].files()
+		return intercept.At(node, path), err
+	})
+	if newSource := spec.Source; newSource != nil {
+		spec.Source = func(ctx context.Context, env *operator.Env, node *operator.Node) (operator.Source, error) {
+			ending := *node // the flow may be planned for a watched folder
+			ending.Output.Unbounded = false
+			return newSource(ctx, env, &ending)
 		}
-		return real.Query(ctx, env, moved, inputs)
 	}
-	spec.Plan = func(ctx context.Context, env *operator.Env, node *operator.Node) error {
-		moved, err := atFixture(node)
-		if err != nil {
-			return err
-		}
-		err = real.Plan(ctx, env, moved)
-		node.Output, node.Settings, node.StateIdentity = moved.Output, moved.Settings, moved.StateIdentity
-		return err
-	}
-	spec.Source = func(ctx context.Context, env *operator.Env, node *operator.Node) (operator.Source, error) {
-		moved, err := atFixture(node)
-		if err != nil {
-			return nil, operator.Fatal(err)
-		}
-		// The flow is planned for a watched folder, and gets a source that ends and moves no file.
-		delete(moved.Options, "watch")
-		return real.Source(ctx, env, moved)
-	}
-	return &spec
+	return spec
 }
 
 // schema is the columns in the fixture's .schema file, or "".

@@ -5,11 +5,12 @@ import (
 	"fmt"
 	"iter"
 	"slices"
+	"strings"
 
 	"github.com/tidemark/tidemark/internal/nats/subject"
+	"github.com/tidemark/tidemark/internal/serving/intercept"
 	"github.com/tidemark/tidemark/internal/sql/rowjson"
 	"github.com/tidemark/tidemark/pkg/operator"
-	"github.com/tidemark/tidemark/services/jetstream"
 )
 
 // messageLoad reads lines of JSON in place of a subject, a bucket, a database or an added format.
@@ -22,7 +23,7 @@ func (t *trial) messageLoad(real *operator.Spec) *operator.Spec {
 	}
 	if real.Query != nil {
 		spec.Query = func(ctx context.Context, env *operator.Env, node *operator.Node, _ []string) (operator.Query, error) {
-			asJSON, datasets, err := t.planMessages(ctx, env, movedTo(node, node.Path))
+			asJSON, datasets, err := t.planMessages(ctx, env, intercept.At(node, node.Path))
 			if err != nil {
 				return operator.Query{}, err
 			}
@@ -36,7 +37,7 @@ func (t *trial) messageLoad(real *operator.Spec) *operator.Spec {
 			if err != nil {
 				return nil, operator.Fatal(err)
 			}
-			return &replay{decoder: rowjson.NewDecoder(asJSON, jetstream.Subjects(node) == nil), datasets: datasets}, nil
+			return &replay{decoder: rowjson.NewDecoder(asJSON, real.Footprint(node).Subjects == nil), datasets: datasets}, nil
 		}
 	}
 	return &spec
@@ -44,7 +45,7 @@ func (t *trial) messageLoad(real *operator.Spec) *operator.Spec {
 
 // messages gives those of a fixture that a node reads, and the node as the decoder must see it.
 func (t *trial) messages(node *operator.Node) (*operator.Node, [][]rowjson.Message, error) {
-	in, asJSON := t.inputs[node.Options[keyOption]], movedTo(node, node.Path)
+	in, asJSON := t.inputs[node.Options[fixtureOption]], intercept.At(node, node.Path)
 	delete(asJSON.Options, rowjson.ValueFormat.Name)
 	if schema, err := in.schema(); err != nil {
 		return nil, nil, err
@@ -52,12 +53,12 @@ func (t *trial) messages(node *operator.Node) (*operator.Node, [][]rowjson.Messa
 		asJSON.Options[rowjson.Schema.Name] = schema
 	}
 	datasets, err := in.datasets()
-	if err != nil || !in.onSubjects() {
+	if err != nil || in.footprint.Subjects == nil {
 		return asJSON, datasets, err
 	}
 	// A source that is split reads some of the listed subjects only.
-	subjects := jetstream.Subjects(node)
-	if subjects == nil {
+	subjects, err := subject.ParseList(strings.Join(in.spec.Footprint(node).Subjects, ","))
+	if err != nil {
 		return nil, nil, fmt.Errorf("`%s` is no subject, or list of subjects that do not overlap", node.Path)
 	}
 	for i := range datasets {
@@ -73,10 +74,11 @@ func (t *trial) planMessages(ctx context.Context, env *operator.Env, node *opera
 	if err != nil {
 		return nil, nil, err
 	}
+	in := t.inputs[node.Options[fixtureOption]]
 	if err := rowjson.Plan(ctx, env, asJSON, each(datasets)); err != nil {
-		return nil, nil, fmt.Errorf("%w; a test may have them in %s", err, t.inputs[node.Options[keyOption]].path(".schema"))
+		return nil, nil, fmt.Errorf("%w; a test may have them in %s", err, in.path(".schema"))
 	}
-	node.Output.Schema, node.Output.StreamSet = asJSON.Output.Schema, node.Operator == "nats" || node.Operator == "stdin"
+	node.Output.Schema, node.Output.StreamSet = asJSON.Output.Schema, in.spec.StreamSet
 	return asJSON, datasets, nil
 }
 
@@ -107,7 +109,8 @@ func (r *replay) Read(ctx context.Context, step *operator.Step) error {
 		}
 		r.delivered++
 	}
-	if step.Out.End = r.delivered == len(r.datasets); !step.Out.End {
+	step.Out.End = r.delivered == len(r.datasets)
+	if !step.Out.End {
 		step.WakeAt = step.Now
 	}
 	return nil

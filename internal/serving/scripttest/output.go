@@ -6,6 +6,8 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/tidemark/tidemark/internal/language/session"
+	"github.com/tidemark/tidemark/internal/serving/intercept"
 	"github.com/tidemark/tidemark/internal/sql/rowjson"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
@@ -23,6 +25,8 @@ type output struct {
 	optional bool
 	// path is where a save of files writes instead, so that a later load can read them.
 	path string
+	// keyOption is the save's [operator.Spec.KeyOption].
+	keyOption string
 
 	mu     sync.Mutex
 	schema operator.Schema
@@ -41,15 +45,13 @@ type row struct {
 func (o *output) record(ctx context.Context, env *operator.Env, node *operator.Node, relation string, after int) (int, error) {
 	table, key := node.Inputs[0], "''"
 	var keys operator.Schema
-	for _, option := range []string{"keyCol", "idCol"} {
-		for _, name := range node.Options.List(option) {
-			column, err := table.Column(name)
-			if err != nil {
-				return 0, operator.Fatal(&operator.OptionError{Name: option, Err: err})
-			}
-			keys = append(keys, column)
-			key = rowjson.Object(keys, env.Zone)
+	for _, name := range node.Options.List(o.keyOption) {
+		column, err := table.Column(name)
+		if err != nil {
+			return 0, operator.Fatal(&operator.OptionError{Name: o.keyOption, Err: err})
 		}
+		keys = append(keys, column)
+		key = rowjson.Object(keys, env.Zone)
 	}
 	o.mu.Lock()
 	defer o.mu.Unlock()
@@ -79,29 +81,31 @@ func (o *output) final() []row {
 func (t *trial) recordedSave(real *operator.Spec) *operator.Spec {
 	// route gives the output of a node, and the node for the real format. Either may be nil.
 	route := func(node *operator.Node) (*output, *operator.Node) {
-		switch o := t.outputs[node.Options[keyOption]]; {
-		case o == nil && real.Name == "console":
+		switch o := t.outputs[node.Options[fixtureOption]]; {
+		case o == nil && real.Name == session.PrintFormat:
 			return t.outputs[printed], nil
 		case o == nil:
 			return nil, node
-		case isFileFormat(real):
-			return o, movedTo(node, o.path)
+		case real.Extensions != nil:
+			return o, intercept.At(node, o.path)
 		default:
 			return o, nil
 		}
 	}
 	spec := *real
-	spec.Plan = func(ctx context.Context, env *operator.Env, node *operator.Node) error {
-		if _, moved := route(node); moved != nil {
-			return real.Plan(ctx, env, moved)
+	if real.Plan != nil {
+		spec.Plan = func(ctx context.Context, env *operator.Env, node *operator.Node) error {
+			if _, moved := route(node); moved != nil {
+				return real.Plan(ctx, env, moved)
+			}
+			if footprint := real.Footprint(node); footprint.Subjects == nil && footprint.Bucket == "" {
+				return nil
+			}
+			// In a dry run, a save to NATS is checked without its server.
+			dry := *env
+			dry.DryRun = true
+			return real.Plan(ctx, &dry, node)
 		}
-		if !slices.Contains([]string{"jetstream", "nats", "kv"}, real.Name) {
-			return nil
-		}
-		// These check a save without a server.
-		dry := *env
-		dry.DryRun = true
-		return real.Plan(ctx, &dry, node)
 	}
 	if real.Write != nil {
 		spec.Write = func(ctx context.Context, env *operator.Env, node *operator.Node, query string) (err error) {

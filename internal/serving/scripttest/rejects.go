@@ -61,7 +61,7 @@ func (t *trial) collectRejects(ctx context.Context) error {
 func (t *trial) storedObjects() map[operator.Origin]string {
 	stored := map[operator.Origin]string{}
 	for _, in := range t.inputs {
-		if in.node.Operator != "jetstream" {
+		if in.footprint.Subjects == nil || in.spec.StreamSet {
 			continue
 		}
 		datasets, _ := in.datasets() // a load that was never used may have no fixture

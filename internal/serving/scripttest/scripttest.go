@@ -16,6 +16,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/tidemark/tidemark/internal/language/session"
+	"github.com/tidemark/tidemark/internal/localpath"
 	"github.com/tidemark/tidemark/internal/planning/plan"
 	"github.com/tidemark/tidemark/internal/running/bus"
 	"github.com/tidemark/tidemark/internal/running/runtime"
@@ -122,7 +123,7 @@ func (t *trial) diverted(path string) string {
 	path = absolute(path)
 	for _, written := range t.written {
 		matches, _ := filepath.Match(path, written)
-		if matches || strings.HasPrefix(path+"/", written+"/") || strings.HasPrefix(written, path+"/") {
+		if matches || localpath.Overlap(path, written) {
 			return filepath.Join(t.scratch, path)
 		}
 	}

@@ -4,18 +4,19 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
 	"github.com/tidemark/tidemark/internal/language/catalog"
+	"github.com/tidemark/tidemark/internal/secret"
+	"github.com/tidemark/tidemark/internal/serving/intercept"
 	"github.com/tidemark/tidemark/pkg/operator"
 	"github.com/tidemark/tidemark/pkg/watermark"
 	"github.com/tidemark/tidemark/services/window"
 )
 
-// keyOption ties a node to its input or output. A node without it is one of the session's own.
-const keyOption = operator.HiddenPrefix + "test"
+// fixtureOption ties a node to its input or output. A node without it is one of the session's own.
+const fixtureOption = operator.HiddenPrefix + "test"
 
 // substitutes is a registry in which no format reaches the world outside.
 func (t *trial) substitutes(real operator.Registry) operator.Registry {
@@ -25,7 +26,7 @@ func (t *trial) substitutes(real operator.Registry) operator.Registry {
 		case spec.Name == window.Aggregate:
 			registry[i] = finalAggregate(spec)
 		case selfContained(spec):
-		case spec.Verb == operator.Load && isFileFormat(spec):
+		case spec.Verb == operator.Load && spec.Extensions != nil:
 			registry[i] = t.fileLoad(spec)
 		case spec.Verb == operator.Load:
 			registry[i] = t.messageLoad(spec)
@@ -38,11 +39,8 @@ func (t *trial) substitutes(real operator.Registry) operator.Registry {
 
 // selfContained says that an operator's rows come from the script alone.
 func selfContained(spec *operator.Spec) bool {
-	return strings.HasPrefix(spec.Name, operator.HiddenPrefix) ||
-		spec.Verb == operator.Load && slices.Contains([]string{"trigger", "jsonStr", "csvStr", "nexmark"}, spec.Name)
+	return strings.HasPrefix(spec.Name, operator.HiddenPrefix) || spec.PathKind != 0
 }
-
-func isFileFormat(spec *operator.Spec) bool { return extensions[spec.Name] != nil }
 
 // substitute gives a load its fixture and a save its expected file, and keeps models out of real folders.
 func (t *trial) substitute(d *catalog.Definition) (err error) {
@@ -53,10 +51,10 @@ func (t *trial) substitute(d *catalog.Definition) (err error) {
 			return errors.New(`a test needs this table to end; give it events="…"`)
 		}
 	case node.Verb == operator.Load:
-		node.Options[keyOption] = t.addInput(d)
+		node.Options[fixtureOption] = t.addInput(d)
 		disconnect(node.Options)
 	case node.Verb == operator.Save:
-		node.Options[keyOption], err = t.addOutput(d)
+		node.Options[fixtureOption], err = t.addOutput(d)
 		disconnect(node.Options)
 	case node.Path == "":
 	case node.Verb == operator.Train:
@@ -69,8 +67,8 @@ func (t *trial) substitute(d *catalog.Definition) (err error) {
 
 // disconnect lets a test do without the secrets of the real thing. Servers can still be told apart.
 func disconnect(options operator.Options) {
-	for _, name := range []string{"url", "user", "password", "creds"} {
-		if options.Has(name) {
+	for name := range options {
+		if name == "url" || name == "user" || name == "creds" || secret.IsName(name) {
 			options[name] = strings.ReplaceAll(options[name], "${env.", "{")
 		}
 	}
@@ -78,16 +76,15 @@ func disconnect(options operator.Options) {
 
 // addInput gives the loads of one source under one name the same fixture.
 func (t *trial) addInput(d *catalog.Definition) string {
-	node := d.Node
-	node.Options = maps.Clone(node.Options)
+	node, footprint := intercept.At(&d.Node, d.Node.Path), d.Footprint()
 	name := freeName(d.Name, func(key string) bool {
 		other := t.inputs[key]
 		return other != nil && (other.node.Operator != node.Operator || other.node.Path != node.Path ||
-			other.node.Options["directQuery"] != node.Options["directQuery"] || other.node.Options["url"] != node.Options["url"])
+			other.node.Options["url"] != node.Options["url"] || other.footprint.DatabaseQuery != footprint.DatabaseQuery)
 	})
 	key := strings.ToLower(name)
 	if t.inputs[key] == nil {
-		t.inputs[key] = &input{name: name, folder: t.Folder, node: node}
+		t.inputs[key] = &input{name: name, folder: t.Folder, spec: d.Spec, node: node, footprint: footprint}
 	}
 	t.inputs[key].saved = t.diverted(node.Path)
 	return key
@@ -95,8 +92,8 @@ func (t *trial) addInput(d *catalog.Definition) string {
 
 func (t *trial) addOutput(d *catalog.Definition) (key string, err error) {
 	name := freeName(cmp.Or(d.Name, d.Inputs[0].Name), func(key string) bool { return t.outputs[key] != nil })
-	o := &output{name: name}
-	if isFileFormat(d.Spec) && d.Node.Path != "" {
+	o := &output{name: name, keyOption: d.Spec.KeyOption}
+	if d.Spec.Extensions != nil && d.Node.Path != "" {
 		o.path, err = t.divert(d.Node.Path)
 	}
 	key = strings.ToLower(name)
@@ -111,11 +108,4 @@ func freeName(table string, taken func(key string) bool) string {
 		name = fmt.Sprintf("%s.%d", watermark.Token(table), n)
 	}
 	return name
-}
-
-// movedTo is a copy of a node with another path.
-func movedTo(node *operator.Node, path string) *operator.Node {
-	moved := *node
-	moved.Path, moved.Options = path, maps.Clone(node.Options)
-	return &moved
 }

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"net/http"
 	"path/filepath"
@@ -14,6 +15,7 @@ import (
 	"github.com/rs/zerolog"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/tidemark/tidemark/internal/localpath"
 	"github.com/tidemark/tidemark/internal/running/bus"
 	"github.com/tidemark/tidemark/internal/running/runtime"
 	"github.com/tidemark/tidemark/internal/serving/server/sandbox"
@@ -93,6 +95,18 @@ func New(config Config) (*Server, error) {
 		return nil, errors.Join(err, s.Close())
 	}
 	return s, nil
+}
+
+// checkHome refuses a home in which its user could read or change what is the server's.
+func (c Config) checkHome(box *sandbox.Sandbox) error {
+	for _, private := range []struct{ path, what string }{
+		{c.Serve.Homes, "the other users' folders and notebooks"}, {c.Store, "the store of NATS"}, {c.SettingsFile, "the settings, with all tokens"},
+	} {
+		if private.path != "" && localpath.Within(localpath.Real(private.path), box.Home) {
+			return fmt.Errorf("the home of %s, %s, holds %s (%s); pick another", box.User, box.Home, private.what, private.path)
+		}
+	}
+	return nil
 }
 
 // openCatalogs does ahead what costs as much as several cells, since users tend to come at the same time.

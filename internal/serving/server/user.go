@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/tidemark/tidemark/internal/language/session"
 	"github.com/tidemark/tidemark/internal/serving/server/sandbox"
 	"github.com/tidemark/tidemark/pkg/operator"
 	"github.com/tidemark/tidemark/services/jetstream"
@@ -104,7 +105,7 @@ func (u *user) openEngine(ctx context.Context) (*engine, error) {
 	}
 	registry := slices.Clone(u.server.Registry)
 	for i, spec := range registry {
-		if spec.Verb == operator.Save && spec.Name == "console" {
+		if spec.Verb == operator.Save && spec.Name == session.PrintFormat {
 			registry[i] = e.console(*spec)
 		}
 	}

@@ -2,7 +2,6 @@ package sandbox
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"net"
 	"net/url"
@@ -27,25 +26,18 @@ func ListsHost(hosts []string, address *url.URL, defaultPort string) bool {
 }
 
 // admitNATS leaves it to another cluster to say what its credentials may reach.
-func (s *Sandbox) admitNATS(node *operator.Node) error {
+func (s *Sandbox) admitNATS(footprint operator.Footprint) error {
 	switch prefix := s.User + "_"; {
-	case node.Options.Has("url"):
-		return s.admitServers(node.Options.Text("url"))
-	case node.Operator == "kv":
-		if strings.HasPrefix(node.Path, prefix) || listed(s.grants.Buckets, node.Path) {
-			return nil
-		}
-		return fmt.Errorf("the bucket %s is not yours; yours start with %s, and the server's settings may grant more", node.Path, prefix)
-	case node.Options.Has("consumer") && !strings.HasPrefix(node.Options.Text("consumer"), prefix):
+	case footprint.NATSServers != "":
+		return s.admitServers(footprint.NATSServers)
+	case footprint.Bucket != "" && !strings.HasPrefix(footprint.Bucket, prefix) && !listed(s.grants.Buckets, footprint.Bucket):
+		return fmt.Errorf("the bucket %s is not yours; yours start with %s, and the server's settings may grant more", footprint.Bucket, prefix)
+	case footprint.Consumer != "" && !strings.HasPrefix(footprint.Consumer, prefix):
 		// Another's consumer would deliver, and acknowledge, the messages of its own filter.
 		return operator.BadOption("consumer", "the name of a consumer of yours starts with %s", prefix)
 	}
-	subjects := []string{node.Path}
-	if node.Verb == operator.Load {
-		subjects = strings.Split(node.Path, ",")
-	}
-	for _, subject := range subjects {
-		if subject = strings.TrimSpace(subject); !s.hasSubject(subject) {
+	for _, subject := range footprint.Subjects {
+		if !s.hasSubject(subject) {
 			return fmt.Errorf("the subject %s is not yours; yours start with %s., and the server's settings may grant more", subject, s.User)
 		}
 	}
@@ -87,26 +79,14 @@ func NotThrough(own *nats.Conn) jetstream.Admission {
 	}
 }
 
-// databaseParameters name no file of this machine, and no other host.
-var databaseParameters = []string{
-	"user", "password", "options", "ssl", "sslmode", "currentSchema", "search_path", "ApplicationName", "application_name",
-	"connectTimeout", "connect_timeout", "channelBinding", "channel_binding",
-}
-
-func (s *Sandbox) admitDatabase(options operator.Options) error {
-	address, err := url.Parse(strings.TrimPrefix(strings.TrimSpace(options.Text("url")), "jdbc:"))
-	if err != nil || !ListsHost(s.grants.Databases, address, "5432") {
+// admitDatabase also refuses an empty URL, which a driver would take for a server on this machine.
+func (s *Sandbox) admitDatabase(footprint operator.Footprint) error {
+	if footprint.Database == "" && footprint.DatabasePort == "" {
+		return nil
+	}
+	address, err := url.Parse(strings.TrimPrefix(strings.TrimSpace(footprint.Database), "jdbc:"))
+	if err != nil || !ListsHost(s.grants.Databases, address, footprint.DatabasePort) {
 		return operator.BadOption("url", "the url is not that of a host that the server's settings list under your databases")
-	}
-	parameters := address.Query()
-	for name := range parameters {
-		if !slices.Contains(databaseParameters, name) {
-			return operator.BadOption("url", "the parameter %s is off on this server; %s", name, operator.Suggest(name, databaseParameters))
-		}
-	}
-	// Without one the driver would use the server's own, from PGPASSWORD or ~/.pgpass.
-	if inURL, _ := address.User.Password(); cmp.Or(options.Text("password"), parameters.Get("password"), inURL) == "" {
-		return errors.New(`on this server a database needs password="…"`)
 	}
 	return nil
 }

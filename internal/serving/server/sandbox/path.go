@@ -8,15 +8,14 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+
+	"github.com/tidemark/tidemark/internal/localpath"
 )
 
 const globMarks = "*?[{"
 
-var (
-	scheme = regexp.MustCompile(`^[a-zA-Z][a-zA-Z0-9]+://`)
-	// loneDot finds a dot that the choices in braces could join with another, into "..".
-	loneDot = regexp.MustCompile(`[/{,}]\.[.{,}]`)
-)
+// loneDot finds a dot that the choices in braces could join with another, into "..".
+var loneDot = regexp.MustCompile(`[/{,}]\.[.{,}]`)
 
 // Path gives the place on this machine of a file, folder or glob that the user names. Relative or
 // absolute, it starts at the user's folder. It is refused if anything it may match lies outside.
@@ -27,8 +26,8 @@ func (s *Sandbox) Path(path string) (string, error) {
 	switch {
 	case path == "":
 		return "", errors.New("the path is empty; name a file or a folder")
-	case scheme.MatchString(path):
-		return "", fmt.Errorf("%s paths are not supported; upload the files to your folder", scheme.FindString(path))
+	case localpath.Scheme(path) != "":
+		return "", fmt.Errorf("%s paths are not supported; upload the files to your folder", localpath.Scheme(path))
 	case strings.ContainsRune(path, 0):
 		return "", fmt.Errorf("the path %q has a NUL character", path)
 	case !filepath.IsLocal(relative):
@@ -39,8 +38,6 @@ func (s *Sandbox) Path(path string) (string, error) {
 	links := linkCheck{Sandbox: s, seen: map[string]bool{}}
 	return filepath.Join(s.Home, relative), links.along(s.Home, strings.Split(relative, "/"))
 }
-
-func within(folder, path string) bool { return path == folder || strings.HasPrefix(path, folder+"/") }
 
 // linkCheck looks for links that lead outside. No script can make one, so they need only be
 // looked for before each use.
@@ -109,7 +106,7 @@ func (c linkCheck) below(folder string) error {
 // follow refuses a link to nothing too: a save would create its target.
 func (c linkCheck) follow(link string) (string, error) {
 	target, err := filepath.EvalSymlinks(link)
-	if err != nil || !within(c.Home, target) {
+	if err != nil || !localpath.Within(target, c.Home) {
 		return "", fmt.Errorf("%s is a link that leads outside your folder, or nowhere; remove it", c.Respell(link))
 	}
 	return target, nil

@@ -1,166 +1,117 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"maps"
+	"io"
 	"path/filepath"
 	"slices"
 	"strings"
 
+	"github.com/tidemark/tidemark/internal/serving/intercept"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
-
-// pathOptions are the options that name a file or a folder.
-var pathOptions = []string{"doneDir", "rejectDir", "creds"}
 
 // Registry wraps operators, so that each call gets a node that has been admitted.
 func (d *Database) Registry(all operator.Registry) operator.Registry {
 	guarded := make(operator.Registry, len(all))
-	for i, spec := range all {
-		guarded[i] = gate{d, spec}.wrap()
+	for i, real := range all {
+		admit := func(node *operator.Node) (*operator.Node, error) { return d.admit(real, node) }
+		guarded[i] = intercept.Spec(real, admit)
+		if newSource := guarded[i].Source; newSource != nil {
+			guarded[i].Source = func(ctx context.Context, env *operator.Env, node *operator.Node) (operator.Source, error) {
+				source, err := newSource(ctx, env, node)
+				if err == nil && real.Footprint(node).Watches {
+					source = watched{source, node, admit}
+				}
+				return source, err
+			}
+		}
 	}
 	return guarded
 }
 
-// gate stands before one operator.
-type gate struct {
-	*Database
-	spec *operator.Spec
-}
-
-func (g gate) wrap() *operator.Spec {
-	spec := *g.spec
-	spec.Operator, spec.Sink, spec.Function = guard(g, spec.Operator), guard(g, spec.Sink), guard(g, spec.Function)
-	if spec.Source != nil {
-		spec.Source = g.source
+// admit checks a node's footprint against the user's grants, and gives a copy of it with real paths.
+func (d *Database) admit(spec *operator.Spec, node *operator.Node) (_ *operator.Node, err error) {
+	if spec.Path != "" && spec.Touches == nil {
+		return nil, fmt.Errorf("%s %s is off on this server, as it does not declare what its path reaches; its author must set "+
+			"Touches in its operator.Spec: operator.TouchesFiles for a file or a folder, or else its subjects, bucket or database", spec.Verb, spec.Name)
 	}
-	if spec.Plan != nil {
-		spec.Plan = g.plan
-	}
-	if spec.Query != nil {
-		spec.Query = func(ctx context.Context, env *operator.Env, node *operator.Node, inputs []string) (operator.Query, error) {
-			admitted, err := g.admit(node)
-			if err != nil {
-				return operator.Query{}, err
-			}
-			return g.spec.Query(ctx, env, admitted, inputs)
-		}
-	}
-	if spec.Write != nil {
-		spec.Write = func(ctx context.Context, env *operator.Env, node *operator.Node, query string) error {
-			admitted, err := g.admit(node)
-			if err != nil {
-				return err
-			}
-			return g.spec.Write(ctx, env, admitted, query)
-		}
-	}
-	return &spec
-}
-
-type maker[T any] = func(context.Context, *operator.Env, *operator.Node) (T, error)
-
-func guard[T any](g gate, build maker[T]) maker[T] {
-	if build == nil {
-		return nil
-	}
-	return func(ctx context.Context, env *operator.Env, node *operator.Node) (none T, err error) {
-		if node, err = g.admit(node); err != nil {
-			return none, operator.Fatal(err)
-		}
-		return build(ctx, env, node)
-	}
-}
-
-// plan keeps what the operator works out, under the paths that the user wrote.
-func (g gate) plan(ctx context.Context, env *operator.Env, node *operator.Node) error {
-	admitted, err := g.admit(node)
-	if err != nil {
-		return err
-	}
-	if node.Previous != nil {
-		admitted.Previous, _ = g.admit(node.Previous) // an edit may be what mends a refused node
-	}
-	err = g.spec.Plan(ctx, env, admitted)
-	admitted.Path, admitted.Previous = node.Path, node.Previous
-	for _, name := range pathOptions {
-		if node.Options.Has(name) {
-			admitted.Options[name] = node.Options[name]
-		}
-	}
-	*node = *admitted
-	return err
-}
-
-// source admits a watched folder before each look at it, as a link may have been put there since.
-func (g gate) source(ctx context.Context, env *operator.Env, node *operator.Node) (operator.Source, error) {
-	source, err := guard(g, g.spec.Source)(ctx, env, node)
-	if files, ok := source.(statefulSource); ok && node.Options.Bool("watch") {
-		return watched{files, g, node}, err
-	}
-	return source, err
-}
-
-type statefulSource interface {
-	operator.Source
-	operator.Stateful
-	operator.Acknowledger
-}
-
-type watched struct {
-	statefulSource
-	gate gate
-	node *operator.Node
-}
-
-func (w watched) Read(ctx context.Context, step *operator.Step) error {
-	if _, err := w.gate.admit(w.node); err != nil {
-		return err
-	}
-	return w.statefulSource.Read(ctx, step)
-}
-
-// admit checks all that a node names, and gives a copy of it with real paths.
-func (g gate) admit(node *operator.Node) (_ *operator.Node, err error) {
-	admitted := *node
-	admitted.Options = maps.Clone(node.Options)
 	for name, value := range node.Options {
-		err = g.sandbox.MayExpand(value)
-		if err == nil && slices.Contains(pathOptions, name) {
-			admitted.Options[name], err = g.path(node.Options.Text(name))
-		}
-		if err != nil {
+		if err := d.sandbox.MayExpand(value); err != nil {
 			return nil, operator.BadOption(name, "%w", err)
 		}
 	}
-	switch g.spec.Name {
-	case "jetstream", "nats", "kv":
-		err = g.sandbox.admitNATS(node)
-	case "jdbc":
-		err = g.sandbox.admitDatabase(node.Options)
-	case "csvStr", "jsonStr", "nexmark", "trigger":
-	case "stdin":
+	footprint, admitted := spec.Footprint(node), intercept.At(node, node.Path)
+	for _, name := range footprint.FileOptions {
+		if node.Options.Has(name) {
+			if admitted.Options[name], err = d.path(node.Options.Text(name)); err != nil {
+				return nil, operator.BadOption(name, "%w", err)
+			}
+		}
+	}
+	if footprint.Files {
+		admitted.Path, err = d.path(node.Path)
+	}
+	switch {
+	case footprint.Files && admitted.Path == d.sandbox.Home && node.Verb == operator.Save:
+		err = fmt.Errorf("%s is your whole folder; save to a folder inside it, such as /out", node.Path)
+	case footprint.Stdin:
 		err = errors.New("the server has no standard input; upload a file, or load jsonStr.`variable`")
-	default: // any other path counts as a file's, so an added operator is confined too
-		if g.spec.Path != "" {
-			admitted.Path, err = g.path(node.Path)
-		}
-		if admitted.Path == g.sandbox.Home && node.Verb == operator.Save {
-			err = fmt.Errorf("%s is your whole folder; save to a folder inside it, such as /out", node.Path)
-		}
+	case footprint.Stdout:
+		err = errors.New("the server has no standard output; end the script with the table, or save it and download the file")
+	}
+	if err = cmp.Or(err, d.sandbox.admitNATS(footprint), d.sandbox.admitDatabase(footprint)); err == nil && spec.Confine != nil {
+		err = spec.Confine(admitted)
 	}
 	if err != nil {
 		return nil, err
 	}
-	return &admitted, nil
+	return admitted, nil
 }
 
-// path lets a session save to the database's own scratch files, as it does to settle a flow's table.
-func (g gate) path(path string) (string, error) {
-	if folder, name := filepath.Split(path); name != "" && strings.Trim(name, "0123456789") == "" && slices.Contains(g.Scratch.Folders(), filepath.Clean(folder)) {
+// path lets a session save to the database's own scratch files, as it does to read a flow's table.
+func (d *Database) path(path string) (string, error) {
+	if folder, name := filepath.Split(path); name != "" && strings.Trim(name, "0123456789") == "" && slices.Contains(d.Scratch.Folders(), filepath.Clean(folder)) {
 		return path, nil
 	}
-	return g.sandbox.Path(path)
+	return d.sandbox.Path(path)
+}
+
+// watched admits a watched folder before each look at it, as a link may have been put there since.
+// It passes on the methods that a source may have beside Ready and Read.
+type watched struct {
+	operator.Source
+	node  *operator.Node
+	admit intercept.Rewrite
+}
+
+func (w watched) Read(ctx context.Context, step *operator.Step) error {
+	if _, err := w.admit(w.node); err != nil {
+		return err
+	}
+	return w.Source.Read(ctx, step)
+}
+
+func (w watched) State() any {
+	if source, ok := w.Source.(operator.Stateful); ok {
+		return source.State()
+	}
+	return new(struct{})
+}
+
+func (w watched) Acknowledge(ctx context.Context) error {
+	if source, ok := w.Source.(operator.Acknowledger); ok {
+		return source.Acknowledge(ctx)
+	}
+	return nil
+}
+
+func (w watched) Close() error {
+	if source, ok := w.Source.(io.Closer); ok {
+		return source.Close()
+	}
+	return nil
 }
