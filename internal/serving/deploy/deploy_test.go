@@ -47,7 +47,7 @@ func printed(t *testing.T, folder string, arguments ...string) string {
 
 // test/manifests reads these samples with the types of Kubernetes and the loader of docker compose.
 func TestTheSamplesAreWhatDeployPrints(t *testing.T) {
-	const testdata = "internal/deploy/testdata"
+	const testdata = "internal/serving/deploy/testdata"
 	odd := []string{
 		"flows/odd.byzer", "--set", "note=$HOME ${HOME} $(HOME) \"a\": #b\n- c",
 		"--nats", "tls://nats.example:4222", "--replicas", "3", "--user", "not-printed", "--tlsca", "ca.pem", "--image", "example/tidemark:1",
@@ -64,7 +64,7 @@ func TestTheSamplesAreWhatDeployPrints(t *testing.T) {
 			t.Errorf("%s shows a secret", path)
 		}
 		if clitest.Read(t, path) != want {
-			t.Errorf("%s is out of date; run: go test ./internal/deploy -update", path)
+			t.Errorf("%s is out of date; run: go test ./internal/serving/deploy -update", path)
 		}
 	}
 }
