@@ -8,14 +8,15 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 	api "github.com/nats-io/nats.go/jetstream"
 
+	"github.com/tidemark/tidemark/internal/nats/jsapi"
+	"github.com/tidemark/tidemark/internal/nats/outbox"
 	"github.com/tidemark/tidemark/pkg/operator"
 	"github.com/tidemark/tidemark/pkg/operator/optest"
-	"github.com/tidemark/tidemark/services/jetstream"
 )
 
 func TestOnTheEmbeddedServerASinkSendsBatchesAndStaysExact(t *testing.T) {
 	t.Parallel()
-	b := startBus(t, server.Options{ServerName: jetstream.EmbeddedServer})
+	b := startBus(t, server.Options{ServerName: jsapi.EmbeddedServer})
 	b.embedded = true
 	h := b.save("jetstream", "out.a", "n int", nil)
 	const each = 1500
@@ -51,8 +52,8 @@ func TestWhatDoesNotFitABatchGoesWithoutOne(t *testing.T) {
 			c.stream.AllowAtomicPublish = true
 			b.stream("out", c.stream)
 			rows := numbered(1, 100)
-			rows[50] = strings.Repeat("x", must(jetstream.Locate(t.Context(), b.js, "out.a", "instance")).Room)
-			check(jetstream.Publish(t.Context(), b.js, b.intent(new(jetstream.Outbox), "out.a", rows)))
+			rows[50] = strings.Repeat("x", must(outbox.Locate(t.Context(), b.js, "out.a", "instance")).Room)
+			check(outbox.Publish(t.Context(), b.js, b.intent(new(outbox.Outbox), "out.a", rows)))
 			want(t, b.stored("out.a"), rows...)
 		})
 	}
@@ -74,13 +75,13 @@ func TestBatchesStayExactUnderLimitsAndInCopies(t *testing.T) {
 				must(b.js.CreateStream(t.Context(), api.StreamConfig{Name: "sum", Sources: []*api.StreamSource{{Name: "out"}}})),
 			}
 			rows := numbered(1, 2500)
-			intent := b.intent(new(jetstream.Outbox), "out.a", rows)
-			if err := jetstream.Publish(t.Context(), b.js, intent); operator.BlockedBy(err) != "room in stream out" {
+			intent := b.intent(new(outbox.Outbox), "out.a", rows)
+			if err := outbox.Publish(t.Context(), b.js, intent); operator.BlockedBy(err) != "room in stream out" {
 				t.Fatalf("got %v", err)
 			}
 			config.MaxMsgs, config.MaxBytes, config.MaxMsgsPerSubject, config.DiscardNewPerSubject = -1, -1, -1, false
 			must(b.js.UpdateStream(t.Context(), config))
-			check(jetstream.Publish(t.Context(), b.js, intent))
+			check(outbox.Publish(t.Context(), b.js, intent))
 			want(t, b.stored("out.>"), rows...)
 			for _, stream := range copies {
 				await(t, func() bool { return must(stream.Info(t.Context())).State.Msgs == uint64(len(rows)) })

@@ -8,6 +8,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/tidemark/tidemark/internal/nats/jsapi"
 	"github.com/tidemark/tidemark/internal/nats/subject"
 )
 
@@ -25,7 +26,7 @@ func (d directory) info(ctx context.Context, name string) (*jetstream.StreamInfo
 	if known {
 		return info, nil
 	}
-	info, err := streamInfo(ctx, d.js, name)
+	info, err := jsapi.StreamInfo(ctx, d.js, name)
 	if err != nil && !errors.Is(err, jetstream.ErrStreamNotFound) {
 		return nil, err
 	}
@@ -36,8 +37,8 @@ func (d directory) info(ctx context.Context, name string) (*jetstream.StreamInfo
 // indirect names the streams that store other subjects than they listen on, which the server cannot look up
 // by subject. A user who may not list streams finds none.
 func (d directory) indirect(ctx context.Context) (names []string, _ error) {
-	infos, err := ifPermitted(ctx, d.js, "STREAM.LIST", func(ctx context.Context) ([]*jetstream.StreamInfo, error) {
-		return insist(ctx, d.js, func(ctx context.Context) (infos []*jetstream.StreamInfo, _ error) {
+	infos, err := jsapi.IfPermitted(ctx, d.js, "STREAM.LIST", func(ctx context.Context) ([]*jetstream.StreamInfo, error) {
+		return jsapi.Ask(ctx, d.js, func(ctx context.Context) (infos []*jetstream.StreamInfo, _ error) {
 			lister := d.js.ListStreams(ctx)
 			for info := range lister.Info() {
 				infos = append(infos, info)
@@ -46,7 +47,7 @@ func (d directory) indirect(ctx context.Context) (names []string, _ error) {
 		})
 	})
 	if err != nil && !errors.Is(err, nats.ErrPermissionViolation) {
-		return nil, outage("JetStream", err)
+		return nil, jsapi.Classify("JetStream", err)
 	}
 	for _, info := range infos {
 		if c := info.Config; c.SubjectTransform != nil || c.Mirror != nil || len(c.Sources) > 0 {
@@ -56,13 +57,13 @@ func (d directory) indirect(ctx context.Context) (names []string, _ error) {
 	return names, nil
 }
 
-// offers lists what the named streams store of a subject.
-func (d directory) offers(ctx context.Context, pattern string, names []string) (offers []offer, _ error) {
+// candidates lists what the named streams store of a subject.
+func (d directory) candidates(ctx context.Context, pattern string, names []string) (offers []candidate, _ error) {
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
 		info, err := d.info(ctx, name)
-		var all []stored
+		var all []storedPattern
 		if info != nil {
-			all, err = d.stores(ctx, info.Config)
+			all, err = d.patterns(ctx, info.Config)
 		}
 		if err != nil {
 			return nil, err
@@ -79,13 +80,13 @@ func (d directory) offers(ctx context.Context, pattern string, names []string) (
 				continue
 			}
 			if s.guessed { // what the stream holds has to tell
-				if next, err := nextSequence(ctx, d.js, name, []string{s.subject}, 0); err != nil {
+				if next, err := jsapi.NextSequence(ctx, d.js, name, []string{s.subject}, 0); err != nil {
 					return nil, err
 				} else if next == 0 && !slices.Contains(d.read, name) {
 					continue
 				}
 			}
-			offers = append(offers, offer{name, s})
+			offers = append(offers, candidate{name, s})
 		}
 	}
 	return offers, nil

@@ -6,17 +6,7 @@ import (
 	"testing"
 
 	"github.com/tidemark/tidemark/pkg/operator"
-	"github.com/tidemark/tidemark/services/jetstream"
 )
-
-func specOf(t *testing.T, verb operator.Verb, name string) *operator.Spec {
-	t.Helper()
-	spec, err := operator.Registry(jetstream.Specs()).Find(verb, name)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return spec
-}
 
 func TestFootprints(t *testing.T) {
 	for _, c := range []struct {
@@ -33,7 +23,7 @@ func TestFootprints(t *testing.T) {
 		{operator.Save, "kv", "b", nil, operator.Footprint{Bucket: "b"}},
 	} {
 		c.want.FileOptions = []string{"creds"}
-		got := specOf(t, c.verb, c.name).Footprint(&operator.Node{Verb: c.verb, Path: c.path, Options: c.options})
+		got := spec(c.verb, c.name).Footprint(&operator.Node{Verb: c.verb, Path: c.path, Options: c.options})
 		if !reflect.DeepEqual(got, c.want) {
 			t.Errorf("%s %s.`%s` touches %+v, want %+v", c.verb, c.name, c.path, got, c.want)
 		}
@@ -55,7 +45,7 @@ func TestSubjectsAreDealtOutInTurn(t *testing.T) {
 		{"a,b", operator.Options{"bounded": "true"}, 2, nil},
 		{"a,b", operator.Options{"consumer": "c"}, 2, nil},
 	} {
-		got := specOf(t, operator.Load, "jetstream").Split(&operator.Node{Path: c.path, Options: c.options}, c.n)
+		got := spec(operator.Load, "jetstream").Split(&operator.Node{Path: c.path, Options: c.options}, c.n)
 		if !slices.Equal(got, c.want) {
 			t.Errorf("%s %v in %d: %q, want %q", c.path, c.options, c.n, got, c.want)
 		}

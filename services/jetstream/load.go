@@ -6,6 +6,8 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/tidemark/tidemark/internal/nats/feed"
+	"github.com/tidemark/tidemark/internal/nats/jsapi"
 	"github.com/tidemark/tidemark/internal/sql/rowjson"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
@@ -19,15 +21,23 @@ const (
 
 type messages = iter.Seq2[rowjson.Message, error]
 
+// visitor gets messages in turn, and says whether it wants more.
+type visitor = func(rowjson.Message) bool
+
 func planLoad(ctx context.Context, env *operator.Env, node *operator.Node) error {
-	r, err := checkReading(ctx, env, node)
+	r, err := parseReader(ctx, env, node)
 	if err != nil {
 		return err
 	}
 	node.Output.Unbounded = !r.bounded()
 	// A flow that has run waits for a missing stream, and must not be given a new one.
 	if !env.DryRun && node.Previous == nil {
-		if err := r.connected(ctx, func() error { _, err := r.holdings(ctx, nil, true); return err }); err != nil {
+		err := withLink(ctx, env, node, func(l link) error {
+			r.link = l
+			_, err := r.findStreams(ctx, nil, true)
+			return err
+		})
+		if err != nil {
 			return err
 		}
 	}
@@ -35,7 +45,7 @@ func planLoad(ctx context.Context, env *operator.Env, node *operator.Node) error
 }
 
 func queryLoad(ctx context.Context, env *operator.Env, node *operator.Node, _ []string) (operator.Query, error) {
-	r, err := checkReading(ctx, env, node)
+	r, err := parseReader(ctx, env, node)
 	if err != nil {
 		return operator.Query{}, err
 	}
@@ -57,94 +67,79 @@ func queryMessages(ctx context.Context, env *operator.Env, node *operator.Node, 
 	return query, err
 }
 
-// connected gives the reading a link for the length of a call.
-func (r *reading) connected(ctx context.Context, use func() error) error {
-	return withLink(ctx, r.env, r.node, func(l link) error {
+// readWithLink connects each time that the messages are ranged over. They end with read's error, if any.
+func readWithLink(ctx context.Context, env *operator.Env, node *operator.Node, read func(link, visitor) error) messages {
+	return func(yield func(rowjson.Message, error) bool) {
+		more := true
+		visit := func(message rowjson.Message) bool {
+			more = more && yield(message, nil)
+			return more
+		}
+		if err := withLink(ctx, env, node, func(l link) error { return read(l, visit) }); err != nil && more {
+			yield(rowjson.Message{}, err)
+		}
+	}
+}
+
+// each reads one stream after the other.
+func (r *reader) each(ctx context.Context, read func(context.Context, sourceStream, visitor) error) messages {
+	return readWithLink(ctx, r.env, r.node, func(l link, visit visitor) error {
 		r.link = l
-		return use()
+		holdings, err := r.findStreams(ctx, nil, true)
+		for i, more := 0, true; i < len(holdings) && more && err == nil; i++ {
+			err = read(ctx, holdings[i], func(message rowjson.Message) bool { more = visit(message); return more })
+		}
+		return err
 	})
 }
 
-// each connects when it is ranged over, and reads one stream after the other.
-func (r *reading) each(ctx context.Context, read func(context.Context, holding) messages) messages {
-	return func(yield func(rowjson.Message, error) bool) {
-		stopped := false
-		err := r.connected(ctx, func() error {
-			holdings, err := r.holdings(ctx, nil, true)
-			for _, h := range holdings {
-				for message, err := range read(ctx, h) {
-					if stopped = !yield(message, err); stopped {
-						return nil
-					}
-				}
-			}
-			return err
-		})
-		if err != nil && !stopped {
-			yield(rowjson.Message{}, err)
-		}
+// history reads the messages present, from the start option on.
+func (r *reader) history(ctx context.Context, h sourceStream, visit visitor) error {
+	f, _, err := r.newFeed(ctx, h, sourceState{})
+	if err != nil {
+		return err
 	}
-}
-
-// history is the messages present, from the start option on.
-func (r *reading) history(ctx context.Context, h holding) messages {
-	return func(yield func(rowjson.Message, error) bool) {
-		f, _, err := r.feed(ctx, h, sourceState{})
-		if err != nil {
-			yield(rowjson.Message{}, err)
-			return
-		}
-		var log lossLog
-		defer log.write(r, true)
-		for message, err := range f.allNoting(ctx, func(losses []loss) { log.add(losses) }) {
-			if !yield(message, r.advise(err)) {
-				return
-			}
-		}
-	}
+	skipped, err := f.Each(ctx, visit)
+	var log lossLog
+	log.add(skipped)
+	log.write(r, true)
+	return r.advise(err)
 }
 
 // sample looks at the messages that the table will start with, or at any if there are none of those yet.
-func (r *reading) sample(ctx context.Context, h holding) messages {
+func (r *reader) sample(ctx context.Context, h sourceStream, visit visitor) error {
 	if h.info.Config.Retention != jetstream.LimitsPolicy {
-		return r.sampleByGets(ctx, h)
+		return r.sampleByGets(ctx, h, visit)
 	}
-	return func(yield func(rowjson.Message, error) bool) {
-		from, err := r.firstPosition(ctx, h.info, false)
-		if err != nil {
-			yield(rowjson.Message{}, err)
-			return
-		}
-		if from.Sequence == h.info.State.LastSeq {
-			from.Sequence = 0
-		}
-		f := feed{js: r.js, subjects: h.subjects, lenient: true, position: from.until(h.info.State.LastSeq)}
-		size := 0
-		for message, err := range f.all(ctx) {
-			if size += len(message.Data) + messageOverhead; !yield(message, err) || size > sampleBytes && !r.bounded() {
-				return
-			}
-		}
+	from, err := r.firstPosition(ctx, h.info, false)
+	if err != nil {
+		return err
 	}
+	if from.Sequence == h.info.State.LastSeq {
+		from.Sequence = 0
+	}
+	f := feed.Feed{JS: r.JS, Subjects: h.subjects, Unaudited: true, Position: from.Until(h.info.State.LastSeq)}
+	size := 0
+	_, err = f.Each(ctx, func(message rowjson.Message) bool {
+		size += len(message.Data) + feed.MessageOverhead
+		return visit(message) && (size <= sampleBytes || r.bounded())
+	})
+	return err
 }
 
-func (r *reading) sampleByGets(ctx context.Context, h holding) messages {
-	return func(yield func(rowjson.Message, error) bool) {
-		for _, subject := range h.subjects {
-			request := getRequest{From: 1, Next: subject}
-			for range sampleGets {
-				message, err := getMessage(ctx, r.js, h.info.Config.Name, request)
-				if err != nil {
-					yield(rowjson.Message{}, err)
-					return
-				}
-				if message == nil {
-					break
-				}
-				if request.From = message.Sequence + 1; !yield(rowjson.Message{Data: message.Data}, nil) {
-					return
-				}
+func (r *reader) sampleByGets(ctx context.Context, h sourceStream, visit visitor) error {
+	for _, pattern := range h.subjects {
+		request := jsapi.GetRequest{From: 1, Next: pattern}
+		for range sampleGets {
+			message, err := jsapi.GetMessage(ctx, r.JS, h.info.Config.Name, request)
+			if err != nil || message != nil && !visit(rowjson.Message{Data: message.Data}) {
+				return err
 			}
+			if message == nil {
+				break
+			}
+			request.From = message.Sequence + 1
 		}
 	}
+	return nil
 }

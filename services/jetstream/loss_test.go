@@ -10,9 +10,10 @@ import (
 	"github.com/nats-io/nats.go"
 	api "github.com/nats-io/nats.go/jetstream"
 
+	"github.com/tidemark/tidemark/internal/nats/feed"
+	"github.com/tidemark/tidemark/internal/sql/rowjson"
 	"github.com/tidemark/tidemark/pkg/operator"
 	"github.com/tidemark/tidemark/pkg/operator/optest"
-	"github.com/tidemark/tidemark/services/jetstream"
 )
 
 func (b *bus) publishWith(subject, payload, header, value string) uint64 {
@@ -368,11 +369,16 @@ func TestInAClusterASourceReadsASharedStreamAndNoticesALoss(t *testing.T) {
 func TestALeaderThatIsBehindAConsumerHasLostNothing(t *testing.T) {
 	b := newCluster(t)
 	replicated, lone := b.stream("in", api.StreamConfig{Replicas: 3}), b.stream("lone", api.StreamConfig{})
-	wantError(t, jetstream.LookFrom(t.Context(), b.js, lone.CachedInfo(), 1), "now ends at 0")
+	readSecond := func(stream api.Stream) error {
+		f := feed.Feed{JS: b.js, Subjects: feed.AllSubjects, Position: feed.StartAt(stream.CachedInfo(), 1).Until(2)}
+		_, err := f.Each(t.Context(), func(rowjson.Message) bool { return true })
+		return err
+	}
+	wantError(t, readSecond(lone), "now ends at 0")
 
 	looked := make(chan error)
-	go func() { looked <- jetstream.LookFrom(t.Context(), b.js, replicated.CachedInfo(), 1) }()
+	go func() { looked <- readSecond(replicated) }()
 	time.Sleep(200 * time.Millisecond)
-	b.publish("in.a", "x")
+	b.publish("in.a", "x", "y")
 	check(<-looked)
 }

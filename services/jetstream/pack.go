@@ -14,6 +14,8 @@ import (
 	"github.com/vmihailenco/msgpack/v5"
 	"github.com/vmihailenco/msgpack/v5/msgpcode"
 
+	"github.com/tidemark/tidemark/internal/nats/outbox"
+	"github.com/tidemark/tidemark/internal/nats/publish"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
@@ -26,14 +28,14 @@ type packer struct {
 	// msgpack is the type of a row, if it is to be sent as msgpack.
 	msgpack operator.Type
 
-	out     *intentWriter
-	room    room
+	out     *outbox.Writer
+	room    publish.Room
 	subject string
 	payload []byte
 	rows    int64
 }
 
-func (p *packer) start(out *intentWriter, room room) { p.out, p.room, p.rows = out, room, 0 }
+func (p *packer) start(out *outbox.Writer, room publish.Room) { p.out, p.room, p.rows = out, room, 0 }
 
 func (p *packer) add(subject, row string) (err error) {
 	heading, separator := 0, "\n"
@@ -45,7 +47,7 @@ func (p *packer) add(subject, row string) (err error) {
 			heading = arrayHeader
 		}
 	}
-	room := p.room.on(subject)
+	room := p.room.On(subject)
 	if heading+len(row) > room {
 		return sizeError(max(room, 0))
 	}
@@ -67,7 +69,7 @@ func (p *packer) flush() {
 		p.payload[0] = msgpcode.Array32
 		binary.BigEndian.PutUint32(p.payload[1:], uint32(p.rows))
 	}
-	p.out.add(p.subject, p.payload)
+	p.out.Add(p.subject, p.payload)
 	p.rows = 0
 }
 

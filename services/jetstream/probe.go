@@ -4,12 +4,13 @@ import (
 	"context"
 	"time"
 
+	"github.com/tidemark/tidemark/internal/nats/jsapi"
 	"github.com/tidemark/tidemark/internal/nats/subject"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
-// probeGap is the least time between two questions whether a stream has unread messages.
-const probeGap = 50 * time.Millisecond
+// probeInterval is the least time between two questions whether a stream has unread messages.
+const probeInterval = 50 * time.Millisecond
 
 // probe is when the streams may next be asked, and whether event time waits for that.
 type probe struct {
@@ -21,7 +22,7 @@ type probe struct {
 // is old news by the time of a step, which may have later rows of another stream; so the server is asked.
 // In the steps between, every stream counts as unread.
 func (s *source) describeStreams(ctx context.Context, step *operator.Step) (asked bool, _ error) {
-	if !s.node.Output.Timed || len(s.held) < 2 {
+	if !s.node.Output.Timed || len(s.streams) < 2 {
 		return false, nil
 	}
 	now := time.Now()
@@ -29,7 +30,7 @@ func (s *source) describeStreams(ctx context.Context, step *operator.Step) (aske
 		return false, nil
 	}
 	ask, unread := !now.Before(s.probe.due), false
-	for _, h := range s.held {
+	for _, h := range s.streams {
 		c := s.latest[h.info.Config.Name]
 		stream := operator.Stream{Name: h.info.Config.Name}
 		for _, stored := range h.stored {
@@ -38,11 +39,11 @@ func (s *source) describeStreams(ctx context.Context, step *operator.Step) (aske
 			}
 		}
 		switch {
-		case c.position.finished():
-		case c.pending > 0 || !ask:
+		case c.Position.Finished():
+		case c.Pending > 0 || !ask:
 			stream.Unread = true
 		default:
-			next, err := nextSequence(ctx, s.js, stream.Name, h.subjects, c.position.Sequence)
+			next, err := jsapi.NextSequence(ctx, s.JS, stream.Name, h.subjects, c.Position.Sequence)
 			if err != nil {
 				return false, err
 			}
@@ -51,7 +52,7 @@ func (s *source) describeStreams(ctx context.Context, step *operator.Step) (aske
 		step.Out.Streams, unread = append(step.Out.Streams, stream), unread || stream.Unread
 	}
 	if ask {
-		s.probe.due = now.Add(probeGap * time.Duration(len(s.held)))
+		s.probe.due = now.Add(probeInterval * time.Duration(len(s.streams)))
 	}
 	if s.probe.owed = unread; unread {
 		step.WakeAt = s.probe.due

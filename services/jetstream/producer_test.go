@@ -8,7 +8,8 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 	api "github.com/nats-io/nats.go/jetstream"
 
-	"github.com/tidemark/tidemark/services/jetstream"
+	"github.com/tidemark/tidemark/internal/nats/jsapi"
+	"github.com/tidemark/tidemark/internal/nats/publish"
 )
 
 func asPayloads(rows []string) (payloads [][]byte) {
@@ -31,10 +32,10 @@ func TestAProducerBatchesWhereThatSavesSyncs(t *testing.T) {
 		rows    int
 		batched bool
 	}{
-		"embedded":               {server.Options{ServerName: jetstream.EmbeddedServer}, nil, 100, true},
-		"a few rows":             {server.Options{ServerName: jetstream.EmbeddedServer}, nil, 3, false},
-		"a producer's stream":    {server.Options{ServerName: jetstream.EmbeddedServer}, &api.StreamConfig{}, 100, false},
-		"embedded, not syncing":  {server.Options{ServerName: jetstream.UnsyncedServer}, &api.StreamConfig{AllowAtomicPublish: true}, 100, false},
+		"embedded":               {server.Options{ServerName: jsapi.EmbeddedServer}, nil, 100, true},
+		"a few rows":             {server.Options{ServerName: jsapi.EmbeddedServer}, nil, 3, false},
+		"a producer's stream":    {server.Options{ServerName: jsapi.EmbeddedServer}, &api.StreamConfig{}, 100, false},
+		"embedded, not syncing":  {server.Options{ServerName: jsapi.UnsyncedServer}, &api.StreamConfig{AllowAtomicPublish: true}, 100, false},
 		"allow_atomic":           {server.Options{}, &api.StreamConfig{AllowAtomicPublish: true}, 100, true},
 		"only smaller batches":   {server.Options{JetStreamLimits: server.JSLimitOpts{MaxBatchSize: 50}}, &api.StreamConfig{AllowAtomicPublish: true}, 100, false},
 		"no room for the labels": {server.Options{}, &api.StreamConfig{AllowAtomicPublish: true, MaxMsgSize: 20}, 100, false},
@@ -45,9 +46,9 @@ func TestAProducerBatchesWhereThatSavesSyncs(t *testing.T) {
 			if b.embedded = c.stream == nil; !b.embedded {
 				b.stream("s", *c.stream)
 			}
-			check(jetstream.EnsureStream(t.Context(), b, "s.a", false))
+			check(jsapi.EnsureStream(t.Context(), b, "s.a", false))
 			rows := numbered(1, c.rows)
-			producer := jetstream.Producer{JetStream: b.js, Subject: "s.a"}
+			producer := publish.Producer{JetStream: b.js, Subject: "s.a"}
 			if stored := must(producer.Send(t.Context(), asPayloads(rows))); stored != c.rows || b.endsInBatch("s.a") != c.batched {
 				t.Errorf("stored %d; in a batch: %t", stored, b.endsInBatch("s.a"))
 			}
@@ -61,7 +62,7 @@ func TestAProducerSaysWhichMessageOfABatchIsRefused(t *testing.T) {
 	b.stream("s", api.StreamConfig{AllowAtomicPublish: true, MaxMsgSize: 500})
 	rows := numbered(1, 100)
 	rows[40] = strings.Repeat("x", 600)
-	stored, err := (&jetstream.Producer{JetStream: b.js, Subject: "s.a"}).Send(t.Context(), asPayloads(rows))
+	stored, err := (&publish.Producer{JetStream: b.js, Subject: "s.a"}).Send(t.Context(), asPayloads(rows))
 	if wantError(t, err, "exceeds"); stored != 40 {
 		t.Errorf("it says that %d are stored", stored)
 	}
@@ -74,7 +75,7 @@ func TestAProducerInAClusterSaysWhichMessageIsRefused(t *testing.T) {
 	rows := numbered(1, 100)
 	rows[40] = strings.Repeat("x", 600)
 	// The leader refuses at once, and acknowledges only what its replicas have.
-	stored, err := (&jetstream.Producer{JetStream: b.js, Subject: "s.a"}).Send(t.Context(), asPayloads(rows))
+	stored, err := (&publish.Producer{JetStream: b.js, Subject: "s.a"}).Send(t.Context(), asPayloads(rows))
 	if wantError(t, err, "exceeds"); stored != 40 {
 		t.Errorf("it says that %d are stored", stored)
 	}
@@ -89,7 +90,7 @@ func TestAProducerRepeatsNothingWhenAQuotaEndsInsideABatch(t *testing.T) {
 		check(must(b.js.Stream(t.Context(), "s")).Purge(t.Context()))
 		rows := numbered(1, 100)
 		rows[large] = strings.Repeat("x", 99_000)
-		stored, err := (&jetstream.Producer{JetStream: b.js, Subject: "s.a"}).Send(t.Context(), asPayloads(rows))
+		stored, err := (&publish.Producer{JetStream: b.js, Subject: "s.a"}).Send(t.Context(), asPayloads(rows))
 		if wantError(t, err, "limits exceeded"); stored != large {
 			t.Errorf("it says that %d are stored, not %d", stored, large)
 		}
@@ -102,7 +103,7 @@ func TestWhatAStreamRepublishesIsStoredByTheNext(t *testing.T) {
 	b.stream("copy", api.StreamConfig{})
 	b.stream("s", api.StreamConfig{AllowAtomicPublish: true, RePublish: &api.RePublish{Source: "s.>", Destination: "copy.>"}})
 	rows := numbered(1, 100)
-	must((&jetstream.Producer{JetStream: b.js, Subject: "s.a"}).Send(t.Context(), asPayloads(rows)))
+	must((&publish.Producer{JetStream: b.js, Subject: "s.a"}).Send(t.Context(), asPayloads(rows)))
 	b.publish("s.a", "end")
 	await(t, func() bool { return slices.Contains(b.stored("copy.a"), "end") })
 	want(t, b.stored("copy.a"), append(rows, "end")...)
@@ -112,6 +113,6 @@ func TestAProducerSaysThatTheServerIsGone(t *testing.T) {
 	b := newBus(t)
 	b.stop()
 	await(t, b.js.Conn().IsReconnecting)
-	_, err := (&jetstream.Producer{JetStream: b.js, Subject: "s.a"}).Send(t.Context(), asPayloads(numbered(1, 1)))
+	_, err := (&publish.Producer{JetStream: b.js, Subject: "s.a"}).Send(t.Context(), asPayloads(numbered(1, 1)))
 	wantError(t, err, "connection to NATS was lost")
 }

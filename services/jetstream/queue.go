@@ -4,16 +4,17 @@ import (
 	"context"
 	"sync"
 	"time"
+
+	"github.com/tidemark/tidemark/internal/nats/feed"
 )
 
 const (
-	// queueBudget is how far reading runs ahead of the flow, counting messageOverhead for each message.
-	queueBudget     = 5 << 20
-	messageOverhead = 100
-	// longestFill is how long a batch may grow while a backlog is being read.
-	longestFill = 200 * time.Millisecond
-	// shortestGap keeps a trickle of messages from taking a whole core, and the cores from the services that follow.
-	shortestGap = 7 * time.Millisecond
+	// queueBudget is how far reading runs ahead of the flow, counting feed.MessageOverhead for each message.
+	queueBudget = 5 << 20
+	// maxFillTime is how long a batch may grow while a backlog is being read.
+	maxFillTime = 200 * time.Millisecond
+	// minStepInterval keeps a trickle of messages from taking a whole core, and the cores from the services that follow.
+	minStepInterval = 7 * time.Millisecond
 )
 
 // queue holds what feeds have read until a step takes it.
@@ -21,7 +22,7 @@ type queue struct {
 	ready chan struct{}
 
 	mutex  sync.Mutex
-	chunks []chunk
+	chunks []feed.Chunk
 	size   int
 	// emptied is closed when the chunks are taken.
 	emptied chan struct{}
@@ -36,24 +37,24 @@ type queue struct {
 
 func newQueue() *queue {
 	q := &queue{ready: make(chan struct{}, 1), emptied: make(chan struct{})}
-	q.filling = time.AfterFunc(longestFill, func() { signal(q.ready) })
+	q.filling = time.AfterFunc(maxFillTime, func() { signal(q.ready) })
 	q.filling.Stop()
 	return q
 }
 
 // put lets a batch fill while more is on its way, as a step costs much the same whatever its size.
-func (q *queue) put(c chunk) {
+func (q *queue) put(c feed.Chunk) {
 	q.mutex.Lock()
 	defer q.mutex.Unlock()
-	q.chunks, q.size = append(q.chunks, c), q.size+c.size+messageOverhead
-	wait := shortestGap - time.Since(q.taken)
+	q.chunks, q.size = append(q.chunks, c), q.size+c.Size+feed.MessageOverhead
+	wait := minStepInterval - time.Since(q.taken)
 	switch {
-	case q.size >= queueBudget || c.position.finished():
+	case q.size >= queueBudget || c.Position.Finished():
 		wait = 0
-	case len(c.replies) > 0: // a named consumer may hold the rest back until these are acknowledged
+	case len(c.Replies) > 0: // a named consumer may hold the rest back until these are acknowledged
 		wait = 0
-	case c.pending > 0:
-		wait = longestFill
+	case c.Pending > 0:
+		wait = maxFillTime
 	}
 	q.signalAfter(wait)
 }
@@ -92,7 +93,7 @@ func (q *queue) awaitRoom(ctx context.Context) {
 }
 
 // take empties the queue. A feed's error comes after what was read before it, but does not wait for other feeds to fall silent.
-func (q *queue) take() ([]chunk, error) {
+func (q *queue) take() ([]feed.Chunk, error) {
 	q.mutex.Lock()
 	defer q.mutex.Unlock()
 	chunks, err := q.chunks, q.err

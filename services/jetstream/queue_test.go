@@ -4,23 +4,25 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/tidemark/tidemark/internal/nats/feed"
 )
 
 func TestWhenAQueueAsksForAStep(t *testing.T) {
-	more := chunk{pending: 1}
+	more := feed.Chunk{Pending: 1}
 	for name, c := range map[string]struct {
 		idle   time.Duration
-		chunks []chunk
+		chunks []feed.Chunk
 		want   time.Duration
 	}{
-		"the first message in a while": {time.Second, []chunk{{}}, 0},
-		"a trickle":                    {time.Millisecond, []chunk{{}, {}}, shortestGap - time.Millisecond},
-		"a backlog that stalls":        {0, []chunk{more, more}, longestFill},
-		"the end of a backlog":         {0, []chunk{more, {}}, shortestGap},
-		"the start of a backlog":       {0, []chunk{{}, more}, shortestGap},
-		"a full batch":                 {0, []chunk{more, {pending: 1, size: queueBudget}}, 0},
-		"the end of what --once reads": {0, []chunk{more, {pending: 1, position: position{}.until(0)}}, 0},
-		"a named consumer":             {0, []chunk{{pending: 1, replies: []string{"reply"}}}, 0},
+		"the first message in a while": {time.Second, []feed.Chunk{{}}, 0},
+		"a trickle":                    {time.Millisecond, []feed.Chunk{{}, {}}, minStepInterval - time.Millisecond},
+		"a backlog that stalls":        {0, []feed.Chunk{more, more}, maxFillTime},
+		"the end of a backlog":         {0, []feed.Chunk{more, {}}, minStepInterval},
+		"the start of a backlog":       {0, []feed.Chunk{{}, more}, minStepInterval},
+		"a full batch":                 {0, []feed.Chunk{more, {Pending: 1, Size: queueBudget}}, 0},
+		"the end of what --once reads": {0, []feed.Chunk{more, {Pending: 1, Position: feed.Position{}.Until(0)}}, 0},
+		"a named consumer":             {0, []feed.Chunk{{Pending: 1, Replies: []string{"reply"}}}, 0},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			q := newQueue()
@@ -41,12 +43,12 @@ func TestWhenAQueueAsksForAStep(t *testing.T) {
 
 func TestABusyFeedDoesNotHideAnothersError(t *testing.T) {
 	q := newQueue()
-	q.put(chunk{})
+	q.put(feed.Chunk{})
 	q.fail(errStreamsChanged)
 	if chunks, err := q.take(); len(chunks) != 1 || err != nil {
 		t.Fatalf("what was read before the error: %d chunks, %v", len(chunks), err)
 	}
-	q.put(chunk{})
+	q.put(feed.Chunk{})
 	if chunks, err := q.take(); len(chunks) != 1 || err == nil {
 		t.Fatalf("after that: %d chunks, %v", len(chunks), err)
 	}

@@ -5,7 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
+	"github.com/tidemark/tidemark/internal/nats/outbox"
+	"github.com/tidemark/tidemark/internal/nats/publish"
+	"github.com/tidemark/tidemark/internal/nats/subject"
 	"github.com/tidemark/tidemark/internal/sql/rowjson"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
@@ -22,14 +26,14 @@ type renderer struct {
 }
 
 // render writes the step's input, and counts the messages.
-func (r *renderer) render(ctx context.Context, step *operator.Step, h heading, room room) (operator.Intent, uint64, error) {
+func (r *renderer) render(ctx context.Context, step *operator.Step, h outbox.Header, room publish.Room) (operator.Intent, uint64, error) {
 	for rows := step.In[0].Rows; ; {
-		w := newIntentWriter(h, step.TempFile)
+		w := outbox.NewWriter(h, step.TempFile)
 		r.packer.start(w, room)
 		refusals, err := r.write(ctx, step.DB, rows)
 		intent, failure := w.Finish()
 		if err := cmp.Or(err, failure); err != nil || len(refusals) == 0 {
-			return intent, w.count, err
+			return intent, w.Count, err
 		}
 		// A mark is all or nothing, and its first rows were written by the time a bad one was met.
 		if rows, err = step.Refuse(ctx, rows, refusals); err != nil {
@@ -60,4 +64,59 @@ func (r *renderer) write(ctx context.Context, db *operator.DB, rows string) (ref
 	})
 	r.packer.flush()
 	return refusals, err
+}
+
+// subjectRenderer checks the path and options of a save to subjects. held says whether a stream takes a subject.
+func subjectRenderer(env *operator.Env, node *operator.Node, held func(literal string) bool) (*renderer, error) {
+	pattern, input := strings.TrimSpace(node.Path), node.Inputs[0]
+	if err := subject.CheckTarget(pattern); err != nil {
+		return nil, err
+	}
+	if strings.Contains(pattern, ",") {
+		return nil, fmt.Errorf("a save takes one subject, not the list %s; use a wildcard and subjectCol, or a save for each", pattern)
+	}
+	r := &renderer{env: env, schema: input.Schema, packer: packer{perMessage: node.Options.Count("rowsPerMessage")}}
+	if node.Options.Text(rowjson.ValueFormat.Name) == "msgpack" {
+		r.packer.msgpack = input.Schema.Struct()
+	}
+	if !node.Options.Has("subjectCol") {
+		if subject.HasWildcard(pattern) {
+			return nil, fmt.Errorf(`cannot publish on the wildcard %s; name one subject, or the column that has each row's with subjectCol="…"`, pattern)
+		}
+		r.address, r.subject = "null", func(*string) (string, error) { return pattern, nil }
+		return r, nil
+	}
+	column, err := input.Column(node.Options.Text("subjectCol"))
+	if err != nil {
+		return nil, &operator.OptionError{Name: "subjectCol", Err: err}
+	}
+	invalid := fmt.Errorf("column %s does not hold a subject that can be published on", column.Name)
+	outside := fmt.Errorf("the subject in column %s does not match %s", column.Name, pattern)
+	unheld := fmt.Errorf("the stream of %s does not hold the subject in column %s", pattern, column.Name)
+	r.address = rowjson.Text(operator.Ident(column.Name), column.Type, env.Zone)
+	r.subject = func(literal *string) (string, error) {
+		if literal == nil {
+			return "", fmt.Errorf("%w: it is NULL", invalid)
+		}
+		switch err := subject.CheckTarget(*literal); {
+		case err != nil:
+			return "", fmt.Errorf("%w: %w", invalid, err)
+		case subject.HasWildcard(*literal):
+			return "", fmt.Errorf("%w: it has a wildcard", invalid)
+		case !subject.Covers(pattern, *literal):
+			return "", outside
+		case !held(*literal):
+			return "", unheld
+		}
+		return *literal, nil
+	}
+	return r, nil
+}
+
+// sizeError says that a row is larger than the room for it.
+type sizeError int
+
+func (room sizeError) Error() string {
+	return fmt.Sprintf("the row is larger than the %d bytes that a message has room for; select less, or raise the server's max_payload, "+
+		"or the max_msg_size or max_bytes of the stream or bucket", int(room))
 }

@@ -6,7 +6,7 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 	api "github.com/nats-io/nats.go/jetstream"
 
-	"github.com/tidemark/tidemark/services/jetstream"
+	"github.com/tidemark/tidemark/internal/nats/jsapi"
 )
 
 // clusterWithRoom starts a server for each limit on its store, and returns the first.
@@ -39,7 +39,7 @@ func TestOneCopyOnlyWhereThereAreFewerThanThreeServers(t *testing.T) {
 				b = clusterWithRoom(t, c.room...)
 			}
 			replicas := 0
-			err := jetstream.WithReplicas(b.js, 0, func(wanted int) error {
+			err := jsapi.WithReplicas(b.js, 0, func(wanted int) error {
 				stream, err := b.js.CreateStream(t.Context(), api.StreamConfig{Name: "s", Replicas: wanted, MaxBytes: 2 * tight})
 				if err == nil {
 					replicas = stream.CachedInfo().Config.Replicas
@@ -61,7 +61,7 @@ func TestWhatAScriptCreatesHasTheChosenCopies(t *testing.T) {
 	t.Parallel()
 	b := clusterWithRoom(t, 1<<30, 1<<30)
 	b.replicas = 3
-	wantError(t, jetstream.EnsureStream(t.Context(), b, "out", true), "no suitable peers")
+	wantError(t, jsapi.EnsureStream(t.Context(), b, "out", true), "no suitable peers")
 	b.replicas = 2
 	b.save("kv", "latest", "k string, v int", options{"create": "true", "keyCol": "k"})
 	if got := must(b.js.Stream(t.Context(), "KV_latest")).CachedInfo().Config.Replicas; got != 2 {

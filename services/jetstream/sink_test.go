@@ -13,6 +13,7 @@ import (
 	api "github.com/nats-io/nats.go/jetstream"
 	"github.com/vmihailenco/msgpack/v5"
 
+	"github.com/tidemark/tidemark/internal/nats/outbox"
 	"github.com/tidemark/tidemark/pkg/operator"
 	"github.com/tidemark/tidemark/pkg/operator/optest"
 	"github.com/tidemark/tidemark/pkg/watermark"
@@ -43,13 +44,13 @@ func (b *bus) forgetIDs(subject string) {
 	await(b.t, publish)
 }
 
-func (b *bus) intent(outbox *jetstream.Outbox, subject string, rows []string) operator.Intent {
+func (b *bus) intent(box *outbox.Outbox, subject string, rows []string) operator.Intent {
 	var payloads [][]byte
 	for _, row := range rows {
 		payloads = append(payloads, []byte(row))
 	}
-	target := must(jetstream.Locate(b.t.Context(), b.js, subject, "instance"))
-	return must(outbox.Prepare(target, payloads, func(int64) string { return b.t.TempDir() + "/intent" }))
+	target := must(outbox.Locate(b.t.Context(), b.js, subject, "instance"))
+	return must(box.Prepare(target, payloads, func(int64) string { return b.t.TempDir() + "/intent" }))
 }
 
 func ours(payloads []string) []string {
@@ -102,21 +103,21 @@ func compete(t *testing.T, b *bus, name, strangerOn string, config api.StreamCon
 			_, _ = js.Publish(ctx, name+"."+strangerOn, []byte("stranger"))
 		}
 	})
-	var outbox jetstream.Outbox
+	var box outbox.Outbox
 	var intents []operator.Intent
 	var rivals sync.WaitGroup
 	for i := range 4 {
-		intent := b.intent(&outbox, name+".a", numbered(i*each+1, (i+1)*each))
+		intent := b.intent(&box, name+".a", numbered(i*each+1, (i+1)*each))
 		intents = append(intents, intent)
 		for range 2 {
 			js := b.connect()
 			rivals.Go(func() {
-				if err := jetstream.Publish(t.Context(), js, intent); err != nil {
+				if err := outbox.Publish(t.Context(), js, intent); err != nil {
 					t.Error(err)
 				}
 			})
 		}
-		check(jetstream.Publish(t.Context(), b.js, intent))
+		check(outbox.Publish(t.Context(), b.js, intent))
 	}
 	rivals.Wait()
 	stop()
@@ -124,7 +125,7 @@ func compete(t *testing.T, b *bus, name, strangerOn string, config api.StreamCon
 	if config.Duplicates > 0 {
 		b.forgetIDs(name + ".a")
 	}
-	check(jetstream.Publish(t.Context(), b.js, intents[0]))
+	check(outbox.Publish(t.Context(), b.js, intents[0]))
 	want(t, ours(b.stored(name+".a")), numbered(1, 4*each)...)
 }
 
@@ -149,10 +150,10 @@ func TestAStreamIsScaledUpWhileItIsWritten(t *testing.T) {
 	written := must(b.js.Conn().SubscribeSync("out.a"))
 	check(written.SetPendingLimits(-1, -1))
 	const count = 6000
-	intent := b.intent(new(jetstream.Outbox), "out.a", numbered(1, count))
+	intent := b.intent(new(outbox.Outbox), "out.a", numbered(1, count))
 	var publisher sync.WaitGroup
 	publisher.Go(func() {
-		for jetstream.Publish(t.Context(), b.js, intent) != nil && t.Context().Err() == nil {
+		for outbox.Publish(t.Context(), b.js, intent) != nil && t.Context().Err() == nil {
 			t.Log("trying again")
 		}
 	})
@@ -200,7 +201,7 @@ func TestAFloodOnTheSameSubjectDoesNotStarveTheSink(t *testing.T) {
 			}
 		})
 	}
-	check(jetstream.Publish(t.Context(), b.js, b.intent(new(jetstream.Outbox), "out.a", numbered(1, 1000))))
+	check(outbox.Publish(t.Context(), b.js, b.intent(new(outbox.Outbox), "out.a", numbered(1, 1000))))
 	stop()
 	flood.Wait()
 	want(t, ours(b.stored("out.a")), numbered(1, 1000)...)
@@ -210,13 +211,13 @@ func TestAFullStreamIsAnOutageAndKeepsTheOrder(t *testing.T) {
 	b := newBus(t)
 	// It fills up in a window that is longer than what may be in flight.
 	config := b.stream("out", api.StreamConfig{MaxMsgs: 8050, Discard: api.DiscardNew}).CachedInfo().Config
-	intent := b.intent(new(jetstream.Outbox), "out.a", numbered(1, 20_000))
-	if err := jetstream.Publish(t.Context(), b.js, intent); operator.BlockedBy(err) != "room in stream out" {
+	intent := b.intent(new(outbox.Outbox), "out.a", numbered(1, 20_000))
+	if err := outbox.Publish(t.Context(), b.js, intent); operator.BlockedBy(err) != "room in stream out" {
 		t.Fatalf("got %v", err)
 	}
 	config.MaxMsgs = -1
 	must(b.js.UpdateStream(t.Context(), config))
-	check(jetstream.Publish(t.Context(), b.js, intent))
+	check(outbox.Publish(t.Context(), b.js, intent))
 	want(t, b.stored("out.a"), numbered(1, 20_000)...)
 }
 
@@ -266,9 +267,9 @@ func TestTheLargestPayloadFits(t *testing.T) {
 	b := newBus(t)
 	for name, limit := range map[string]int32{"server": 0, "stream": 300} {
 		b.stream(name, api.StreamConfig{MaxMsgSize: limit})
-		row := strings.Repeat("x", must(jetstream.Locate(t.Context(), b.js, name+".a", "instance")).Room)
+		row := strings.Repeat("x", must(outbox.Locate(t.Context(), b.js, name+".a", "instance")).Room)
 		rows := slices.Repeat([]string{row}, 6)
-		check(jetstream.Publish(t.Context(), b.js, b.intent(&jetstream.Outbox{Sent: 1e12}, name+".a", rows)))
+		check(outbox.Publish(t.Context(), b.js, b.intent(&outbox.Outbox{Sent: 1e12}, name+".a", rows)))
 		want(t, b.stored(name+".a"), rows...)
 	}
 }
@@ -342,7 +343,7 @@ func TestReadsOwnOutput(t *testing.T) {
 		{"a.b", "a.b", operator.Options{"bounded": "true"}, false},
 		{"a.b", "a.b", operator.Options{"url": "nats://elsewhere"}, false},
 	} {
-		source, sink := &operator.Node{Operator: "nats", Path: c.load, Options: c.with}, &operator.Node{Operator: "jetstream", Path: c.save}
+		source, sink := &operator.Node{Verb: operator.Load, Operator: "nats", Path: c.load, Options: c.with}, &operator.Node{Operator: "jetstream", Path: c.save}
 		if got := jetstream.ReadsOwnOutput(source, sink); got != c.want {
 			t.Errorf("%+v: got %t", c, got)
 		}

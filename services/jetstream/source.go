@@ -10,14 +10,16 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/tidemark/tidemark/internal/nats/feed"
+	"github.com/tidemark/tidemark/internal/nats/jsapi"
 	"github.com/tidemark/tidemark/internal/sql/rowjson"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
 // sourceState is how far a source has read each stream that holds some of its path.
 type sourceState struct {
-	Path      string              `msgpack:"path"`
-	Positions map[string]position `msgpack:"positions"`
+	Path      string                   `msgpack:"path"`
+	Positions map[string]feed.Position `msgpack:"positions"`
 	// Started is the server's time at the first start, in nanoseconds.
 	Started int64 `msgpack:"started,omitempty"`
 	// Lost counts the messages that failOnDataLoss="false" has passed over.
@@ -25,32 +27,33 @@ type sourceState struct {
 }
 
 type source struct {
-	*reading
+	*reader
 	state   sourceState
 	decoder *rowjson.Decoder
 	queue   *queue
 	stop    context.CancelFunc
 	running sync.WaitGroup
 
-	held []holding
+	streams []sourceStream
 	// latest has the last chunk taken from each feed, without its messages.
-	latest   map[string]chunk
+	latest   map[string]feed.Chunk
 	messages []rowjson.Message
 	replies  []string
-	losses   []loss
+	losses   []feed.Loss
 	lossLog  lossLog
 	probe    probe
 }
 
 func newSource(ctx context.Context, env *operator.Env, node *operator.Node) (operator.Source, error) {
-	r, err := newReading(ctx, env, node)
+	r, err := newReader(ctx, env, node)
 	if err != nil {
 		return nil, err
 	}
-	return &source{reading: r, decoder: rowjson.NewDecoder(node, false), queue: newQueue()}, nil
+	return &source{reader: r, decoder: rowjson.NewDecoder(node, false), queue: newQueue()}, nil
 }
 
-func (s *source) State() any             { return &s.state }
+func (s *source) State() any { return &s.state }
+
 func (s *source) Ready() <-chan struct{} { return s.queue.ready }
 
 func (s *source) Read(ctx context.Context, step *operator.Step) error {
@@ -60,8 +63,8 @@ func (s *source) Read(ctx context.Context, step *operator.Step) error {
 	case s.stop == nil:
 		// The server lists all streams slowly while one is without a leader, so a restart leaves that to watch.
 		err = s.start(ctx, len(s.state.Positions) == 0 || s.env.Once)
-	case errors.Is(err, errStreamsChanged) || isLoss(err) && s.tolerant():
-		s.halt()
+	case errors.Is(err, errStreamsChanged) || feed.IsLoss(err) && s.skipsLosses():
+		s.stopFeeds()
 		s.queue.fail(nil)
 		chunks, _ = s.queue.take()
 		s.accept(chunks)
@@ -72,7 +75,7 @@ func (s *source) Read(ctx context.Context, step *operator.Step) error {
 	}
 	s.report(step)
 	// A feed that has just been level with its stream is behind by chance, and a named consumer may hold the rest back.
-	step.Report.Backlog = step.Report.Lag > 0 && !slices.ContainsFunc(chunks, func(c chunk) bool { return c.pending == 0 || len(c.replies) > 0 })
+	step.Report.Backlog = step.Report.Lag > 0 && !slices.ContainsFunc(chunks, func(c feed.Chunk) bool { return c.Pending == 0 || len(c.Replies) > 0 })
 	asked, err := s.describeStreams(ctx, step)
 	if err != nil {
 		return err
@@ -84,15 +87,15 @@ func (s *source) Read(ctx context.Context, step *operator.Step) error {
 	return err
 }
 
-func (s *source) accept(chunks []chunk) {
+func (s *source) accept(chunks []feed.Chunk) {
 	for _, c := range chunks {
-		s.messages, s.replies, s.losses = append(s.messages, c.messages...), append(s.replies, c.replies...), append(s.losses, c.losses...)
-		s.advance(c.position, c.pending)
+		s.messages, s.replies, s.losses = append(s.messages, c.Messages...), append(s.replies, c.Replies...), append(s.losses, c.Losses...)
+		s.advance(c.Position, c.Pending)
 	}
 }
 
-func (s *source) advance(to position, pending uint64) {
-	s.latest[to.Stream] = chunk{position: to, pending: pending}
+func (s *source) advance(to feed.Position, pending uint64) {
+	s.latest[to.Stream] = feed.Chunk{Position: to, Pending: pending}
 	if !s.bounded() { // the end that --once sets is this run's alone
 		to.Last = nil
 	}
@@ -102,14 +105,14 @@ func (s *source) advance(to position, pending uint64) {
 func (s *source) report(step *operator.Step) {
 	finished := true
 	for _, c := range s.latest {
-		finished = finished && c.position.finished()
-		if !c.position.finished() {
-			step.Report.Lag += int64(c.pending)
+		finished = finished && c.Position.Finished()
+		if !c.Position.Finished() {
+			step.Report.Lag += int64(c.Pending)
 		}
 	}
 	step.CaughtUp, step.Out.End = finished, finished && s.bounded()
 	step.Report.Lost, s.losses = s.lossLog.add(s.losses), nil
-	s.lossLog.write(s.reading, finished)
+	s.lossLog.write(s.reader, finished)
 	if s.state.Lost += step.Report.Lost; s.state.Lost > 0 && !step.Out.End {
 		step.Report.Waiting = fmt.Sprintf("events from %s (up to %d lost so far)", s.node.Path, s.state.Lost)
 	}
@@ -119,40 +122,40 @@ func (s *source) report(step *operator.Step) {
 func (s *source) start(ctx context.Context, thorough bool) (err error) {
 	before := s.state
 	read := slices.Sorted(maps.Keys(before.Positions))
-	if s.held, err = s.holdings(ctx, read, thorough); err != nil {
+	if s.streams, err = s.findStreams(ctx, read, thorough); err != nil {
 		return err
 	}
 	for _, name := range read {
-		if before.Path == s.node.Path && !slices.ContainsFunc(s.held, func(h holding) bool { return h.info.Config.Name == name }) {
-			gone := loss{what: fmt.Sprintf("stream %s, which the flow was reading, was deleted or recreated under another name, or no longer holds %s", name, s.node.Path)}
-			if s.losses = append(s.losses, gone); !s.tolerant() {
+		if before.Path == s.node.Path && !slices.ContainsFunc(s.streams, func(h sourceStream) bool { return h.info.Config.Name == name }) {
+			gone := feed.Loss{What: fmt.Sprintf("stream %s, which the flow was reading, was deleted or recreated under another name, or no longer holds %s", name, s.node.Path)}
+			if s.losses = append(s.losses, gone); !s.skipsLosses() {
 				return gone
 			}
 		}
 	}
-	s.state.Path, s.state.Positions, s.latest = s.node.Path, map[string]position{}, map[string]chunk{}
+	s.state.Path, s.state.Positions, s.latest = s.node.Path, map[string]feed.Position{}, map[string]feed.Chunk{}
 	if s.state.Started == 0 {
-		s.state.Started = s.held[0].info.TimeStamp.UnixNano()
+		s.state.Started = s.streams[0].info.TimeStamp.UnixNano()
 	}
 	feeding, stop := context.WithCancel(context.WithoutCancel(ctx))
 	s.stop = stop
-	for _, h := range s.held {
+	for _, h := range s.streams {
 		if _, known := before.Positions[h.info.Config.Name]; s.bounded() && len(read) > 0 && !known {
 			continue // it came after the table's end was fixed
 		}
-		f, from, err := s.feed(ctx, h, before)
+		f, from, err := s.newFeed(ctx, h, before)
 		if err != nil {
 			return err
 		}
-		s.advance(from, f.chunk.pending+uint64(len(f.chunk.messages)))
-		if from.finished() { // it will deliver no chunk
-			s.losses, f.chunk.losses = append(s.losses, f.chunk.losses...), nil
+		s.advance(from, f.Chunk.Pending+uint64(len(f.Chunk.Messages)))
+		if from.Finished() { // it will deliver no chunk
+			s.losses, f.Chunk.Losses = append(s.losses, f.Chunk.Losses...), nil
 		}
 		s.spawn(feeding, func() error {
-			return f.run(feeding, func(c chunk) error { s.queue.put(c); return nil }, func() { s.queue.awaitRoom(feeding) })
+			return f.Run(feeding, func(c feed.Chunk) error { s.queue.put(c); return nil }, func() { s.queue.awaitRoom(feeding) })
 		})
 	}
-	if holdings := s.held; !s.bounded() && !s.env.Once {
+	if holdings := s.streams; !s.bounded() && !s.env.Once {
 		s.spawn(feeding, func() error { return s.watch(feeding, holdings, thorough) })
 	}
 	return nil
@@ -166,7 +169,7 @@ func (s *source) spawn(ctx context.Context, work func() error) {
 	})
 }
 
-func (s *source) halt() {
+func (s *source) stopFeeds() {
 	if s.stop != nil {
 		s.stop()
 	}
@@ -178,22 +181,52 @@ func (s *source) Acknowledge(ctx context.Context) error {
 	if len(s.replies) == 0 {
 		return nil
 	}
-	conn, last := s.js.Conn(), len(s.replies)-1
+	conn, last := s.JS.Conn(), len(s.replies)-1
 	for _, reply := range s.replies[:last] {
 		if err := conn.Publish(reply, nil); err != nil {
-			return outage("NATS", err)
+			return jsapi.Classify("NATS", err)
 		}
 	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, jsapi.Timeout)
 	defer cancel()
 	reply := s.replies[last]
-	_, err := insist(ctx, s.js, func(ctx context.Context) (*nats.Msg, error) { return conn.RequestWithContext(ctx, reply, nil) })
+	_, err := jsapi.Ask(ctx, s.JS, func(ctx context.Context) (*nats.Msg, error) { return conn.RequestWithContext(ctx, reply, nil) })
 	s.replies = s.replies[:0]
-	return outage("consumer "+s.node.Options.Text("consumer"), err)
+	return jsapi.Classify("consumer "+s.node.Options.Text("consumer"), err)
 }
 
 func (s *source) Close() error {
-	s.halt()
-	s.lossLog.write(s.reading, true)
+	s.stopFeeds()
+	s.lossLog.write(s.reader, true)
 	return s.link.Close()
+}
+
+// Lag counts the messages after the last step's, for a flow that is too far ahead of a reader to take another.
+func (s *source) Lag(ctx context.Context) (lag int64, err error) {
+	for stream, p := range s.state.Positions {
+		if p.Finished() {
+			continue
+		}
+		count, err := s.unread(ctx, stream, p)
+		if err != nil {
+			return 0, jsapi.Classify("stream "+stream, err)
+		}
+		if p.Last != nil {
+			count = min(count, *p.Last-p.Sequence)
+		}
+		lag += int64(count)
+	}
+	return lag, nil
+}
+
+func (s *source) unread(ctx context.Context, stream string, p feed.Position) (uint64, error) {
+	if durable := s.node.Options.Text("consumer"); durable != "" {
+		consumer, err := s.JS.Consumer(ctx, stream, durable)
+		if err != nil {
+			return 0, err
+		}
+		info := consumer.CachedInfo()
+		return info.NumPending + uint64(info.NumAckPending), nil
+	}
+	return feed.CountAfter(ctx, s.JS, p, s.subjects)
 }

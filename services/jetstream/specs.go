@@ -60,13 +60,13 @@ func Specs() []*operator.Spec {
 			rowjson.ValueFormat, rowjson.EpochUnit, rowjson.Metadata,
 		}, serverOptions),
 		Unbounded: func(*operator.Node) bool { return true },
-		Touches:   touchesSubjects, Plan: planSubscriber, Source: newSubscriber,
+		Touches:   touchesSubjects, Plan: planCoreSource, Source: newCoreSource,
 	}, {
 		Verb: operator.Save, Name: "nats",
 		Help:    "Publishes rows on core NATS, at most once, to whoever is subscribed.",
 		Path:    "a subject, or a wildcard that subjectCol must match",
 		Options: slices.Concat(encodeOptions, serverOptions),
-		Touches: touchesSubjects, Plan: planAnnouncer, Sink: newAnnouncer,
+		Touches: touchesSubjects, Plan: planCoreSink, Sink: newCoreSink,
 	}, {
 		Verb: operator.Load, Name: "kv", Connect: "nats", Infers: rowjson.Infers,
 		Help:    "Reads the latest value of each key in a bucket, as a bounded table.",

@@ -6,8 +6,8 @@ import (
 
 	api "github.com/nats-io/nats.go/jetstream"
 
+	"github.com/tidemark/tidemark/internal/nats/publish"
 	"github.com/tidemark/tidemark/pkg/operator/optest"
-	"github.com/tidemark/tidemark/services/jetstream"
 )
 
 func TestASourceWaitsForTheSyncOfABatch(t *testing.T) {
@@ -16,7 +16,7 @@ func TestASourceWaitsForTheSyncOfABatch(t *testing.T) {
 	h := b.load("in.a", options{"schema": "n int"})
 	h.Step(optest.Input{})
 	gets := must(b.js.Conn().SubscribeSync("$JS.API.STREAM.MSG.GET.in"))
-	must((&jetstream.Producer{JetStream: b.js, Subject: "in.a"}).Send(t.Context(), asPayloads(numbered(1, 20))))
+	must((&publish.Producer{JetStream: b.js, Subject: "in.a"}).Send(t.Context(), asPayloads(numbered(1, 20))))
 	for string(must(gets.NextMsg(30*time.Second)).Data) != `{"seq":20}` {
 	}
 }

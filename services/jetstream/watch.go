@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tidemark/tidemark/internal/nats/jsapi"
 	"github.com/tidemark/tidemark/internal/nats/subject"
 	"github.com/tidemark/tidemark/internal/retry"
 	"github.com/tidemark/tidemark/pkg/operator"
@@ -20,14 +21,14 @@ const (
 var errStreamsChanged = errors.New("other streams hold the source's subjects now")
 
 // watch returns errStreamsChanged once there is more to read than the holdings. Outages are for the feeds to report.
-func (r *reading) watch(ctx context.Context, holdings []holding, thorough bool) error {
+func (r *reader) watch(ctx context.Context, holdings []sourceStream, thorough bool) error {
 	var read, names []string
 	for _, h := range holdings {
 		read = append(read, h.info.Config.Name)
 	}
 	// It must not make a stream in place of one that was deleted.
 	looking := *r
-	looking.embedded, looking.create = false, false
+	looking.Embedded, looking.Create = false, false
 	interval := settingsInterval
 	if slices.ContainsFunc(r.subjects, subject.HasWildcard) {
 		interval = namesInterval
@@ -41,14 +42,14 @@ func (r *reading) watch(ctx context.Context, holdings []holding, thorough bool) 
 		if err != nil || slices.Equal(now, names) && time.Since(listed) < settingsInterval {
 			continue
 		}
-		found, err := looking.holdings(ctx, read, true)
+		found, err := looking.findStreams(ctx, read, true)
 		if operator.IsFatal(err) {
 			return err
 		}
 		if err != nil {
 			continue
 		}
-		if !slices.EqualFunc(found, holdings, func(a, b holding) bool {
+		if !slices.EqualFunc(found, holdings, func(a, b sourceStream) bool {
 			return a.info.Config.Name == b.info.Config.Name && slices.Equal(a.subjects, b.subjects)
 		}) {
 			return errStreamsChanged
@@ -58,9 +59,9 @@ func (r *reading) watch(ctx context.Context, holdings []holding, thorough bool) 
 }
 
 // allNames names all streams, and then those that listen on each subject.
-func (r *reading) allNames(ctx context.Context) (all []string, _ error) {
+func (r *reader) allNames(ctx context.Context) (all []string, _ error) {
 	for _, subject := range append([]string{""}, r.subjects...) {
-		names, err := streamNames(ctx, r.js, subject)
+		names, err := jsapi.StreamNames(ctx, r.JS, subject)
 		if err != nil {
 			return nil, err
 		}

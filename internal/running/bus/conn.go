@@ -15,7 +15,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/tidemark/tidemark/internal/nats/failover"
-	natsformats "github.com/tidemark/tidemark/services/jetstream"
+	"github.com/tidemark/tidemark/internal/nats/jsapi"
 )
 
 // Options says how to reach NATS. The credentials are spelled as the nats tool spells them.
@@ -112,7 +112,7 @@ func connect(ctx context.Context, options Options, extra ...nats.Option) (*Conn,
 		c.js, err = jetstream.NewWithDomain(c.core, options.Domain, timeouts...)
 	}
 	if err == nil {
-		err = natsformats.CheckServer(c.core)
+		err = jsapi.CheckServer(c.core)
 	}
 	if err == nil {
 		_, err = failover.Ask(ctx, c.js, c.js.AccountInfo)
@@ -146,7 +146,7 @@ func (c *Conn) WhileConnected(ctx context.Context) (context.Context, context.Can
 // JetStream is the connection's JetStream context.
 func (c *Conn) JetStream() jetstream.JetStream { return c.js }
 
-var _ natsformats.Replicator = (*Conn)(nil)
+var _ jsapi.Connection = (*Conn)(nil)
 
 // Replicas is [Options.Replicas], which holds for what scripts create too.
 func (c *Conn) Replicas() int { return c.replicas }
@@ -156,7 +156,7 @@ func (c *Conn) Core() *nats.Conn { return c.core }
 
 // Embedded says whether the server runs in a tidemark, this one or another.
 func (c *Conn) Embedded() bool {
-	return c.server != nil || strings.HasPrefix(c.core.ConnectedServerName(), natsformats.EmbeddedServer)
+	return c.server != nil || strings.HasPrefix(c.core.ConnectedServerName(), jsapi.EmbeddedServer)
 }
 
 // createUnlessHeld leaves a subject to any stream that stores it.

@@ -15,7 +15,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/rs/zerolog"
 
-	natsformats "github.com/tidemark/tidemark/services/jetstream"
+	"github.com/tidemark/tidemark/internal/nats/jsapi"
 )
 
 // ServerOptions says how to run an embedded server.
@@ -66,11 +66,11 @@ func (c *Conn) Guarded() bool { return c.server.token != "" }
 
 func startServer(options ServerOptions) (*Server, error) {
 	config := &server.Options{
-		ServerName: natsformats.UnsyncedServer, JetStream: true, StoreDir: options.Data, SyncAlways: options.Fsync,
+		ServerName: jsapi.UnsyncedServer, JetStream: true, StoreDir: options.Data, SyncAlways: options.Fsync,
 		NoSigs: true, DontListen: options.Listen == "",
 	}
 	if options.Fsync {
-		config.ServerName = natsformats.EmbeddedServer
+		config.ServerName = jsapi.EmbeddedServer
 	}
 	if options.Listen != "" {
 		var err error

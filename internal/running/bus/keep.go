@@ -6,7 +6,10 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/tidemark/tidemark/internal/nats/jsapi"
 )
 
 // Keep makes sure that some stream stores a subject, and creates the named one if none does.
@@ -33,4 +36,4 @@ func (c *Conn) Keep(ctx context.Context, subject, name string) error {
 }
 
 // IsStreamFull says whether a stream refused a message for its own limits, and not the server's or the account's.
-func IsStreamFull(err error) bool { return codeOf(err) == storeFailed }
+func IsStreamFull(err error) bool { return jsapi.Code(err) == server.JSStreamStoreFailedF }

@@ -8,10 +8,12 @@ import (
 	"sync"
 	"time"
 
+	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/rs/zerolog"
 
 	"github.com/tidemark/tidemark/internal/nats/failover"
+	"github.com/tidemark/tidemark/internal/nats/jsapi"
 	"github.com/tidemark/tidemark/internal/retry"
 )
 
@@ -70,7 +72,7 @@ func (l *Lease) Hold(ctx context.Context, log zerolog.Logger) error {
 		if ctx.Err() != nil {
 			return nil
 		}
-		if code := codeOf(err); l.Holders() == nil && code == notClustered {
+		if l.Holders() == nil && jsapi.Code(err) == server.JSStreamReplicasNotSupportedErr {
 			return fmt.Errorf("%w; --replicas %d needs a cluster", err, l.conn.replicas)
 		}
 		log.Warn().Err(err).Msg("cannot renew the worker's lease; trying again")
@@ -163,7 +165,7 @@ func (l *Lease) bucket(ctx context.Context) (jetstream.KeyValue, error) {
 	if !errors.Is(err, jetstream.ErrBucketNotFound) {
 		return bucket, err
 	}
-	err = l.conn.withReplicas(func(replicas int) (err error) {
+	err = jsapi.WithReplicas(l.conn.js, l.conn.replicas, func(replicas int) (err error) {
 		bucket, err = l.conn.js.CreateKeyValue(ctx, jetstream.KeyValueConfig{
 			Bucket: leaseBucket, TTL: missedRenewals * LeaseRenewal, MaxBytes: leaseBucketBytes, Replicas: replicas,
 		})

@@ -5,45 +5,20 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go/jetstream"
 
-	natsformats "github.com/tidemark/tidemark/services/jetstream"
+	"github.com/tidemark/tidemark/internal/nats/jsapi"
 )
-
-// The server's codes for its limits, and for an account's.
-const (
-	accountExceeded  jetstream.ErrorCode = 10002
-	serverExceeded   jetstream.ErrorCode = 10023
-	tooManyConsumers jetstream.ErrorCode = 10026
-	tooManyStreams   jetstream.ErrorCode = 10027
-	memoryExceeded   jetstream.ErrorCode = 10028
-	storageExceeded  jetstream.ErrorCode = 10047
-	storeFailed      jetstream.ErrorCode = 10077
-	sizeRequired     jetstream.ErrorCode = 10113
-	noPeers          jetstream.ErrorCode = 10005
-	notClustered     jetstream.ErrorCode = 10074
-	noTier           jetstream.ErrorCode = 10120
-)
-
-func codeOf(err error) jetstream.ErrorCode {
-	if refusal, ok := errors.AsType[*jetstream.APIError](err); ok {
-		return refusal.ErrorCode
-	}
-	return 0
-}
 
 // IsFull says whether NATS refused something for want of room: on a disk, in a quota or in a stream.
 func IsFull(err error) bool {
-	switch codeOf(err) {
-	case accountExceeded, serverExceeded, tooManyConsumers, tooManyStreams, memoryExceeded, storageExceeded, storeFailed:
+	switch jsapi.Code(err) {
+	case server.JSAccountResourcesExceededErr, server.JSInsufficientResourcesErr, server.JSMaximumConsumersLimitErr, server.JSMaximumStreamsLimitErr,
+		server.JSMemoryResourcesExceededErr, server.JSStorageResourcesExceededErr, server.JSStreamStoreFailedF:
 		return true
 	}
 	return false
-}
-
-// withReplicas calls create with the number of copies that was asked for, or else that the cluster can hold.
-func (c *Conn) withReplicas(create func(replicas int) error) error {
-	return natsformats.WithReplicas(c.js, c.replicas, create)
 }
 
 // create makes a stream of Tidemark's own, if there is none of its name.
@@ -56,7 +31,7 @@ func (c *Conn) create(ctx context.Context, config jetstream.StreamConfig) error 
 	if _, err := c.js.Stream(ctx, config.Name); !errors.Is(err, jetstream.ErrStreamNotFound) {
 		return err
 	}
-	err := c.withReplicas(func(replicas int) error {
+	err := jsapi.WithReplicas(c.js, c.replicas, func(replicas int) error {
 		config.Replicas = replicas
 		_, err := c.js.CreateStream(ctx, config)
 		return err
@@ -65,12 +40,12 @@ func (c *Conn) create(ctx context.Context, config jetstream.StreamConfig) error 
 		return nil
 	}
 	advice := ""
-	switch code := codeOf(err); {
-	case code == sizeRequired:
+	switch code := jsapi.Code(err); {
+	case code == server.JSStreamMaxBytesRequired:
 		advice = "; give each stream a size with --stream-bytes"
-	case code == notClustered || code == noPeers:
+	case code == server.JSStreamReplicasNotSupportedErr || code == server.JSClusterNoPeersErrF:
 		advice = fmt.Sprintf("; --replicas %d needs a cluster with that many servers up, and room on each", config.Replicas)
-	case code == noTier:
+	case code == server.JSNoLimitsErr:
 		advice = fmt.Sprintf("; the account may not keep %d copies: raise its limits, or give --replicas a number that it allows", config.Replicas)
 	case IsFull(err):
 		advice = "; make room, or raise the limits of the server or the account"

@@ -10,10 +10,12 @@ import (
 	"os"
 	"time"
 
+	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/vmihailenco/msgpack/v5"
 
 	"github.com/tidemark/tidemark/internal/nats/failover"
+	"github.com/tidemark/tidemark/internal/nats/jsapi"
 )
 
 const (
@@ -25,9 +27,6 @@ const (
 	// A claim that no stream hears is sent again this often, and this soon.
 	routeAttempts = 100
 	routeWait     = 20 * time.Millisecond
-
-	wrongSequence           jetstream.ErrorCode = 10071
-	wrongSequenceReplicated jetstream.ErrorCode = 10164
 )
 
 // ErrFenced says that another instance has claimed the log.
@@ -133,7 +132,7 @@ func (w *Writer) send(ctx context.Context, kind Kind, f frame) error {
 	ctx, unwatch := failover.Watch(ctx, w.conn.js, w.stream)
 	defer unwatch()
 	ack, err := w.conn.js.Publish(ctx, w.subject(kind), message, options...)
-	if code := codeOf(err); code == wrongSequence || code == wrongSequenceReplicated {
+	if code := jsapi.Code(err); code == server.JSStreamWrongLastSequenceErrF || code == server.JSStreamWrongLastSequenceConstantErr {
 		return ErrFenced
 	}
 	if errors.Is(err, context.Canceled) {

@@ -8,12 +8,12 @@ import (
 
 	"github.com/vmihailenco/msgpack/v5"
 
+	"github.com/tidemark/tidemark/internal/nats/outbox"
 	"github.com/tidemark/tidemark/internal/planning/plan"
 	"github.com/tidemark/tidemark/internal/running/bus"
 	"github.com/tidemark/tidemark/internal/running/engine"
 	"github.com/tidemark/tidemark/pkg/operator"
 	"github.com/tidemark/tidemark/pkg/watermark"
-	"github.com/tidemark/tidemark/services/jetstream"
 )
 
 const (
@@ -29,7 +29,7 @@ func RejectsSubject(flow string) string { return "tidemark.rejected." + watermar
 type rejects struct {
 	in       *instance
 	identity string
-	outbox   jetstream.Outbox
+	outbox   outbox.Outbox
 }
 
 func (in *instance) newRejects(state []byte) (*rejects, error) {
@@ -54,7 +54,7 @@ func (r *rejects) prepare(ctx context.Context, result *engine.Result) error {
 	if err := keepRejects(ctx, f.outside, f.plan.Name); err != nil {
 		return err
 	}
-	target, err := jetstream.Locate(ctx, f.outside.JetStream(), RejectsSubject(f.plan.Name), r.identity)
+	target, err := outbox.Locate(ctx, f.outside.JetStream(), RejectsSubject(f.plan.Name), r.identity)
 	if err != nil {
 		return err
 	}
@@ -106,7 +106,7 @@ func (r *rejects) publish(ctx context.Context, intent operator.Intent) error {
 			return err
 		}
 	}
-	return jetstream.Publish(ctx, r.in.flow.outside.JetStream(), intent)
+	return outbox.Publish(ctx, r.in.flow.outside.JetStream(), intent)
 }
 
 // keepRejects makes sure that a stream stores the flow's rejects. It outlives the flow.

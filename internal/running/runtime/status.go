@@ -11,10 +11,10 @@ import (
 
 	"github.com/vmihailenco/msgpack/v5"
 
+	"github.com/tidemark/tidemark/internal/nats/outbox"
 	"github.com/tidemark/tidemark/internal/planning/plan"
 	"github.com/tidemark/tidemark/internal/running/bus"
 	"github.com/tidemark/tidemark/pkg/operator"
-	"github.com/tidemark/tidemark/services/jetstream"
 )
 
 // answerTime is how long the owners of services have to answer for them.
@@ -184,7 +184,7 @@ func statusFromLog(ctx context.Context, conn *bus.Conn, stored *storedFlow, p *p
 	if phase := last.phase(stored.Generation); phase >= stopped && stored.Next == nil {
 		status.State, status.WaitsFor, status.Stuck = phase.state(), "", false
 	}
-	var rejected jetstream.Outbox
+	var rejected outbox.Outbox
 	if last.Outbox != nil {
 		err = msgpack.Unmarshal(last.Outbox, &rejected)
 	}

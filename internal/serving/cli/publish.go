@@ -15,8 +15,10 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"github.com/tidemark/tidemark/internal/nats/jsapi"
+	"github.com/tidemark/tidemark/internal/nats/publish"
+	"github.com/tidemark/tidemark/internal/nats/subject"
 	"github.com/tidemark/tidemark/internal/running/bus"
-	"github.com/tidemark/tidemark/services/jetstream"
 )
 
 func (a *app) publishCommand() *cobra.Command {
@@ -24,9 +26,9 @@ func (a *app) publishCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use: "publish SUBJECT [FILE]", Short: "Send each line of a file, or of standard input, to JetStream", Args: takes(1, 2),
 		RunE: func(command *cobra.Command, arguments []string) error {
-			ctx, subject, input := command.Context(), arguments[0], a.stdin
-			if !isSubject(subject) || strings.ContainsAny(subject, "*>") {
-				return wrongCallf("%q is not a subject to publish on: it has no wildcards, spaces or empty parts", subject)
+			ctx, target, input := command.Context(), arguments[0], a.stdin
+			if subject.Check(target) != nil || strings.ContainsAny(target, "*>") {
+				return wrongCallf("%q is not a subject to publish on: it has no wildcards, spaces or empty parts", target)
 			}
 			if len(arguments) == 2 && arguments[1] != "-" {
 				file, err := os.Open(arguments[1])
@@ -39,21 +41,17 @@ func (a *app) publishCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if _, err := conn.JetStream().StreamNameBySubject(ctx, subject); errors.Is(err, natsjs.ErrStreamNotFound) && !create && a.settings.nats.URL != "" {
-				return fmt.Errorf("no stream holds %s; create one, or add --create", subject)
+			if _, err := conn.JetStream().StreamNameBySubject(ctx, target); errors.Is(err, natsjs.ErrStreamNotFound) && !create && a.settings.nats.URL != "" {
+				return fmt.Errorf("no stream holds %s; create one, or add --create", target)
 			}
-			if err := jetstream.EnsureStream(ctx, conn, subject, true); err != nil {
+			if err := jsapi.EnsureStream(ctx, conn, target, true); err != nil {
 				return err
 			}
-			return a.publish(ctx, conn, subject, input)
+			return a.publish(ctx, conn, target, input)
 		},
 	}
 	command.Flags().BoolVar(&create, "create", false, "create a stream if none holds the subject; the embedded server does so anyway")
 	return command
-}
-
-func isSubject(text string) bool {
-	return !strings.ContainsAny(text, " \t\r\n") && !strings.Contains("."+text+".", "..")
 }
 
 // line is a line of the input that is not blank.
@@ -64,13 +62,13 @@ type line struct {
 
 // publish sends lines as they come, all that wait at once, and checks that each was stored.
 func (a *app) publish(ctx context.Context, conn *bus.Conn, subject string, input io.Reader) error {
-	lines := make(chan line, jetstream.SendMessages)
+	lines := make(chan line, publish.WindowMessages)
 	var unread error
 	go func() {
 		defer close(lines)
 		unread = readLines(ctx, input, int(conn.Core().MaxPayload()), lines)
 	}()
-	producer := jetstream.Producer{JetStream: conn.JetStream(), Subject: subject}
+	producer := publish.Producer{JetStream: conn.JetStream(), Subject: subject}
 	for count := 0; ; {
 		numbers, texts := waitingLines(ctx, lines)
 		switch {
@@ -118,7 +116,7 @@ func readLines(ctx context.Context, input io.Reader, longest int, lines chan<- l
 
 // waitingLines waits for one line, and takes those behind it too. It gives none at the end.
 func waitingLines(ctx context.Context, lines <-chan line) (numbers []int, texts [][]byte) {
-	for size := 0; len(texts) == 0 || len(lines) > 0 && len(texts) < jetstream.SendMessages && size < jetstream.SendBytes; {
+	for size := 0; len(texts) == 0 || len(lines) > 0 && len(texts) < publish.WindowMessages && size < publish.WindowBytes; {
 		select {
 		case <-ctx.Done():
 			return nil, nil

@@ -11,6 +11,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/spf13/cobra"
 
+	"github.com/tidemark/tidemark/internal/nats/subject"
 	"github.com/tidemark/tidemark/internal/running/runtime"
 )
 
@@ -28,9 +29,9 @@ func (a *app) tailCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use: "tail SUBJECT", Short: "Print a subject's stored messages, one a line, and then new ones as they come", Args: takes(1, 1),
 		RunE: func(command *cobra.Command, arguments []string) error {
-			switch subject := arguments[0]; {
-			case !isSubject(subject):
-				return wrongCallf("%q is not a subject: it has no spaces or empty parts", subject)
+			switch pattern := arguments[0]; {
+			case subject.Check(pattern) != nil:
+				return wrongCallf("%q is not a subject: it has no spaces or empty parts", pattern)
 			case once && t.onlyNew:
 				return wrongCallf("--once with --new would print nothing; leave one out")
 			}

@@ -22,11 +22,11 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/rs/zerolog"
 
+	"github.com/tidemark/tidemark/internal/nats/jsapi"
 	"github.com/tidemark/tidemark/internal/running/bus"
 	"github.com/tidemark/tidemark/internal/sql/duck"
 	"github.com/tidemark/tidemark/pkg/operator"
 	"github.com/tidemark/tidemark/services"
-	natsformats "github.com/tidemark/tidemark/services/jetstream"
 )
 
 // Patience is how long anything is waited for before the test fails.
@@ -83,7 +83,7 @@ func (w *World) Log() string { return w.log.String() }
 func (w *World) Publish(subject string, lines ...string) {
 	w.t.Helper()
 	js := w.Conn.JetStream()
-	w.Check(natsformats.EnsureStream(w.t.Context(), w.Conn, subject, true))
+	w.Check(jsapi.EnsureStream(w.t.Context(), w.Conn, subject, true))
 	for window := range slices.Chunk(lines, 1000) {
 		var acks []jetstream.PubAckFuture
 		for _, line := range window {

@@ -1,0 +1,255 @@
+// Package feed reads subjects of one stream in order, from a position that can be stored, and finds out
+// whether any of their messages were removed before they were read.
+package feed
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/tidemark/tidemark/internal/nats/jsapi"
+	"github.com/tidemark/tidemark/internal/nats/subject"
+	"github.com/tidemark/tidemark/internal/sql/rowjson"
+)
+
+// AllSubjects is the subjects of a reader that takes all of a stream.
+var AllSubjects = []string{">"}
+
+const (
+	// A pull that finds nothing returns after one of these, and moves the position over other subjects.
+	FollowWait = time.Second
+	shortWait  = 250 * time.Millisecond
+	finishWait = 20 * time.Millisecond
+	// maxFailures is how many requests may fail in a row before that is an outage.
+	maxFailures = 3
+	// MessageOverhead is what a message is taken to cost in memory, beside its payload.
+	MessageOverhead = 100
+)
+
+// Chunk is messages in a row, and the position after them.
+type Chunk struct {
+	Messages []rowjson.Message
+	// Replies acknowledge the messages, and any that came a second time.
+	Replies  []string
+	Size     int
+	Position Position
+	Pending  uint64
+	// Losses were found before the position, and are to be passed over.
+	Losses []Loss
+}
+
+// Feed reads some subjects of one stream in order, from a position on.
+//
+// A consumer passes over removed messages in silence, as it does over other subjects. So the feed notes
+// each sequence that it was not given, and hands over no chunk until [feed.audit] has accounted for them.
+type Feed struct {
+	JS       jetstream.JetStream
+	Subjects []string
+	Position Position
+	// Durable names the consumer to read through, or is "" for a temporary one.
+	Durable     string
+	HeadersOnly bool
+	// Markers also hands over the empty messages that a server leaves in place of a subject's last one.
+	Markers   bool
+	NotBefore time.Time
+	// Shared says that some of the stream's sequences are not for these subjects.
+	Shared bool
+	// Unaudited takes what is there, and accounts for nothing. tolerant lists losses in chunks, where it would fail.
+	Unaudited, SkipLosses bool
+
+	puller *puller
+	// Info is the stream as it was last seen.
+	Info   *jetstream.StreamInfo
+	Chunk  Chunk
+	gaps   gaps
+	filter filterState
+	// since is the position's Since, kept exact while the feed is idle.
+	since int64
+}
+
+// Each visits the messages up to the position's Last, until visit returns false. It lists the losses that were skipped.
+func (f *Feed) Each(ctx context.Context, visit func(rowjson.Message) bool) (skipped []Loss, _ error) {
+	enough := errors.New("enough")
+	err := f.Run(ctx, func(c Chunk) error {
+		skipped = append(skipped, c.Losses...)
+		for _, message := range c.Messages {
+			if !visit(message) {
+				return enough
+			}
+		}
+		return nil
+	}, func() {})
+	if errors.Is(err, enough) {
+		return skipped, nil
+	}
+	return skipped, err
+}
+
+// Run hands over chunks until the position is finished. It calls pause before it asks for more.
+func (f *Feed) Run(ctx context.Context, deliver func(Chunk) error, pause func()) error {
+	defer f.Close()
+	if f.puller != nil { // it has begun
+		if err := f.flush(ctx, deliver); err != nil {
+			return err
+		}
+	}
+	for failures := 0; !f.Position.Finished(); {
+		pause()
+		if err := f.open(ctx); err != nil {
+			return err
+		}
+		broken, err := f.pull(ctx, deliver)
+		if stop, ok := errors.AsType[interruption](err); ok && len(stop.before.Messages) > 0 {
+			return cmp.Or(deliver(stop.before), err)
+		}
+		if err != nil {
+			return err
+		}
+		if broken == nil {
+			failures = 0
+			continue
+		}
+		// A consumer does not outlive a long pause or a restart of its server, and a named one may yet
+		// serve the last request of the reader before. A new one goes on from here.
+		f.Close()
+		if failures++; failures == maxFailures || ctx.Err() != nil {
+			return jsapi.Classify("stream "+f.Position.Stream, broken)
+		}
+	}
+	return nil
+}
+
+// open sees to it that the feed has a consumer, and one of the right width.
+func (f *Feed) open(ctx context.Context) error {
+	if f.puller == nil {
+		if err := f.look(ctx); err != nil {
+			return err
+		}
+	}
+	if f.AdjustFilter(ctx); f.puller != nil {
+		return nil
+	}
+	return f.openFiltered(ctx)
+}
+
+func (f *Feed) openFiltered(ctx context.Context) error {
+	var consumer jetstream.Consumer
+	var err error
+	if f.Durable != "" {
+		consumer, err = resetConsumer(ctx, f.JS, f.Position.Stream, f.Durable)
+	} else {
+		consumer, err = readAfter(ctx, f.JS, f.Position, f.Subjects, f.HeadersOnly)
+	}
+	if err == nil {
+		f.puller, err = newPuller(f.JS, consumer)
+	}
+	if err == nil && f.Durable != "" {
+		return f.checkAcknowledged(ctx, consumer.CachedInfo())
+	}
+	return jsapi.Classify("stream "+f.Position.Stream, err)
+}
+
+func (f *Feed) Close() {
+	if f.puller != nil {
+		f.puller.close()
+		f.puller, f.filter.off = nil, false
+	}
+}
+
+// pull makes one request. broken is an error that a new consumer may mend.
+func (f *Feed) pull(ctx context.Context, deliver func(Chunk) error) (broken, err error) {
+	drained, broken := f.puller.pull(ctx, f.wait(), func(d delivery) bool {
+		f.take(d)
+		// While more are on their way, or only other subjects' have come, the end of the request is soon enough.
+		if len(f.puller.inbox) == 0 && (d.pending == 0 || f.Durable != "") && f.Chunk.Size > 0 && !f.awaitAudit() {
+			err = f.flush(ctx, deliver)
+		}
+		return err == nil && !f.Position.Finished()
+	})
+	if drained {
+		var state *jetstream.ConsumerInfo
+		if state, broken = f.puller.state(ctx); broken == nil {
+			if f.Chunk.Pending = state.NumPending; state.NumPending == 0 {
+				err = f.skipToEnd(ctx, state)
+			}
+		}
+	}
+	if err == nil && (broken == nil || len(f.Chunk.Messages) > 0) {
+		err = f.flush(ctx, deliver)
+	}
+	return broken, err
+}
+
+func (f *Feed) wait() time.Duration {
+	switch {
+	case f.Position.Last != nil || f.puller.requests == 0 && !f.filter.off:
+		return finishWait
+	case f.Shared && !f.filter.off && removesQuickly(f.Info):
+		return shortWait
+	}
+	return FollowWait
+}
+
+func (f *Feed) take(d delivery) {
+	f.skipTo(d.sequence - 1)
+	if f.Chunk.Pending = d.pending; f.Position.Finished() {
+		return
+	}
+	ours := !f.filter.off || subject.AnyCovers(f.Subjects, d.Subject)
+	if ours {
+		f.Chunk.Size += len(d.Data) + MessageOverhead
+	} else {
+		f.filter.others += len(d.Data) + MessageOverhead
+	}
+	if f.Durable != "" {
+		f.Chunk.Replies = append(f.Chunk.Replies, d.Reply)
+	}
+	if d.sequence <= f.Position.Sequence {
+		return
+	}
+	f.since = d.stored.UnixNano()
+	if ours {
+		f.Position.LastRead, f.Position.Owed = f.since, max(f.Position.Owed, 1)-1
+	}
+	f.Position.Sequence, f.Position.Since = d.sequence, f.since
+	if !ours || d.stored.Before(f.NotBefore) || len(d.Data) == 0 && !f.Markers && d.Header.Get(server.JSMarkerReason) != "" {
+		return
+	}
+	if f.Chunk.Messages == nil {
+		f.Chunk.Messages = make([]rowjson.Message, 0, 1+min(d.pending, pullMessages, uint64(pullBytes/f.Chunk.Size)))
+	}
+	f.Chunk.Messages = append(f.Chunk.Messages,
+		rowjson.Message{Data: d.Data, Place: d.Subject, Position: int64(d.sequence), Time: d.stored, Headers: d.Header})
+}
+
+func (f *Feed) flush(ctx context.Context, deliver func(Chunk) error) error {
+	if err := f.audit(ctx); err != nil {
+		return err
+	}
+	if err := f.awaitSync(ctx); err != nil {
+		return err
+	}
+	done := f.Chunk
+	done.Position, f.Chunk = f.Position, Chunk{Pending: done.Pending}
+	return deliver(done)
+}
+
+// awaitSync returns once the chunk's messages are as safe as the server makes them. A lone server delivers
+// an atomic batch before it has synced it. Were a position in there committed first, a power loss could
+// give the same sequences to other messages, which would be passed over. Getting a message waits for that sync.
+func (f *Feed) awaitSync(ctx context.Context) error {
+	if len(f.Chunk.Messages) == 0 || f.Unaudited || jsapi.InCluster(f.Info) {
+		return nil
+	}
+	// The stream stores nothing else until a batch is synced, so only the last message can tell.
+	last := f.Chunk.Messages[len(f.Chunk.Messages)-1]
+	if last.Headers[server.JSBatchId] == nil {
+		return nil
+	}
+	_, err := jsapi.GetMessage(ctx, f.JS, f.Position.Stream, jsapi.GetRequest{From: uint64(last.Position)})
+	return err
+}

@@ -1,0 +1,205 @@
+package feed
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/tidemark/tidemark/internal/nats/failover"
+	"github.com/tidemark/tidemark/internal/nats/jsapi"
+)
+
+const (
+	// consumerDelay is how long a cluster may take to route requests to a new consumer.
+	consumerDelay = 2 * time.Second
+	pullMessages  = 8192
+	pullBytes     = 2 << 20
+)
+
+var errMissed = errors.New("a message was lost on its way, or taken by another reader of the consumer")
+
+// delivery is a message with what its reply subject says of it.
+type delivery struct {
+	*nats.Msg
+	sequence, serial, pending uint64
+	stored                    time.Time
+}
+
+// puller takes messages from a consumer, one request at a time, and notices if it misses any.
+// The client's ordered consumer would hide the restarts and the pauses in which a stream can be trimmed.
+type puller struct {
+	js       jetstream.JetStream
+	consumer jetstream.Consumer
+	inbox    chan *nats.Msg
+	replies  *nats.Subscription
+	// serial counts the consumer's deliveries.
+	serial   uint64
+	requests int
+	made     time.Time
+}
+
+func newPuller(js jetstream.JetStream, consumer jetstream.Consumer) (p *puller, err error) {
+	p = &puller{made: time.Now(), js: js, consumer: consumer, inbox: make(chan *nats.Msg, pullMessages+8)}
+	p.replies, err = js.Conn().ChanSubscribe(js.Conn().NewInbox(), p.inbox)
+	return p, err
+}
+
+// pull gives visit the messages that come within wait, up to a few megabytes, until it returns false.
+// drained says that it ended for want of messages.
+func (p *puller) pull(ctx context.Context, wait time.Duration, visit func(delivery) bool) (drained bool, err error) {
+	conn, info, config := p.js.Conn(), p.consumer.CachedInfo(), p.consumer.CachedInfo().Config
+	count := atMost(pullMessages, config.MaxRequestBatch)
+	size := atMost(max(pullBytes, int(conn.MaxPayload())+16<<10), config.MaxRequestMaxBytes)
+	request := fmt.Appendf(nil, `{"batch":%d,"max_bytes":%d,"expires":%d}`, count, size, atMost(wait, config.MaxRequestExpires))
+	if err := conn.PublishRequest(jsapi.Subject(p.js, "CONSUMER.MSG.NEXT."+info.Stream+"."+info.Name), p.replies.Subject, request); err != nil {
+		return false, err
+	}
+	p.requests++
+	ctx, cancel := failover.Watch(ctx, p.js, "")
+	defer cancel()
+	// In a cluster, silence is the only sign that the consumer's server has died. A new consumer costs little.
+	grace := jsapi.Timeout
+	if p.requests > 1 && failover.InCluster(conn) {
+		grace = time.Second
+	}
+	// The server ends a request with a status, unless its bytes are used up exactly.
+	for size != 0 {
+		message, err := p.receive(ctx, wait+grace)
+		if err != nil {
+			return false, err
+		}
+		if message.Header.Get(jsapi.StatusHeader) == jsapi.NoResponders && message.Reply == "" && time.Since(p.made) < consumerDelay {
+			time.Sleep(20 * time.Millisecond) // word of a new consumer has yet to reach our server
+			return false, nil
+		}
+		if message.Reply == "" {
+			return readStatus(message)
+		}
+		d := readDelivery(message)
+		if p.serial++; d.serial != p.serial {
+			return false, errMissed
+		}
+		if size -= message.Size(); !visit(d) {
+			break
+		}
+	}
+	return false, nil
+}
+
+func (p *puller) receive(ctx context.Context, wait time.Duration) (*nats.Msg, error) {
+	if len(p.inbox) > 0 {
+		return <-p.inbox, nil
+	}
+	select {
+	case message := <-p.inbox:
+		return message, nil
+	case <-time.After(wait):
+		if len(p.inbox) > 0 {
+			return <-p.inbox, nil
+		}
+		return nil, nats.ErrTimeout
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	}
+}
+
+// state says how far the consumer has got, and what it has yet to deliver. Call it between pulls.
+func (p *puller) state(ctx context.Context) (*jetstream.ConsumerInfo, error) {
+	ctx, cancel := context.WithTimeout(ctx, jsapi.Timeout) // a consumer that has gone with its server never answers
+	defer cancel()
+	info, err := p.consumer.Info(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if info.Delivered.Consumer != p.serial {
+		return nil, errMissed
+	}
+	return info, nil
+}
+
+// close deletes a temporary consumer without waiting to hear of it; the server would in time.
+func (p *puller) close() {
+	_ = p.replies.Unsubscribe()
+	if info := p.consumer.CachedInfo(); info.Config.AckPolicy == jetstream.AckNonePolicy {
+		_ = p.js.Conn().PublishRequest(jsapi.Subject(p.js, "CONSUMER.DELETE."+info.Stream+"."+info.Name), p.replies.Subject, nil)
+	}
+}
+
+func readStatus(message *nats.Msg) (drained bool, err error) {
+	status, description := message.Header.Get(jsapi.StatusHeader), message.Header.Get("Description")
+	switch {
+	case status == "408":
+		return true, nil
+	case description == "Batch Completed" || description == "Message Size Exceeds MaxBytes":
+		return false, nil
+	}
+	return false, fmt.Errorf("its consumer is gone (%s %s)", status, description)
+}
+
+// readDelivery does the work of the client's Metadata in one pass, and without its allocations.
+func readDelivery(message *nats.Msg) delivery {
+	// $JS.ACK.[<domain>.<account>.]<stream>.<consumer>.<times>.<sequence>.<serial>.<time>.<pending>[.<more>]
+	skip, rest := 5, message.Reply
+	if strings.Count(rest, ".") > 8 {
+		skip = 7
+	}
+	for range skip {
+		rest = rest[strings.IndexByte(rest, '.')+1:]
+	}
+	var numbers [4]uint64
+	for i, n := 0, 0; i < len(rest) && n < len(numbers); i++ {
+		if rest[i] == '.' {
+			n++
+		} else {
+			numbers[n] = 10*numbers[n] + uint64(rest[i]-'0')
+		}
+	}
+	return delivery{Msg: message, sequence: numbers[0], serial: numbers[1], stored: time.Unix(0, int64(numbers[2])), pending: numbers[3]}
+}
+
+// atMost applies a consumer's limit, where 0 is none.
+func atMost[N int | time.Duration](n, limit N) N {
+	if limit > 0 {
+		return min(n, limit)
+	}
+	return n
+}
+
+// readAfter makes a temporary consumer of some subjects, from a position on.
+func readAfter(ctx context.Context, js jetstream.JetStream, p Position, subjects []string, headersOnly bool) (jetstream.Consumer, error) {
+	config := WithFilter(subjects, Temporary(jetstream.ConsumerConfig{
+		DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: p.Sequence + 1, HeadersOnly: headersOnly,
+	}))
+	return jsapi.Ask(ctx, js, func(ctx context.Context) (jetstream.Consumer, error) { return js.CreateConsumer(ctx, p.Stream, config) })
+}
+
+// CountAfter counts the messages on some subjects after a position.
+func CountAfter(ctx context.Context, js jetstream.JetStream, p Position, subjects []string) (uint64, error) {
+	consumer, err := readAfter(ctx, js, p, subjects, true)
+	if err != nil {
+		return 0, err
+	}
+	info := consumer.CachedInfo()
+	return info.NumPending, js.DeleteConsumer(ctx, p.Stream, info.Name)
+}
+
+// Temporary completes the settings of a consumer that leaves no trace.
+func Temporary(config jetstream.ConsumerConfig) jetstream.ConsumerConfig {
+	config.AckPolicy, config.MemoryStorage, config.Replicas, config.InactiveThreshold = jetstream.AckNonePolicy, true, 1, 30*time.Second
+	return config
+}
+
+// WithFilter names a lone subject in the field that permissions can be granted on.
+func WithFilter(subjects []string, config jetstream.ConsumerConfig) jetstream.ConsumerConfig {
+	if len(subjects) > 1 {
+		config.FilterSubjects = subjects
+	} else if subjects[0] != ">" {
+		config.FilterSubject = subjects[0]
+	}
+	return config
+}

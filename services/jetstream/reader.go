@@ -1,0 +1,144 @@
+package jetstream
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/tidemark/tidemark/internal/nats/feed"
+	"github.com/tidemark/tidemark/internal/nats/jsapi"
+	"github.com/tidemark/tidemark/internal/nats/subject"
+	"github.com/tidemark/tidemark/pkg/operator"
+)
+
+// reader is a load from JetStream with its options worked out.
+type reader struct {
+	link
+	env      *operator.Env
+	node     *operator.Node
+	subjects []string
+	// from is the start option, if that is a time.
+	from time.Time
+}
+
+// parseReader needs no server.
+func parseReader(ctx context.Context, env *operator.Env, node *operator.Node) (r *reader, err error) {
+	r = &reader{env: env, node: node}
+	if r.subjects, err = subject.ParseList(node.Path); err != nil {
+		return nil, err
+	}
+	start := r.start()
+	if node.Options.Has("consumer") && (start != "all" || r.bounded()) {
+		return nil, operator.BadOption("consumer", "a consumer takes every message that is waiting for it, so it cannot go with start or bounded")
+	}
+	if start == "all" || start == "new" {
+		return r, nil
+	}
+	var from *time.Time
+	const query = `select case when $1::varchar like '____-%' then try_cast($1 as timestamptz) end`
+	if err := env.DB.QueryRowContext(ctx, query, node.Options.Text("start")).Scan(&from); err != nil {
+		return nil, err
+	}
+	if from == nil {
+		return nil, operator.BadOption("start", `start=%q: expected "all", "new" or a time such as "2026-01-31T08:00:00Z"`, node.Options["start"])
+	}
+	r.from = *from
+	return r, nil
+}
+
+func newReader(ctx context.Context, env *operator.Env, node *operator.Node) (*reader, error) {
+	r, err := parseReader(ctx, env, node)
+	if err != nil {
+		return nil, err
+	}
+	r.link, err = connect(ctx, env, node)
+	return r, err
+}
+
+func (r *reader) bounded() bool { return r.node.Options.Bool("bounded") }
+
+func (r *reader) start() string { return strings.ToLower(r.node.Options.Text("start")) }
+
+// newFeed makes a stream's feed, which goes on from the state if that has a position in it.
+// It returns the position to store before any of the feed's chunks.
+func (r *reader) newFeed(ctx context.Context, h sourceStream, state sourceState) (f *feed.Feed, start feed.Position, err error) {
+	f = &feed.Feed{
+		JS: r.JS, Subjects: h.subjects, Shared: h.shared,
+		NotBefore: r.from, Durable: r.node.Options.Text("consumer"), SkipLosses: r.skipsLosses(),
+	}
+	if f.Info, err = feed.AwaitLeader(ctx, r.JS, state.Positions[h.info.Config.Name], h.info); err != nil {
+		return nil, start, err
+	}
+	counted, err := r.place(ctx, f, state)
+	if err == nil && f.Durable != "" {
+		if _, resumed := state.Positions[h.info.Config.Name]; resumed && f.Position.Consumer == 0 && h.shared {
+			counted = false // the position was not kept through this consumer, so others' holes cannot be told from its own
+		}
+		err = r.ensureConsumer(ctx, h, f.Durable)
+	}
+	if err != nil {
+		return nil, start, err
+	}
+	if !r.bounded() {
+		f.Position.Last = nil
+	}
+	start = f.Position
+	f.Chunk.Pending = f.Info.State.LastSeq - start.Sequence // at most, until the consumer says
+	if !counted {
+		if start, err = f.Begin(ctx); err != nil {
+			f.Close()
+			return nil, start, err
+		}
+	}
+	if start.Last == nil && (r.bounded() || r.env.Once) {
+		start, f.Position = start.Until(f.Info.State.LastSeq), f.Position.Until(f.Info.State.LastSeq)
+	}
+	f.AdjustFilter(ctx) // now, so that a flow which is said to run is watching
+	return f, start, nil
+}
+
+// place gives a feed its position. counted says that every message after it is owed, as it is not at a first start.
+func (r *reader) place(ctx context.Context, f *feed.Feed, state sourceState) (counted bool, err error) {
+	info, appeared := f.Info, state.Path == r.node.Path
+	stored, resumed := state.Positions[info.Config.Name]
+	if resumed {
+		f.Position = stored
+		var l feed.Loss
+		if err := f.Position.Check(r.JS, info); !f.SkipLosses || !errors.As(err, &l) {
+			return true, err
+		}
+		if f.Chunk.Losses = append(f.Chunk.Losses, l); stored.Identity == jsapi.Identity(info) { // it has lost its end
+			f.Position = feed.StartAt(info, info.State.LastSeq)
+			return true, nil
+		}
+	}
+	// A stream that was made under a running flow owes it all that it has ever stored. A mirror's sequences begin anywhere.
+	if !resumed && state.Started != 0 && info.Created.UnixNano() > state.Started && !r.from.After(info.Created) && info.Config.Mirror == nil {
+		f.Position = feed.StartAt(info, max(info.Config.FirstSeq, 1)-1)
+		return true, nil
+	}
+	f.Position, err = r.firstPosition(ctx, info, appeared)
+	return false, err
+}
+
+// firstPosition applies the start option. A stream that appears after the first start is read whole.
+func (r *reader) firstPosition(ctx context.Context, info *jetstream.StreamInfo, appeared bool) (feed.Position, error) {
+	switch {
+	case r.start() == "new" && !appeared:
+		return feed.StartAt(info, info.State.LastSeq), nil
+	case r.from.After(info.State.LastTime):
+		return feed.StartAt(info, info.State.LastSeq), nil
+	case !r.from.After(info.State.FirstTime):
+		return feed.StartAt(info, max(info.State.FirstSeq, 1)-1), nil
+	}
+	name := info.Config.Name
+	consumer, err := r.JS.CreateConsumer(ctx, name, feed.Temporary(jetstream.ConsumerConfig{DeliverPolicy: jetstream.DeliverByStartTimePolicy, OptStartTime: &r.from}))
+	if err != nil {
+		return feed.Position{}, jsapi.Classify("stream "+name, err)
+	}
+	found := consumer.CachedInfo()
+	return feed.StartAt(info, min(found.Delivered.Stream, info.State.LastSeq)), jsapi.Classify("stream "+name, r.JS.DeleteConsumer(ctx, name, found.Name))
+}
