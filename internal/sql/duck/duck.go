@@ -15,6 +15,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/tidemark/tidemark/internal/sql/duck/instance"
+	"github.com/tidemark/tidemark/internal/sql/udf"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
@@ -58,6 +59,9 @@ func (d *Database) configure(ctx context.Context, config Config) error {
 		return err
 	}
 	if err := d.configureMemory(ctx, config.MemoryLimit); err != nil {
+		return err
+	}
+	if err := udf.Register(ctx, d.DB, append(udf.Spark(), d.memory.fits())...); err != nil {
 		return err
 	}
 	return SetZone(ctx, d.DB, time.UTC)

@@ -2,7 +2,6 @@ package duck
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"runtime"
 	"sync"
@@ -11,6 +10,7 @@ import (
 	"github.com/duckdb/duckdb-go/v2"
 
 	"github.com/tidemark/tidemark/internal/sql/batch"
+	"github.com/tidemark/tidemark/internal/sql/udf"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
@@ -37,7 +37,8 @@ func (d *Database) limitMemory(ctx context.Context, statement string) error {
 
 func (d *Database) configureMemory(ctx context.Context, limit string) error {
 	statement := "reset memory_limit"
-	if d.memory.named = limit != ""; d.memory.named {
+	d.memory.named = limit != ""
+	if d.memory.named {
 		statement = "set memory_limit = " + operator.Literal(limit)
 	}
 	if err := d.limitMemory(ctx, statement); err != nil {
@@ -45,11 +46,7 @@ func (d *Database) configureMemory(ctx context.Context, limit string) error {
 	}
 	// DuckDB's own default is most of the machine or the container, and it does not count all that it uses.
 	d.memory.ceiling = d.memory.limit.Load() / 2
-	conn, err := d.Conn(ctx)
-	if err != nil {
-		return err
-	}
-	return errors.Join(duckdb.RegisterScalarUDF(conn, batch.FitsFunction, fits{&d.memory}), conn.Close())
+	return nil
 }
 
 // FitToFlow fits the database to a flow until restore is called. It sets a memory limit, unless
@@ -81,29 +78,23 @@ func (d *Database) GrowMemory(ctx context.Context) int64 {
 }
 
 // fits is [batch.FitsFunction].
-type fits struct{ *memory }
-
-func (fits) Config() duckdb.ScalarFuncConfig {
-	size, _ := duckdb.NewTypeInfo(duckdb.TYPE_DOUBLE) // it fails only for nested types
-	boolean, _ := duckdb.NewTypeInfo(duckdb.TYPE_BOOLEAN)
-	return duckdb.ScalarFuncConfig{InputTypeInfos: []duckdb.TypeInfo{size}, ResultTypeInfo: boolean}
-}
-
-func (f fits) Executor() duckdb.ScalarFuncExecutor {
-	return duckdb.ScalarFuncExecutor{ChunkContextExecutor: func(_ context.Context, chunk *duckdb.ChunkIteratorState) error {
+func (m *memory) fits() *udf.Function {
+	check := func(_ context.Context, chunk *duckdb.ChunkIteratorState) error {
 		var total float64
 		for row, err := range chunk.Rows() {
 			if err != nil {
 				return err
 			}
 			size, _ := (*row.GetValuePtr(0)).(float64)
-			if total += size; total > float64(f.limit.Load()) {
-				return fmt.Errorf("%s: over %d MB", batch.TooMuchAtOnce, f.limit.Load()>>20)
+			total += size
+			if total > float64(m.limit.Load()) {
+				return fmt.Errorf("%s: over %d MB", batch.TooMuchAtOnce, m.limit.Load()>>20)
 			}
 			if err := row.SetResult(true); err != nil {
 				return err
 			}
 		}
 		return nil
-	}}
+	}
+	return &udf.Function{Name: batch.FitsFunction, Parameters: []duckdb.TypeInfo{udf.Double}, Result: udf.Boolean, Chunk: check}
 }

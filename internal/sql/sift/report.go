@@ -5,11 +5,11 @@ import (
 	"crypto/rand"
 	"database/sql"
 	"database/sql/driver"
-	"errors"
 	"sync"
 
 	"github.com/duckdb/duckdb-go/v2"
 
+	"github.com/tidemark/tidemark/internal/sql/udf"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
@@ -47,31 +47,29 @@ func listen() (name string, stop func() []report) {
 
 // reporter is reportFunction. It is not declared volatile, as TRY would then refuse it; it always
 // has a column among its arguments, and so is never folded into a constant.
-type reporter struct{ config duckdb.ScalarFuncConfig }
+var reporter = &udf.Function{
+	Name: reportFunction, Parameters: []duckdb.TypeInfo{udf.Text, udf.BigInt, udf.BigInt, udf.Texts}, Result: udf.Boolean, Row: takeReport,
+}
 
-func (r reporter) Config() duckdb.ScalarFuncConfig { return r.config }
-
-func (reporter) Executor() duckdb.ScalarFuncExecutor {
-	return duckdb.ScalarFuncExecutor{RowExecutor: func(arguments []driver.Value) (any, error) {
-		found, _ := listeners.Load(arguments[0])
-		l, listening := found.(*listener)
-		if !listening {
-			return true, nil
-		}
-		site, _ := arguments[1].(int64)
-		number, _ := arguments[2].(int64)
-		values, _ := arguments[3].([]any)
-		l.mutex.Lock()
-		defer l.mutex.Unlock()
-		if key := [2]int64{site, number}; !l.seen[key] {
-			texts := make([]sql.NullString, len(values))
-			for i, value := range values {
-				texts[i].String, texts[i].Valid = value.(string)
-			}
-			l.seen[key], l.reports = true, append(l.reports, report{int(site), number, texts})
-		}
+func takeReport(arguments []driver.Value) (any, error) {
+	found, _ := listeners.Load(arguments[0])
+	l, listening := found.(*listener)
+	if !listening {
 		return true, nil
-	}}
+	}
+	site, _ := arguments[1].(int64)
+	number, _ := arguments[2].(int64)
+	values, _ := arguments[3].([]any)
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	if key := [2]int64{site, number}; !l.seen[key] {
+		texts := make([]sql.NullString, len(values))
+		for i, value := range values {
+			texts[i].String, texts[i].Valid = value.(string)
+		}
+		l.seen[key], l.reports = true, append(l.reports, report{int(site), number, texts})
+	}
+	return true, nil
 }
 
 // installing keeps two services of one database from both adding the function.
@@ -84,17 +82,5 @@ func install(ctx context.Context, db *operator.DB) error {
 	if _, err := db.Exec(ctx, "select "+reportFunction+"(null, null, null, null)"); err == nil {
 		return nil
 	}
-	text, err1 := duckdb.NewTypeInfo(duckdb.TYPE_VARCHAR)
-	number, err2 := duckdb.NewTypeInfo(duckdb.TYPE_BIGINT)
-	boolean, err3 := duckdb.NewTypeInfo(duckdb.TYPE_BOOLEAN)
-	texts, err4 := duckdb.NewListInfo(text)
-	if err := errors.Join(err1, err2, err3, err4); err != nil {
-		return err
-	}
-	conn, err := db.Conn(ctx)
-	if err != nil {
-		return err
-	}
-	config := duckdb.ScalarFuncConfig{InputTypeInfos: []duckdb.TypeInfo{text, number, number, texts}, ResultTypeInfo: boolean}
-	return errors.Join(duckdb.RegisterScalarUDF(conn, reportFunction, reporter{config}), conn.Close())
+	return udf.Register(ctx, db, reporter)
 }

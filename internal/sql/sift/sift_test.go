@@ -9,6 +9,7 @@ import (
 	"github.com/tidemark/tidemark/internal/sql/batch"
 	"github.com/tidemark/tidemark/internal/sql/duck"
 	"github.com/tidemark/tidemark/internal/sql/sift"
+	"github.com/tidemark/tidemark/internal/sql/udf"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
@@ -55,6 +56,7 @@ func TestFailuresAreThoseOfEachRowAlone(t *testing.T) {
 		"assertion":          "select case when t.n < 20 then null else error('large') end as x, __tm_row from ROWS t",
 		"assertion filter":   "select t.n, __tm_row from ROWS t where (case when t.n < 20 then null else error('large') end) is null",
 		"map":                "select map_from_entries(list_transform([1, t.n % 2], lambda k: {'key': k, 'value': t.s})) as x, __tm_row from ROWS t",
+		"Go function":        "select " + udf.RegexPrefix + "count(t.s, case when t.n % 4 = 0 then '(' else '(?=1)' end) as x, __tm_row from ROWS t",
 		"union":              "select t.s::int as x, __tm_row from ROWS t union all select 1, __tm_row from ROWS t",
 		"pushed filter": "select q.v, __tm_row from (select t.n * 200000000 as v, t.s, __tm_row from (" + batch.OptimizerBarrier("from ROWS") + ") t) q " +
 			"where lower(q.s) != '20'",

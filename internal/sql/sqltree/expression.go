@@ -13,3 +13,15 @@ func ColumnReference(path ...string) Node {
 	}
 	return Node{"class": "COLUMN_REF", "type": "COLUMN_REF", "column_names": names}
 }
+
+// Call is a call of a function, with arguments by position.
+func Call(name string, arguments ...Node) Node {
+	call := Node{
+		"class": "FUNCTION", "type": "FUNCTION", "function_name": name, "qualified_name": Node{"path": []any{name}},
+		"order_bys": Node{"type": "ORDER_MODIFIER", "orders": []any{}}, "distinct": false, "is_operator": false, "export_state": false,
+	}
+	for _, argument := range arguments {
+		call.Append("arguments", Node{"name": "", "expression": argument})
+	}
+	return call
+}

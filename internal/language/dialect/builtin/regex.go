@@ -13,17 +13,21 @@ var regexRules = []rule{
 	{"regexp_count(string, string) int", regex("len(regexp_extract_all($1, $2))")},
 	{"regexp_substr(string, string) string", regex("nullif(regexp_extract($1, $2), '')")},
 	{"regexp_instr(string, string, int=0) int", regex("case when regexp_matches($1, $2) then length(regexp_replace($1, '(?:' || $2 || ')(?s:.*)', '')) + 1 else 0 * length($1 || $2) end")},
-	{"regexp_extract(string, string, int#=1) string", func(c *Call) value {
+	{"regexp_extract(string, string, int#=1) string", orBacktracking(func(c *Call) value {
 		if c.Args[2].Traits != 0 { // DuckDB's takes only a constant
 			return c.Let([]value{c.call("regexp_extract_all", c.Args...)}, func(all ...value) value {
 				return c.Unless(all[0], c.Apply("coalesce($1[1], '')", all[0]))
 			})
 		}
-		return extracting("regexp_extract($1, $2, $3)")(c)
-	}},
-	{"regexp_extract_all(string, string, int#=1) strings", extracting("list_transform(regexp_extract_all($1, $2, $3), lambda _m: coalesce(_m, ''))")},
-	{"regexp_replace(string, string, string, integral=1) string", orScanning(regexReplace)},
-	{"split(string, string, int=-1) strings", orScanning(split)},
+		c.checkGroup(c.pattern())
+		return c.template("regexp_extract($1, $2, $3)")
+	})},
+	{"regexp_extract_all(string, string, int#=1) strings", orBacktracking(func(c *Call) value {
+		c.checkGroup(c.pattern())
+		return c.template("list_transform(regexp_extract_all($1, $2, $3), lambda _m: coalesce(_m, ''))")
+	})},
+	{"regexp_replace(string, string, string, integral=1) string", orBacktracking(regexReplace)},
+	{"split(string, string, int=-1) strings", orBacktracking(split)},
 	{"str_to_map(string, string=',', string=':')", textToMap},
 }
 
@@ -41,15 +45,8 @@ func (c *Call) pattern() (groups []string) {
 }
 
 func regex(template string) builder {
-	return orScanning(func(c *Call) value {
+	return orBacktracking(func(c *Call) value {
 		c.pattern()
-		return c.template(template)
-	})
-}
-
-func extracting(template string) builder {
-	return orScanning(func(c *Call) value {
-		c.checkGroup(c.pattern())
 		return c.template(template)
 	})
 }

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/tidemark/tidemark/internal/sql/udf"
 )
 
 // A screen is a guard that a value passes through: invoke(lambda value, others…: body, value, others…).
@@ -48,7 +50,10 @@ func invocation(names []string, body string, inputs []string) string {
 	return "invoke(lambda " + strings.Join(names, ", ") + ": " + body + ", " + strings.Join(inputs, ", ") + ")"
 }
 
-func (e Expr) mayRaise() bool { return !e.isLiteral && strings.Contains(e.SQL, "error(") }
+// mayRaise says whether e may fail with an error that a template's try() must not turn into NULL.
+func (e Expr) mayRaise() bool {
+	return !e.isLiteral && (strings.Contains(e.SQL, "error(") || strings.Contains(e.SQL, udf.RegexPrefix))
+}
 
 // hoisted is [Builder.Compose] with the arguments evaluated first: DuckDB allows no error() inside try().
 func (b *Builder) hoisted(spell func([]string) string, arguments []Expr) Expr {

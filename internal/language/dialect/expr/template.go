@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/tidemark/tidemark/internal/sql/udf"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
@@ -103,8 +104,10 @@ func toBind(template string, arguments []Expr, uses []int) (bound []int) {
 	return bound
 }
 
+// copiable says whether e may be written out so many times. A call of a Go function is too costly for that, however short.
 func (e Expr) copiable(times int) bool {
-	return times <= 1 || e.isLiteral || e.Traits&Once == 0 && len(e.Unguarded().SQL)*(times-1) <= mostCopied
+	sql := e.Unguarded().SQL
+	return times <= 1 || e.isLiteral || e.Traits&Once == 0 && len(sql)*(times-1) <= mostCopied && !strings.Contains(sql, udf.Prefix)
 }
 
 // Copiable says whether e may be written out a second time.

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"regexp"
 	"regexp/syntax"
+	"slices"
 	"strings"
 )
 
@@ -23,9 +24,19 @@ var (
 	regexEscapes = map[string]string{`\R`: `(?:\r\n|[\n-\r\x{85}\x{2028}\x{2029}])`, `\Z`: `\z`, `\e`: `\x1B`}
 )
 
-// Regex translates a regular expression into RE2's syntax, and names its groups, from the zeroth on.
+// LooksAround says whether a pattern looks ahead or behind.
+func LooksAround(pattern string) bool {
+	return slices.ContainsFunc(regexPart.FindAllString(pattern, -1), isLook)
+}
+
+func isLook(part string) bool {
+	return part == "(?=" || part == "(?!" || part == "(?<=" || part == "(?<!"
+}
+
+// Regex translates a regular expression into RE2's syntax, but for its looks ahead and behind, which
+// stay as they are. It names the groups, from the zeroth on.
 func Regex(pattern string) (translated string, groups []string, err error) {
-	var out strings.Builder
+	var out, withoutLooks strings.Builder
 	depth := 0 // of classes; Java's nest, which means their union
 	for _, part := range regexPart.FindAllString(pattern, -1) {
 		switch {
@@ -43,34 +54,36 @@ func Regex(pattern string) (translated string, groups []string, err error) {
 			}
 		case depth > 0:
 		default:
-			part, err = regexOperator(part)
+			part = regexOperator(part)
 		}
 		if err != nil {
 			return "", nil, fmt.Errorf("the regular expression %q is not supported: %w", pattern, err)
 		}
 		out.WriteString(part)
+		if isLook(part) {
+			part = "(?:"
+		}
+		withoutLooks.WriteString(part)
 	}
-	parsed, err := syntax.Parse(out.String(), syntax.Perl)
+	parsed, err := syntax.Parse(withoutLooks.String(), syntax.Perl)
 	if err != nil {
 		return "", nil, fmt.Errorf("the regular expression %q is not valid: %s", pattern, strings.TrimPrefix(err.Error(), "error parsing regexp: "))
 	}
 	return out.String(), parsed.CapNames(), nil
 }
 
-func regexOperator(part string) (string, error) {
+func regexOperator(part string) string {
 	switch {
-	case part == "(?=", part == "(?!", part == "(?<=", part == "(?<!":
-		return "", fmt.Errorf("%s…) can only stand at the start or the end of a constant pattern; match that text in a group instead", part)
 	case part == "(?>":
-		return "(?:", nil
+		return "(?:"
 	case part == "(?<":
-		return "(?P<", nil
+		return "(?P<"
 	case len(part) > 3 && part[:2] == "(?":
-		return strings.Replace(strings.NewReplacer("u", "", "U", "", "d", "").Replace(part), "(?)", "", 1), nil
+		return strings.Replace(strings.NewReplacer("u", "", "U", "", "d", "").Replace(part), "(?)", "", 1)
 	case len(part) > 1 && part[len(part)-1] == '+':
-		return part[:len(part)-1], nil
+		return part[:len(part)-1]
 	}
-	return part, nil
+	return part
 }
 
 func regexEscape(part string, inClass bool) (string, error) {
