@@ -4,6 +4,7 @@ package retry
 
 import (
 	"context"
+	"math/rand/v2"
 	"time"
 )
 
@@ -15,4 +16,9 @@ func Wait(ctx context.Context, pause time.Duration) bool {
 	case <-ctx.Done():
 		return false
 	}
+}
+
+// WaitUpTo is Wait for between half and all of that time. The jitter keeps two rivals from trying in step.
+func WaitUpTo(ctx context.Context, longest time.Duration) bool {
+	return Wait(ctx, longest/2+rand.N(longest/2))
 }

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tidemark/tidemark/internal/running/runtime"
+	"github.com/tidemark/tidemark/internal/running/scheduler"
 	"github.com/tidemark/tidemark/internal/testkit/flowtest"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
@@ -44,7 +44,7 @@ func TestEachConsumerOfAStreamCopyGetsAllOfIt(t *testing.T) {
 	// One consumer falls behind, as it crashes again and again.
 	crashes := 0
 	w.Once(start+"run t as StreamCopy.`` as t;"+consumers,
-		func(r *runtime.Runner) { r.Env.Stdin = strings.NewReader(strings.Join(lines, "\n")) },
+		func(r *scheduler.Runner) { r.Env.Stdin = strings.NewReader(strings.Join(lines, "\n")) },
 		flowtest.Crash(func(p flowtest.Point) bool {
 			if p.Service != "save_t#2" || crashes == 3 {
 				return false

@@ -8,7 +8,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/tidemark/tidemark/internal/running/runtime"
+	"github.com/tidemark/tidemark/internal/running/scheduler"
 	"github.com/tidemark/tidemark/internal/testkit/flowtest"
 )
 
@@ -16,7 +16,7 @@ import (
 func freezeAt(t *testing.T, point string) (option flowtest.Option, frozen <-chan struct{}, thaw func()) {
 	reached, released := make(chan struct{}), make(chan struct{})
 	var once sync.Once
-	return func(r *runtime.Runner) {
+	return func(r *scheduler.Runner) {
 		r.Faults.Crash = func(service, name string) error {
 			if service == "store" && name == point {
 				once.Do(func() {

@@ -8,7 +8,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/tidemark/tidemark/internal/running/runtime"
+	"github.com/tidemark/tidemark/internal/running/scheduler"
 	"github.com/tidemark/tidemark/internal/testkit/flowtest"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
@@ -16,7 +16,7 @@ import (
 func TestTwoInstancesOfEveryServiceCompete(t *testing.T) {
 	w := newWorld(t)
 	const feeds, size = 5, 50
-	run := w.Start(flowtest.EverySink, func(r *runtime.Runner) { r.Faults.Twins = true })
+	run := w.Start(flowtest.EverySink, func(r *scheduler.Runner) { r.Faults.Twins = true })
 	for i := range feeds {
 		w.Feed(i*size, (i+1)*size)
 		w.Await("out", (i+1)*size)
@@ -87,7 +87,7 @@ func overtake(w *flowtest.World, unfenced bool) []string {
 
 	var recorder flowtest.Recorder
 	run = w.Start(text, stall("events", "claimed"), recorder.Record(),
-		func(r *runtime.Runner) { r.Faults.Twins, r.Faults.Unfenced = true, unfenced })
+		func(r *scheduler.Runner) { r.Faults.Twins, r.Faults.Unfenced = true, unfenced })
 	count := func(point string) int { return recorder.Count(flowtest.Point{Service: "sink", Name: point}) }
 	w.Eventually("the other instance to publish the rows", func() bool { return count("published") > 0 })
 	starts := count("claimed")

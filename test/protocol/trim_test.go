@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/tidemark/tidemark/internal/running/bus"
-	"github.com/tidemark/tidemark/internal/running/runtime"
+	"github.com/tidemark/tidemark/internal/running/scheduler"
 	"github.com/tidemark/tidemark/internal/testkit/flowtest"
 )
 
@@ -28,7 +28,7 @@ func TestAStalledReaderPausesTheFlowAndTheLogsStayFlat(t *testing.T) {
 	// This crash comes after the step's rows are in the log, so an attempt may leave some behind.
 	at := flowtest.Point{Service: "passed", Name: "files stored"}
 	var recorder flowtest.Recorder
-	run := w.Start(noisy, func(r *runtime.Runner) { r.Budget = budget }, recorder.Record(),
+	run := w.Start(noisy, func(r *scheduler.Runner) { r.Budget = budget }, recorder.Record(),
 		flowtest.Crash(func(p flowtest.Point) bool { return p == at && stalled.Load() }))
 	w.Eventually("the flow to start", func() bool { _, _, running := run.Runner.Progress(); return running })
 	read := func() int { count, _, _ := run.Runner.Progress(); return int(count) }

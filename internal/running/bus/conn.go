@@ -154,6 +154,12 @@ func (c *Conn) Replicas() int { return c.replicas }
 // Core is the connection itself.
 func (c *Conn) Core() *nats.Conn { return c.core }
 
+// Listen hands each message of a core subject to handle, until it is stopped.
+func (c *Conn) Listen(subject string, handle nats.MsgHandler) (stop func(), err error) {
+	subscription, err := c.core.Subscribe(subject, handle)
+	return func() { _ = subscription.Unsubscribe() }, err // it fails only if the connection is closed
+}
+
 // Embedded says whether the server runs in a tidemark, this one or another.
 func (c *Conn) Embedded() bool {
 	return c.server != nil || strings.HasPrefix(c.core.ConnectedServerName(), jsapi.EmbeddedServer)

@@ -54,7 +54,7 @@ func (l Log) latest(ctx context.Context, stream jetstream.Stream, kind Kind) (la
 		if message.Subject == l.subject(kind) && (!f.More || latest.Last > 0) {
 			latest.Body, latest.Last = append(f.Body, latest.Body...), max(latest.Last, message.Sequence)
 			if f.Part == 0 {
-				latest.Kind, latest.First = kind, message.Sequence
+				latest.Kind, latest.Format, latest.First = kind, f.Format, message.Sequence
 				return latest, nil
 			}
 		}

@@ -1,6 +1,7 @@
 package bus
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -28,6 +29,8 @@ const (
 	leaseBucketBytes = 4 << 20
 )
 
+var errWatchEnded = errors.New("the watch of the leases has ended")
+
 // Lease is one holder's entry in a bucket, and its view of all the others.
 //
 // Another's lease has lapsed once several renewals of our own have come back with none of its
@@ -37,7 +40,7 @@ type Lease struct {
 	key   string
 	value []byte
 	// Changed receives when the holders have changed.
-	Changed chan struct{}
+	Changed Signal
 	// missed counts our renewals since each holder's last.
 	missed map[string]int
 
@@ -47,13 +50,39 @@ type Lease struct {
 
 // NewLease makes a lease that is yet to be held. The key must be the caller's alone.
 func (c *Conn) NewLease(key string, value []byte) *Lease {
-	return &Lease{conn: c, key: key, value: value, Changed: make(chan struct{}, 1), missed: map[string]int{}}
+	return &Lease{conn: c, key: key, value: value, Changed: NewSignal(), missed: map[string]int{}}
 }
 
 // HasLeases says whether anybody has held a lease in the last few seconds.
 func (c *Conn) HasLeases(ctx context.Context) bool {
 	stream, err := c.js.Stream(ctx, "KV_"+leaseBucket)
 	return err == nil && stream.CachedInfo().State.Msgs > 0
+}
+
+// Leases has the value of each lease that was renewed in the last few seconds, by its key. It is for those who hold none.
+func (c *Conn) Leases(ctx context.Context) (map[string][]byte, error) {
+	return failover.Ask(ctx, c.js, func(ctx context.Context) (map[string][]byte, error) {
+		ctx, cancel := c.request(ctx)
+		defer cancel()
+		bucket, err := c.js.KeyValue(ctx, leaseBucket)
+		if errors.Is(err, jetstream.ErrBucketNotFound) {
+			return nil, nil
+		} else if err != nil {
+			return nil, err
+		}
+		watcher, err := bucket.WatchAll(ctx, jetstream.IgnoreDeletes()) // it ends with ctx
+		if err != nil {
+			return nil, err
+		}
+		leases := map[string][]byte{}
+		for entry := range watcher.Updates() {
+			if entry == nil {
+				return leases, nil
+			}
+			leases[entry.Key()] = entry.Value()
+		}
+		return nil, cmp.Or(ctx.Err(), errWatchEnded)
+	})
 }
 
 // Holders has the value of each live lease by its key, or is empty until ours is among them.
@@ -115,9 +144,11 @@ func (l *Lease) hold(ctx context.Context) error {
 			}
 		case entry, open := <-watcher.Updates():
 			if !open {
-				return errors.New("the watch of the leases has ended")
+				return errWatchEnded
 			}
-			if current = current || entry == nil; entry != nil && l.note(entry, holders) {
+			if entry == nil { // the watch has delivered what was there when it began
+				current = true
+			} else if l.note(entry, holders) {
 				silence.Reset(longestSilence)
 			}
 			if current {
@@ -150,10 +181,7 @@ func (l *Lease) publish(holders map[string][]byte) {
 		return
 	}
 	l.holders = maps.Clone(holders)
-	select {
-	case l.Changed <- struct{}{}:
-	default:
-	}
+	l.Changed.Notify()
 }
 
 func (l *Lease) bucket(ctx context.Context) (jetstream.KeyValue, error) {

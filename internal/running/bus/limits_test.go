@@ -16,7 +16,7 @@ func TestOnThreeServersAllThatIsStoredHasThreeCopies(t *testing.T) {
 	conn := must(bus.Connect(t.Context(), bus.Options{URL: servers[0].ClientURL()}))
 	defer func() { check(conn.Close()) }()
 	check(conn.FlowLog("f").Create(t.Context()))
-	check(conn.ServiceLog("f", "s", 0, "i").Create(t.Context()))
+	check(conn.ServiceLog("f", "s", "i").Create(t.Context()))
 	check(conn.Keep(t.Context(), "tidemark.rejected.f", "rejects"))
 	holding, release := context.WithCancel(t.Context())
 	lease, released := conn.NewLease("me", []byte("x")), make(chan error)

@@ -36,14 +36,18 @@ type Span struct{ First, Last uint64 }
 
 // Log is a stream of records with one writer at a time.
 type Log struct {
+	// Format is what a writer labels its frames with. The records in them must keep to it.
+	Format int
+
 	conn   *Conn
 	stream string
 	prefix string
 }
 
-// ServiceLog is the log of one service in one incarnation of a flow.
-func (c *Conn) ServiceLog(flow, service string, partition int, incarnation string) Log {
-	return c.log(fmt.Sprintf("tidemark.log.%s.%s.%d.%s", watermark.Token(flow), watermark.Token(service), partition, incarnation))
+// ServiceLog is the log of one service in one incarnation of a flow. The 0 in its subjects
+// means nothing, but stored logs have it.
+func (c *Conn) ServiceLog(flow, service, incarnation string) Log {
+	return c.log(fmt.Sprintf("tidemark.log.%s.%s.0.%s", watermark.Token(flow), watermark.Token(service), incarnation))
 }
 
 // FlowLog is the log that holds a flow's plan.
@@ -57,7 +61,7 @@ func (c *Conn) AppliedLog(revision string) Log {
 }
 
 func (c *Conn) log(prefix string) Log {
-	return Log{conn: c, stream: StreamName(prefix), prefix: prefix}
+	return Log{Format: NewestFormat, conn: c, stream: StreamName(prefix), prefix: prefix}
 }
 
 var unsafeInName = regexp.MustCompile(`[^A-Za-z0-9-]+`)

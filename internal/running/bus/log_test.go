@@ -84,7 +84,7 @@ func TestARecordIsWholeOrAbsent(t *testing.T) {
 
 func TestANewerFormatIsRefused(t *testing.T) {
 	conn, log := newLog(t)
-	publishFrame(t, conn, log, 2)
+	publishFrame(t, conn, log, bus.NewestFormat+1)
 	if _, err := log.Latest(t.Context(), bus.Commit); !errors.Is(err, bus.ErrNewerFormat) {
 		t.Errorf("got %v", err)
 	}

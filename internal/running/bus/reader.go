@@ -7,15 +7,12 @@ import (
 	"os"
 
 	"github.com/nats-io/nats.go/jetstream"
-	"github.com/vmihailenco/msgpack/v5"
 )
-
-// ErrNewerFormat says that a log was written by a later release.
-var ErrNewerFormat = errors.New("it was stored by a newer tidemark; upgrade this one")
 
 // Record is a whole record of a log. That of a Data or State record is in a file, which the caller removes.
 type Record struct {
-	Kind Kind
+	Kind   Kind
+	Format int
 	Span
 	Body  []byte
 	Path  string
@@ -25,7 +22,7 @@ type Record struct {
 }
 
 // Decode reads the value that was given to [Writer.Append].
-func (r Record) Decode(value any) error { return msgpack.Unmarshal(r.Body, value) }
+func (r Record) Decode(value any) error { return Unmarshal(r.Body, value) }
 
 // Replay visits the records of the given kinds, and the claims, that came before the writer's claim.
 // What it saw is the whole story only if the writer's next write succeeds: a later one may have trimmed.
@@ -40,11 +37,12 @@ func (w *Writer) Replay(ctx context.Context, kinds []Kind, spool func(int64) str
 }
 
 func (f *frame) decode(message []byte) error {
-	if err := msgpack.Unmarshal(message, f); err != nil {
-		return fmt.Errorf("a message in the log is not Tidemark's: %w", err)
-	}
-	if f.Format > frameFormat {
+	err := Unmarshal(message, f)
+	if f.Format > NewestFormat {
 		return ErrNewerFormat
+	}
+	if err != nil {
+		return fmt.Errorf("a message in the log is not Tidemark's: %w", err)
 	}
 	return nil
 }
@@ -64,7 +62,7 @@ func (a *assembly) add(kind Kind, message []byte, metadata *jetstream.MsgMetadat
 	f, sequence := &a.frame, metadata.Sequence.Stream
 	if f.Part == 0 {
 		a.discard()
-		a.record = Record{Kind: kind, Span: Span{First: sequence}}
+		a.record = Record{Kind: kind, Format: f.Format, Span: Span{First: sequence}}
 		if size := int64(len(f.Body)); kind == Data || kind == State {
 			if f.More {
 				size = 1 << 40

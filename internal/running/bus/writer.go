@@ -19,8 +19,6 @@ import (
 )
 
 const (
-	// frameFormat is the version of the frames, and of the records in them.
-	frameFormat  = 1
 	largestFrame = 512 << 10
 	// frameOverhead leaves room for the envelope and the headers.
 	frameOverhead = 256
@@ -101,7 +99,7 @@ func (w *Writer) append(ctx context.Context, kind Kind, body io.Reader, left int
 		}
 		left -= int64(len(chunk))
 		if w.failed == nil {
-			w.failed = w.send(ctx, kind, frame{Format: frameFormat, Part: part, More: left > 0, Body: chunk})
+			w.failed = w.send(ctx, kind, frame{Format: w.Format, Part: part, More: left > 0, Body: chunk})
 		}
 		if w.failed != nil {
 			return span, w.failed

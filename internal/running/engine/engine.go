@@ -27,6 +27,9 @@ type Config struct {
 	Nodes []*plan.Node
 	// Exported has the nodes whose rows are read outside.
 	Exported map[string]bool
+	// Draining says that no step will read. The sources are then not made, so that one which is
+	// down cannot keep the engine from starting, and their state stays as it is.
+	Draining bool
 	Now      func() time.Time
 }
 
@@ -141,6 +144,16 @@ func (e *Engine) advance(id string, p *port) bool {
 	p.news = p.count > 0 || len(p.Datasets) > 0 || len(p.Marks) > 0 || len(p.Streams) > 0 || p.End != before.End || p.EventTime.After(before.EventTime)
 	e.Checkpoint.Ports[id] = lasting(p.Progress)
 	return p.news
+}
+
+// Operator is the source, operator or sink that was made for a node, or nil.
+func (e *Engine) Operator(id string) any {
+	for _, n := range e.nodes {
+		if n.ID == id {
+			return n.worker
+		}
+	}
+	return nil
 }
 
 // Publish has a sink carry out its intent.

@@ -65,7 +65,8 @@ func (n *instance) guard(call func() error) (err error) {
 
 func (n *instance) start(ctx context.Context) (err error) {
 	e := n.engine
-	if n.state = e.Checkpoint.Nodes[n.ID]; n.state == nil {
+	n.state = e.Checkpoint.Nodes[n.ID]
+	if n.state == nil {
 		sum := sha256.Sum256([]byte(e.Env.Instance.ID + "\x00" + n.ID))
 		n.state = &NodeState{Identity: hex.EncodeToString(sum[:8])}
 		e.Checkpoint.Nodes[n.ID] = n.state
@@ -95,6 +96,8 @@ func (n *instance) start(ctx context.Context) (err error) {
 func (n *instance) build(ctx context.Context) (any, error) {
 	node := n.Node.Node
 	switch {
+	case n.spec.Source != nil && n.engine.Draining:
+		return idleSource{}, nil
 	case n.spec.Source != nil:
 		return n.spec.Source(ctx, n.env, &node)
 	case n.spec.Operator != nil:
@@ -104,6 +107,12 @@ func (n *instance) build(ctx context.Context) (any, error) {
 	}
 	return nil, operator.Fatal(fmt.Errorf("%s cannot be part of a flow", n.Operator))
 }
+
+// idleSource stands in for a source that will not be read.
+type idleSource struct{}
+
+func (idleSource) Ready() <-chan struct{}                     { return nil }
+func (idleSource) Read(context.Context, *operator.Step) error { return nil }
 
 func (n *instance) close(ctx context.Context) error {
 	var errs []error
@@ -179,7 +188,8 @@ func (n *instance) step(ctx context.Context, in Input, ports map[string]*port, r
 	result.Changed = result.Changed || news || stateChanged || s.changed || len(s.rejects) > 0
 	result.Rejects = append(result.Rejects, s.rejects...)
 	result.Ports[n.ID] = Delivery{Files: s.exported, Progress: out.Progress}
-	if result.Stats[n.ID] = s.stats(out); result.Stats[n.ID].RowsIn > 0 {
+	result.Stats[n.ID] = s.stats(out)
+	if result.Stats[n.ID].RowsIn > 0 {
 		noteRows()
 	}
 	return nil

@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/tidemark/tidemark/internal/running/bus"
-	"github.com/tidemark/tidemark/internal/running/runtime"
+	"github.com/tidemark/tidemark/internal/running/flowstore"
 	"github.com/tidemark/tidemark/internal/serving/deploy"
 )
 
@@ -26,7 +26,7 @@ func (s submission) ifChanged(ctx context.Context, w workbench, script, tag stri
 	if err != nil {
 		return err
 	}
-	if s.applied, err = runtime.ReadApplied(ctx, conn, revision); err != nil {
+	if s.applied, err = flowstore.ReadApplied(ctx, conn, revision); err != nil {
 		return err
 	}
 	if s.applied.Script, err = filepath.Abs(script); err != nil {
@@ -39,7 +39,7 @@ func (s submission) ifChanged(ctx context.Context, w workbench, script, tag stri
 		if err != nil {
 			return err
 		}
-		return s.submit(ctx, conn, p)
+		return s.submit(ctx, conn, w.registry, p)
 	case s.applied.Flow != "":
 		_, err := fmt.Fprintf(s.stdout, "%s is applied already: nothing is done\n", s.applied.Flow)
 		return err
@@ -65,7 +65,7 @@ func (s submission) applyAnew(ctx context.Context, conn *bus.Conn, w workbench, 
 	if err := s.applied.Note(ctx, name, nil); err != nil {
 		return err
 	}
-	if _, err := runtime.ForgetApplied(ctx, conn, name, s.applied); err != nil {
+	if _, err := flowstore.ForgetApplied(ctx, conn, name, s.applied); err != nil {
 		return err
 	}
 	_, err = fmt.Fprintf(s.stdout, "%s is applied: it has no flow for workers to run\n", name)

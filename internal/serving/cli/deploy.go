@@ -11,7 +11,7 @@ import (
 
 	"github.com/tidemark/tidemark/internal/language/session"
 	"github.com/tidemark/tidemark/internal/running/bus"
-	"github.com/tidemark/tidemark/internal/running/runtime"
+	"github.com/tidemark/tidemark/internal/running/flowstore"
 	"github.com/tidemark/tidemark/internal/serving/deploy"
 )
 
@@ -113,8 +113,8 @@ func (a *app) dryRun(ctx context.Context, call scriptCall, script string) (flow 
 		flow.Add(planned)
 	}
 	if flow.Plan == nil {
-		return flow, runtime.ErrNothingToSubmit
+		return flow, flowstore.ErrNothingToSubmit
 	}
 	flow.Plan.WarnOfPasswords(a.log)
-	return flow, runtime.CheckSubmittable(flow.Plan)
+	return flow, flowstore.CheckSubmittable(w.registry, flow.Plan)
 }

@@ -9,7 +9,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/tidemark/tidemark/internal/running/runtime"
+	"github.com/tidemark/tidemark/internal/running/monitor"
 	"github.com/tidemark/tidemark/internal/testkit/clitest"
 )
 
@@ -83,7 +83,7 @@ func (d *declared) MustRegister(collectors ...prometheus.Collector) {
 
 func TestEveryMetricIsDocumented(t *testing.T) {
 	var metrics declared
-	runtime.NewMetrics(&metrics)
+	monitor.NewMetrics(&metrics)
 	want, got := captures(`fqName: "(\w+)"`, metrics.text), captures("^\\| `(tidemark_\\w+)`", clitest.Read(t, "docs/metrics.md"))
 	if !slices.Equal(got, want) {
 		t.Fatalf("docs/metrics.md lists\n%v\nand the exporter has\n%v", got, want)

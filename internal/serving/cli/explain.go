@@ -14,7 +14,7 @@ import (
 	"github.com/tidemark/tidemark/internal/planning/explain"
 	"github.com/tidemark/tidemark/internal/planning/plan"
 	"github.com/tidemark/tidemark/internal/planning/planner"
-	"github.com/tidemark/tidemark/internal/running/runtime"
+	"github.com/tidemark/tidemark/internal/running/launch"
 )
 
 func (a *app) explainCommand() *cobra.Command {
@@ -51,7 +51,7 @@ func (a *app) explainCommand() *cobra.Command {
 
 // explanation collects what a script would do.
 type explanation struct {
-	runtime.Flows
+	launch.Flows
 	queries []explainedQuery
 	plans   []*plan.Plan
 }

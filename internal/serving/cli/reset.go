@@ -3,7 +3,7 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/tidemark/tidemark/internal/running/runtime"
+	"github.com/tidemark/tidemark/internal/running/flowstore"
 )
 
 func (a *app) resetCommand() *cobra.Command {
@@ -18,7 +18,7 @@ func (a *app) resetCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if err := runtime.Reset(ctx, conn, name); err != nil {
+			if err := flowstore.Reset(ctx, conn, name); err != nil {
 				return err
 			}
 			a.log.Info().Msgf("flow %s is reset", name)

@@ -12,7 +12,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/tidemark/tidemark/internal/running/runtime"
+	"github.com/tidemark/tidemark/internal/running/flowstore"
+	"github.com/tidemark/tidemark/internal/running/monitor"
 )
 
 func (a *app) statusCommand() *cobra.Command {
@@ -41,19 +42,19 @@ func (a *app) statusCommand() *cobra.Command {
 	return command
 }
 
-func (a *app) statuses(ctx context.Context, names []string) ([]runtime.FlowStatus, error) {
+func (a *app) statuses(ctx context.Context, names []string) ([]monitor.FlowStatus, error) {
 	conn, err := a.nats(ctx)
 	if err != nil {
 		return nil, err
 	}
 	if len(names) == 0 {
-		return runtime.List(ctx, conn)
+		return flowstore.List(ctx, conn)
 	}
-	flow, err := runtime.Status(ctx, conn, names[0])
-	return []runtime.FlowStatus{flow}, err
+	flow, err := flowstore.Status(ctx, conn, names[0])
+	return []monitor.FlowStatus{flow}, err
 }
 
-func checkStatus(flows []runtime.FlowStatus) error {
+func checkStatus(flows []monitor.FlowStatus) error {
 	var stuck []string
 	for _, flow := range flows {
 		for _, s := range flow.Services {
@@ -68,8 +69,8 @@ func checkStatus(flows []runtime.FlowStatus) error {
 	return fmt.Errorf("%d stuck; %s", len(stuck), stuck[0])
 }
 
-func writeStatusJSON(w io.Writer, flows []runtime.FlowStatus) error {
-	services, summaries := []runtime.ServiceStatus{}, []runtime.FlowStatus{}
+func writeStatusJSON(w io.Writer, flows []monitor.FlowStatus) error {
+	services, summaries := []monitor.ServiceStatus{}, []monitor.FlowStatus{}
 	for _, flow := range flows {
 		services, flow.Services = append(services, flow.Services...), nil
 		summaries = append(summaries, flow)
@@ -80,7 +81,7 @@ func writeStatusJSON(w io.Writer, flows []runtime.FlowStatus) error {
 	return encoder.Encode(map[string]any{"flows": summaries, "services": services})
 }
 
-func writeStatusText(w io.Writer, flows []runtime.FlowStatus) error {
+func writeStatusText(w io.Writer, flows []monitor.FlowStatus) error {
 	parts := make([]string, len(flows))
 	for i, flow := range flows {
 		parts[i] = describeFlow(flow)
@@ -89,9 +90,13 @@ func writeStatusText(w io.Writer, flows []runtime.FlowStatus) error {
 	return err
 }
 
-func describeFlow(flow runtime.FlowStatus) string {
+func describeFlow(flow monitor.FlowStatus) string {
 	var text strings.Builder
-	fmt.Fprintf(&text, "flow %s: %s\n", flow.Name, flow.State)
+	fmt.Fprintf(&text, "flow %s: %s", flow.Name, flow.State)
+	if flow.Format > 0 {
+		fmt.Fprintf(&text, " (format %d)", flow.Format)
+	}
+	text.WriteString("\n")
 	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
 	_, _ = fmt.Fprintln(table, "SERVICE\tSTATE\tOWNER\tLAG\tEVENT TIME\tHELD MARKS\tREJECTS\tWAITS FOR")
 	for _, s := range flow.Services {

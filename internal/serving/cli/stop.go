@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/tidemark/tidemark/internal/running/runtime"
+	"github.com/tidemark/tidemark/internal/running/flowstore"
 )
 
 func (a *app) stopCommand() *cobra.Command {
@@ -23,8 +23,8 @@ func (a *app) stopCommand() *cobra.Command {
 			}
 			ctx, cancel := context.WithTimeout(command.Context(), a.settings.drainTimeout)
 			defer cancel()
-			switch err := runtime.Stop(ctx, conn, name); {
-			case errors.Is(err, runtime.ErrUnattended):
+			switch err := flowstore.Stop(ctx, conn, name); {
+			case errors.Is(err, flowstore.ErrUnattended):
 				a.log.Warn().Msgf("flow %s is stopped; nothing was running it, so rows may still be on their way", name)
 			case err != nil && ctx.Err() != nil:
 				return fmt.Errorf("flow %[1]s has not drained yet; see what it waits for with: tidemark status %[1]s", name)

@@ -13,7 +13,8 @@ import (
 	"github.com/tidemark/tidemark/internal/language/session"
 	"github.com/tidemark/tidemark/internal/planning/plan"
 	"github.com/tidemark/tidemark/internal/running/bus"
-	"github.com/tidemark/tidemark/internal/running/runtime"
+	"github.com/tidemark/tidemark/internal/running/flowstore"
+	"github.com/tidemark/tidemark/pkg/operator"
 )
 
 // submission is one call of submit.
@@ -22,7 +23,7 @@ type submission struct {
 	call   scriptCall
 	dryRun bool
 	// applied is set under --if-changed.
-	applied *runtime.Applied
+	applied *flowstore.Applied
 }
 
 func (a *app) submitCommand() *cobra.Command {
@@ -65,7 +66,7 @@ func (s submission) run(ctx context.Context, w workbench, script string) error {
 			return runner.Run(ctx, conn, p)
 		case p.Part == 0:
 			submitted = true
-			return s.submit(ctx, conn, p)
+			return s.submit(ctx, conn, w.registry, p)
 		case s.dryRun:
 			return nil
 		}
@@ -73,18 +74,18 @@ func (s submission) run(ctx context.Context, w workbench, script string) error {
 	}
 	err := s.call.run(ctx, script, session.Config{Env: w.env, Registry: w.registry, Flows: w.flows(planned)})
 	if err == nil && !submitted && s.applied == nil {
-		return runtime.ErrNothingToSubmit
+		return flowstore.ErrNothingToSubmit
 	}
 	return err
 }
 
-func (s submission) submit(ctx context.Context, conn *bus.Conn, p *plan.Plan) error {
+func (s submission) submit(ctx context.Context, conn *bus.Conn, registry operator.Registry, p *plan.Plan) error {
 	p.WarnOfPasswords(s.log)
 	store := s.store
 	if s.dryRun {
-		store = runtime.Preview
+		store = flowstore.Preview
 	}
-	change, err := store(ctx, conn, p)
+	change, err := store(ctx, conn, registry, p)
 	if err != nil {
 		return err
 	}
@@ -101,15 +102,15 @@ func (s submission) submit(ctx context.Context, conn *bus.Conn, p *plan.Plan) er
 }
 
 // store submits a plan, after which no earlier revision of its script is the one that is applied.
-func (s submission) store(ctx context.Context, conn *bus.Conn, p *plan.Plan) (runtime.Change, error) {
+func (s submission) store(ctx context.Context, conn *bus.Conn, registry operator.Registry, p *plan.Plan) (flowstore.Change, error) {
 	if s.applied != nil {
 		if err := s.applied.Note(ctx, p.Name, p); err != nil {
-			return runtime.Change{}, err
+			return flowstore.Change{}, err
 		}
 	}
-	change, err := runtime.Submit(ctx, conn, p)
+	change, err := flowstore.Submit(ctx, conn, registry, p)
 	if err == nil && (change.Edit || s.applied != nil) {
-		_, err = runtime.ForgetApplied(ctx, conn, p.Name, s.applied)
+		_, err = flowstore.ForgetApplied(ctx, conn, p.Name, s.applied)
 	}
 	return change, err
 }
@@ -117,8 +118,8 @@ func (s submission) store(ctx context.Context, conn *bus.Conn, p *plan.Plan) (ru
 func (a *app) awaitEdit(ctx context.Context, conn *bus.Conn, name string) error {
 	waiting, cancel := context.WithTimeout(ctx, a.settings.drainTimeout)
 	defer cancel()
-	switch err := runtime.AwaitEdit(waiting, conn, name); {
-	case errors.Is(err, runtime.ErrUnattended):
+	switch err := flowstore.AwaitEdit(waiting, conn, name); {
+	case errors.Is(err, flowstore.ErrUnattended):
 		a.log.Info().Msg("no worker is running the flow; the edit takes over once one has drained it")
 	case err != nil && waiting.Err() != nil:
 		a.log.Warn().Msgf("the flow has not drained yet, and the edit takes over once it has; see: tidemark status %s", name)
@@ -130,7 +131,7 @@ func (a *app) awaitEdit(ctx context.Context, conn *bus.Conn, name string) error 
 	return nil
 }
 
-func describeChange(change runtime.Change, dryRun bool) string {
+func describeChange(change flowstore.Change, dryRun bool) string {
 	what, verb := "unchanged", "is"
 	if change.New {
 		what = "a new flow"
@@ -141,6 +142,9 @@ func describeChange(change runtime.Change, dryRun bool) string {
 		verb = "would be"
 	}
 	text := fmt.Sprintf("%s %s submitted: %s\n", change.Flow, verb, what)
+	if change.KeepsFormat {
+		text += "  stays in its old format while an older worker is live; submit again once all are upgraded\n"
+	}
 	labels := []string{"keeps its state", "starts afresh", "state is dropped"}
 	for i, names := range [][]string{change.Kept, change.Fresh, change.Dropped} {
 		if len(names) > 0 {

@@ -12,7 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tidemark/tidemark/internal/nats/subject"
-	"github.com/tidemark/tidemark/internal/running/runtime"
+	"github.com/tidemark/tidemark/internal/running/commitloop"
 )
 
 var errNoStream = errors.New("no stream holds it")
@@ -55,7 +55,7 @@ func (a *app) rejectedCommand() *cobra.Command {
 			if !t.follow {
 				a.embedding = openIfIdle
 			}
-			err := a.tail(command.Context(), runtime.RejectsSubject(arguments[0]), t)
+			err := a.tail(command.Context(), commitloop.RejectsSubject(arguments[0]), t)
 			if errors.Is(err, errNoStream) {
 				return fmt.Errorf("no flow named %s has been stored here; a flow that stores nothing logs its rejects", arguments[0])
 			}

@@ -10,7 +10,10 @@ import (
 
 	"github.com/tidemark/tidemark/internal/planning/plan"
 	"github.com/tidemark/tidemark/internal/running/bus"
-	"github.com/tidemark/tidemark/internal/running/runtime"
+	"github.com/tidemark/tidemark/internal/running/commitloop"
+	"github.com/tidemark/tidemark/internal/running/launch"
+	"github.com/tidemark/tidemark/internal/running/monitor"
+	"github.com/tidemark/tidemark/internal/running/scheduler"
 	"github.com/tidemark/tidemark/internal/sql/duck"
 	"github.com/tidemark/tidemark/pkg/operator"
 	"github.com/tidemark/tidemark/services"
@@ -34,19 +37,19 @@ func (a *app) workbench() (w workbench, err error) {
 }
 
 // runner runs flows in this process. metrics may be nil.
-func (w workbench) runner(metrics prometheus.Registerer) *runtime.Runner {
-	runner := &runtime.Runner{Env: w.env, DB: w.db, Registry: w.registry, Metrics: runtime.NewMetrics(metrics), DrainTimeout: w.app.settings.drainTimeout}
+func (w workbench) runner(metrics prometheus.Registerer) *scheduler.Runner {
+	runner := &scheduler.Runner{Settings: commitloop.Settings{Env: w.env, DB: w.db, Registry: w.registry, Metrics: monitor.NewMetrics(metrics)}, DrainTimeout: w.app.settings.drainTimeout}
 	context.AfterFunc(w.app.broken, runner.Abort) // a flow cannot drain without its logs
 	return runner
 }
 
 // flows hands the plan of each of a script's flows to planned.
-func (w workbench) flows(planned func(context.Context, *bus.Conn, *plan.Plan) error) runtime.Flows {
-	return runtime.Flows{Env: w.env, Registry: w.registry, Planned: planned}
+func (w workbench) flows(planned func(context.Context, *bus.Conn, *plan.Plan) error) launch.Flows {
+	return launch.Flows{Env: w.env, Registry: w.registry, Planned: planned}
 }
 
 // flowsOn runs each of a script's flows with the runner.
-func (w workbench) flowsOn(runner *runtime.Runner) runtime.Flows {
+func (w workbench) flowsOn(runner *scheduler.Runner) launch.Flows {
 	return w.flows(func(ctx context.Context, conn *bus.Conn, p *plan.Plan) (err error) {
 		// A flow that stores nothing starts no server for its triggers, but announces them where there is one.
 		if a := w.app; conn == nil && (a.settings.nats.URL != "" && p.HasMarks() || a.conn != nil) {

@@ -4,13 +4,15 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/spf13/cobra"
 
-	"github.com/tidemark/tidemark/internal/running/runtime"
+	"github.com/tidemark/tidemark/internal/running/monitor"
+	"github.com/tidemark/tidemark/internal/running/placement"
+	"github.com/tidemark/tidemark/internal/running/scheduler"
 	"github.com/tidemark/tidemark/internal/sql/duck"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
 func (a *app) workerCommand() *cobra.Command {
-	var offer runtime.Offer
+	var offer placement.Offer
 	command := &cobra.Command{
 		Use: "worker", Short: "Run the services of submitted flows", Args: takes(0, 0),
 		Long: "Runs its share of the services of submitted flows, and takes over those of a worker that dies. " +
@@ -33,7 +35,7 @@ func (a *app) workerCommand() *cobra.Command {
 	return command
 }
 
-func (a *app) newWorker(command *cobra.Command, metrics prometheus.Registerer) (*runtime.Worker, error) {
+func (a *app) newWorker(command *cobra.Command, metrics prometheus.Registerer) (*scheduler.Worker, error) {
 	a.embedding = runEmbedded
 	// This database shows that the settings work before any flow depends on them.
 	w, err := a.workbench()
@@ -53,5 +55,5 @@ func (a *app) newWorker(command *cobra.Command, metrics prometheus.Registerer) (
 		env.DB, env.TempFile = own.DB, own.Scratch.OnDisk
 		return own, &env, nil
 	}
-	return &runtime.Worker{Conn: conn, Open: open, Log: a.log, Registry: w.registry, Metrics: runtime.NewMetrics(metrics)}, w.db.DB.Close()
+	return &scheduler.Worker{Conn: conn, Open: open, Log: a.log, Registry: w.registry, Metrics: monitor.NewMetrics(metrics)}, w.db.DB.Close()
 }

@@ -10,7 +10,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/tidemark/tidemark/internal/running/runtime"
+	"github.com/tidemark/tidemark/internal/running/commitloop"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
@@ -30,7 +30,7 @@ func (t *trial) collectRejects(ctx context.Context) error {
 	var stored map[operator.Origin]string
 	for _, flow := range t.flows {
 		js := t.logs.JetStream()
-		name, err := js.StreamNameBySubject(ctx, runtime.RejectsSubject(flow))
+		name, err := js.StreamNameBySubject(ctx, commitloop.RejectsSubject(flow))
 		if errors.Is(err, jetstream.ErrStreamNotFound) {
 			continue
 		} else if err != nil {

@@ -19,7 +19,10 @@ import (
 	"github.com/tidemark/tidemark/internal/localpath"
 	"github.com/tidemark/tidemark/internal/planning/plan"
 	"github.com/tidemark/tidemark/internal/running/bus"
-	"github.com/tidemark/tidemark/internal/running/runtime"
+	"github.com/tidemark/tidemark/internal/running/commitloop"
+	"github.com/tidemark/tidemark/internal/running/launch"
+	"github.com/tidemark/tidemark/internal/running/monitor"
+	"github.com/tidemark/tidemark/internal/running/scheduler"
 	"github.com/tidemark/tidemark/internal/sql/duck"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
@@ -66,7 +69,7 @@ func (test Test) Run(ctx context.Context, text string) (*Result, error) {
 
 	err := session.New(session.Config{
 		Env: t.env, Registry: t.Registry, Variables: test.Variables, Version: test.Version, Substitute: t.substitute,
-		Flows: runtime.Flows{Env: t.env, Registry: t.Registry, Planned: t.runFlow},
+		Flows: launch.Flows{Env: t.env, Registry: t.Registry, Planned: t.runFlow},
 	}).Run(ctx, test.Script, text)
 	if err != nil {
 		err = errors.New(strings.ReplaceAll(err.Error(), t.scratch, ""))
@@ -105,7 +108,7 @@ func (t *trial) runFlow(ctx context.Context, _ *bus.Conn, p *plan.Plan) error {
 	if !slices.Contains(t.flows, p.Name) {
 		t.flows = append(t.flows, p.Name)
 	}
-	runner := &runtime.Runner{Env: t.env, DB: t.DB, Registry: t.Registry, Metrics: runtime.NewMetrics(nil)}
+	runner := &scheduler.Runner{Settings: commitloop.Settings{Env: t.env, DB: t.DB, Registry: t.Registry, Metrics: monitor.NewMetrics(nil)}}
 	// A flow that was stopped in good order would pass for one that had read all its input.
 	defer context.AfterFunc(ctx, runner.Abort)()
 	return runner.Run(context.WithoutCancel(ctx), t.logs, p)

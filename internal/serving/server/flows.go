@@ -13,7 +13,10 @@ import (
 
 	"github.com/tidemark/tidemark/internal/planning/explain"
 	"github.com/tidemark/tidemark/internal/planning/plan"
-	"github.com/tidemark/tidemark/internal/running/runtime"
+	"github.com/tidemark/tidemark/internal/running/commitloop"
+	"github.com/tidemark/tidemark/internal/running/flowstore"
+	"github.com/tidemark/tidemark/internal/running/monitor"
+	"github.com/tidemark/tidemark/internal/running/placement"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
@@ -25,7 +28,7 @@ const (
 
 // flowView is a flow as the console shows it.
 type flowView struct {
-	runtime.FlowStatus
+	monitor.FlowStatus
 	// Title is the name without the user's own prefix.
 	Title string      `json:"title"`
 	Nodes []nodeView  `json:"nodes,omitempty"`
@@ -41,8 +44,8 @@ type nodeView struct {
 
 // flow gives the same answer for a flow that is another's as for one that does not exist.
 func (u *user) flow(ctx context.Context, name string) (view flowView, err error) {
-	if err = runtime.ErrNoFlow; u.SeesFlow(name) {
-		view.FlowStatus, err = runtime.Status(ctx, u.server.Conn, name)
+	if err = flowstore.ErrNoFlow; u.SeesFlow(name) {
+		view.FlowStatus, err = flowstore.Status(ctx, u.server.Conn, name)
 	}
 	view.Title = strings.TrimPrefix(name, u.Flow(""))
 	for i, service := range view.Services {
@@ -53,7 +56,7 @@ func (u *user) flow(ctx context.Context, name string) (view flowView, err error)
 
 // hideOthers replaces the runtime's error for a missing flow, which lists everyone's.
 func hideOthers(err error, name string) error {
-	if errors.Is(err, runtime.ErrNoFlow) {
+	if errors.Is(err, flowstore.ErrNoFlow) {
 		return refuse(http.StatusNotFound, "you have no flow %s", name)
 	}
 	return err
@@ -88,11 +91,11 @@ func showFlow(r *request) error {
 	if err != nil {
 		return err
 	}
-	p, err := runtime.StoredPlan(r.Context(), r.user.server.Conn, view.Name, 0)
+	p, err := flowstore.StoredPlan(r.Context(), r.user.server.Conn, view.Name, 0)
 	if err != nil {
 		return err
 	} else if p == nil {
-		return hideOthers(runtime.ErrNoFlow, view.Name)
+		return hideOthers(flowstore.ErrNoFlow, view.Name)
 	}
 	for _, service := range explain.Summary(p) {
 		for _, summary := range service.Details {
@@ -119,14 +122,14 @@ func kindOf(node *plan.Node) string {
 func listRejects(r *request) error {
 	ctx, js, name := r.Context(), r.user.server.Conn.JetStream(), r.text("name")
 	if !r.user.SeesFlow(name) {
-		return hideOthers(runtime.ErrNoFlow, name)
+		return hideOthers(flowstore.ErrNoFlow, name)
 	}
 	type reject struct {
 		Sequence uint64          `json:"sequence"`
 		Time     time.Time       `json:"time"`
 		Reject   json.RawMessage `json:"reject"`
 	}
-	rejects, subject := []reject{}, runtime.RejectsSubject(name)
+	rejects, subject := []reject{}, commitloop.RejectsSubject(name)
 	holder, err := js.StreamNameBySubject(ctx, subject)
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
 		return r.reply(rejects)
@@ -157,8 +160,8 @@ func listRejects(r *request) error {
 func (u *user) stopFlow(ctx context.Context, name string) error {
 	waiting, cancel := context.WithTimeout(ctx, stopWait)
 	defer cancel()
-	err := runtime.Stop(waiting, u.server.Conn, name)
-	if errors.Is(err, runtime.ErrUnattended) || errors.Is(err, context.DeadlineExceeded) {
+	err := flowstore.Stop(waiting, u.server.Conn, name)
+	if errors.Is(err, flowstore.ErrUnattended) || errors.Is(err, context.DeadlineExceeded) {
 		return nil
 	}
 	return hideOthers(err, name)
@@ -168,7 +171,7 @@ func (u *user) stopFlow(ctx context.Context, name string) error {
 func (r *request) changeFlow(action func(ctx context.Context, name string) error) error {
 	name := r.text("name")
 	if !r.user.SeesFlow(name) {
-		return hideOthers(runtime.ErrNoFlow, name)
+		return hideOthers(flowstore.ErrNoFlow, name)
 	}
 	return hideOthers(action(r.Context(), name), name)
 }
@@ -176,15 +179,15 @@ func (r *request) changeFlow(action func(ctx context.Context, name string) error
 func stopFlow(r *request) error { return r.changeFlow(r.user.stopFlow) }
 
 func resumeFlow(r *request) error {
-	return r.changeFlow(func(ctx context.Context, name string) error { return runtime.Resume(ctx, r.user.server.Conn, name) })
+	return r.changeFlow(func(ctx context.Context, name string) error { return flowstore.Resume(ctx, r.user.server.Conn, name) })
 }
 
 func resetFlow(r *request) error {
 	return r.changeFlow(func(ctx context.Context, name string) error {
-		if runtime.OwnerOf(name) != r.user.User {
+		if placement.OwnerOf(name) != r.user.User {
 			return refuse(http.StatusForbidden, "only its owner resets a flow here; tidemark reset does it for anyone's")
 		}
 		defer r.user.server.marks.forget(name)
-		return runtime.Reset(ctx, r.user.server.Conn, name)
+		return flowstore.Reset(ctx, r.user.server.Conn, name)
 	})
 }

@@ -15,7 +15,8 @@ import (
 
 	"github.com/tidemark/tidemark/internal/language/script"
 	"github.com/tidemark/tidemark/internal/planning/plan"
-	"github.com/tidemark/tidemark/internal/running/runtime"
+	"github.com/tidemark/tidemark/internal/running/monitor"
+	"github.com/tidemark/tidemark/internal/running/placement"
 )
 
 // jobInfo is a job as Byzer's clients know it. Its times are in milliseconds.
@@ -163,8 +164,8 @@ func (u *user) runningJobs(ctx context.Context) ([]jobInfo, error) {
 		jobs = append(jobs, j.info())
 	}
 	for _, flow := range flows {
-		if flow.State != runtime.Stopped && flow.State != runtime.Ended {
-			jobs = append(jobs, jobInfo{Owner: runtime.OwnerOf(flow.Name), JobType: "stream", JobName: flow.Title, GroupID: flow.Name, Timeout: -1})
+		if flow.State != monitor.Stopped && flow.State != monitor.Ended {
+			jobs = append(jobs, jobInfo{Owner: placement.OwnerOf(flow.Name), JobType: "stream", JobName: flow.Title, GroupID: flow.Name, Timeout: -1})
 		}
 	}
 	return jobs, err

@@ -9,7 +9,7 @@ import (
 
 	"github.com/rs/zerolog"
 
-	"github.com/tidemark/tidemark/internal/running/runtime"
+	"github.com/tidemark/tidemark/internal/running/flowstore"
 	"github.com/tidemark/tidemark/internal/sql/rowjson"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
@@ -30,10 +30,10 @@ type event struct {
 	// Result is then the id by which the page can get all its rows.
 	Result string `json:"result,omitempty"`
 
-	Log       json.RawMessage `json:"log,omitempty"`
-	Submitted *runtime.Change `json:"submitted,omitempty"`
-	Error     string          `json:"error,omitempty"`
-	Done      bool            `json:"done,omitempty"`
+	Log       json.RawMessage   `json:"log,omitempty"`
+	Submitted *flowstore.Change `json:"submitted,omitempty"`
+	Error     string            `json:"error,omitempty"`
+	Done      bool              `json:"done,omitempty"`
 }
 
 type column struct {

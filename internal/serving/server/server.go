@@ -17,7 +17,7 @@ import (
 
 	"github.com/tidemark/tidemark/internal/localpath"
 	"github.com/tidemark/tidemark/internal/running/bus"
-	"github.com/tidemark/tidemark/internal/running/runtime"
+	"github.com/tidemark/tidemark/internal/running/scheduler"
 	"github.com/tidemark/tidemark/internal/serving/server/sandbox"
 	"github.com/tidemark/tidemark/internal/serving/server/web"
 	"github.com/tidemark/tidemark/internal/sql/duck"
@@ -38,7 +38,7 @@ type Config struct {
 	Conn     *bus.Conn
 	Registry operator.Registry
 	// Worker runs the submitted flows. The server makes it take those of its users, in their sandboxes.
-	Worker *runtime.Worker
+	Worker *scheduler.Worker
 	// Metrics is served to users who may see all flows.
 	Metrics http.Handler
 	// MemoryLimit holds for each database, in DuckDB's spelling.

@@ -17,14 +17,19 @@ import (
 	"github.com/tidemark/tidemark/internal/planning/plan"
 	"github.com/tidemark/tidemark/internal/planning/planner"
 	"github.com/tidemark/tidemark/internal/running/bus"
-	"github.com/tidemark/tidemark/internal/running/runtime"
+	"github.com/tidemark/tidemark/internal/running/commitloop"
+	"github.com/tidemark/tidemark/internal/running/flowstore"
+	"github.com/tidemark/tidemark/internal/running/launch"
+	"github.com/tidemark/tidemark/internal/running/monitor"
+	"github.com/tidemark/tidemark/internal/running/placement"
+	"github.com/tidemark/tidemark/internal/running/scheduler"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
 // workspace is a catalog on an engine. It serves one job at a time.
 type workspace struct {
 	*engine
-	runtime.Flows
+	launch.Flows
 	user    *user
 	session *session.Session
 	job     *job
@@ -40,7 +45,7 @@ func (u *user) openWorkspace(ctx context.Context) (*workspace, error) {
 		return nil, err
 	}
 	w := &workspace{engine: e, user: u}
-	w.Flows = runtime.Flows{Env: e.env, Registry: e.registry, Planned: w.start}
+	w.Flows = launch.Flows{Env: e.env, Registry: e.registry, Planned: w.start}
 	e.env.TempFile, e.keep = w.tempFile, w.keep
 	w.session = session.New(session.Config{
 		Env: e.env, Registry: e.registry, Flows: w, Jobs: jobList{u}, Guard: u.Sandbox, Version: u.server.Version,
@@ -108,7 +113,7 @@ func (w *workspace) start(ctx context.Context, conn *bus.Conn, p *plan.Plan) err
 }
 
 func (e *engine) runPlan(ctx context.Context, conn *bus.Conn, p *plan.Plan) error {
-	runner := &runtime.Runner{Env: e.env, DB: e.db.Database, Registry: e.registry, Metrics: runtime.NewMetrics(nil)}
+	runner := &scheduler.Runner{Settings: commitloop.Settings{Env: e.env, DB: e.db.Database, Registry: e.registry, Metrics: monitor.NewMetrics(nil)}}
 	defer context.AfterFunc(ctx, runner.Abort)()
 	return runner.Run(ctx, conn, p)
 }
@@ -119,7 +124,7 @@ func (w *workspace) submit(ctx context.Context, conn *bus.Conn, p *plan.Plan) er
 	if err := w.user.hasRoomFor(ctx, p.Name); err != nil {
 		return err
 	}
-	change, err := runtime.Submit(ctx, conn, p)
+	change, err := flowstore.Submit(ctx, conn, w.registry, p)
 	if err == nil {
 		p.WarnOfPasswords(w.env.Log)
 		w.printer.send(event{Submitted: &change})
@@ -129,7 +134,7 @@ func (w *workspace) submit(ctx context.Context, conn *bus.Conn, p *plan.Plan) er
 
 func (u *user) hasRoomFor(ctx context.Context, flow string) error {
 	names, err := u.server.Conn.Flows(ctx)
-	others := slices.DeleteFunc(names, func(name string) bool { return runtime.OwnerOf(name) != u.User || name == flow })
+	others := slices.DeleteFunc(names, func(name string) bool { return placement.OwnerOf(name) != u.User || name == flow })
 	if most := u.server.limits.Flows; len(others) >= most {
 		return fmt.Errorf("you have as many flows as this server allows, %d; reset one in the console first", most)
 	}

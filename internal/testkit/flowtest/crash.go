@@ -10,7 +10,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/tidemark/tidemark/internal/running/runtime"
+	"github.com/tidemark/tidemark/internal/running/scheduler"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
@@ -26,7 +26,7 @@ func (p Point) String() string { return p.Service + ": " + p.Name }
 // Crash calls decide at every point, one call at a time, and crashes where it says so.
 func Crash(decide func(Point) bool) Option {
 	var mu sync.Mutex
-	return func(r *runtime.Runner) {
+	return func(r *scheduler.Runner) {
 		earlier := r.Faults.Crash
 		r.Faults.Crash = func(service, name string) (err error) {
 			if earlier != nil {

@@ -13,16 +13,19 @@ import (
 	"github.com/tidemark/tidemark/internal/language/session"
 	"github.com/tidemark/tidemark/internal/planning/plan"
 	"github.com/tidemark/tidemark/internal/running/bus"
-	"github.com/tidemark/tidemark/internal/running/runtime"
+	"github.com/tidemark/tidemark/internal/running/commitloop"
+	"github.com/tidemark/tidemark/internal/running/launch"
+	"github.com/tidemark/tidemark/internal/running/monitor"
+	"github.com/tidemark/tidemark/internal/running/scheduler"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
 // Option changes a run before it starts.
-type Option func(*runtime.Runner)
+type Option func(*scheduler.Runner)
 
 // Run is a script at work, as under tidemark run.
 type Run struct {
-	Runner *runtime.Runner
+	Runner *scheduler.Runner
 
 	world *World
 	out   buffer
@@ -42,7 +45,7 @@ func (w *World) Once(script string, options ...Option) []string {
 // Try is Once for a script that may fail.
 func (w *World) Try(script string, options ...Option) ([]string, error) {
 	w.t.Helper()
-	r := w.Start(script, append(options, func(r *runtime.Runner) { r.Env.Once = true })...)
+	r := w.Start(script, append(options, func(r *scheduler.Runner) { r.Env.Once = true })...)
 	err := r.Wait()
 	return r.Printed(), err
 }
@@ -72,7 +75,7 @@ func (w *World) Start(script string, options ...Option) *Run {
 	ctx, stop := context.WithCancel(context.Background())
 	r := &Run{world: w, stop: stop, done: make(chan struct{})}
 	env.Stdout = &r.out
-	r.Runner = &runtime.Runner{Env: env, DB: db, Registry: w.Registry, Metrics: runtime.NewMetrics(nil), DrainTimeout: Patience}
+	r.Runner = &scheduler.Runner{Settings: commitloop.Settings{Env: env, DB: db, Registry: w.Registry, Metrics: monitor.NewMetrics(nil)}, DrainTimeout: Patience}
 	for _, option := range options {
 		option(r.Runner)
 	}
@@ -92,7 +95,7 @@ func (w *World) logger() zerolog.Logger { return zerolog.New(&w.log).Level(zerol
 func (w *World) session(env *operator.Env, planned func(context.Context, *bus.Conn, *plan.Plan) error) *session.Session {
 	return session.New(session.Config{
 		Env: env, Registry: w.Registry, Variables: map[string]string{"dir": w.Dir},
-		Flows: runtime.Flows{Env: env, Registry: w.Registry, Planned: planned},
+		Flows: launch.Flows{Env: env, Registry: w.Registry, Planned: planned},
 	})
 }
 

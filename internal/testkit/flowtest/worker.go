@@ -8,7 +8,11 @@ import (
 
 	"github.com/tidemark/tidemark/internal/planning/plan"
 	"github.com/tidemark/tidemark/internal/running/bus"
-	"github.com/tidemark/tidemark/internal/running/runtime"
+	"github.com/tidemark/tidemark/internal/running/commitloop"
+	"github.com/tidemark/tidemark/internal/running/flowstore"
+	"github.com/tidemark/tidemark/internal/running/monitor"
+	"github.com/tidemark/tidemark/internal/running/placement"
+	"github.com/tidemark/tidemark/internal/running/scheduler"
 	"github.com/tidemark/tidemark/internal/sql/duck"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
@@ -27,28 +31,28 @@ func (w *World) Plan(script string) (planned *plan.Plan) {
 }
 
 // Submit stores a script's flow for workers.
-func (w *World) Submit(script string) runtime.Change {
+func (w *World) Submit(script string) flowstore.Change {
 	w.t.Helper()
-	change, err := runtime.Submit(w.t.Context(), w.Conn, w.Plan(script))
+	change, err := flowstore.Submit(w.t.Context(), w.Conn, w.Registry, w.Plan(script))
 	w.Check(err)
 	return change
 }
 
 // Status is how the flow called flow stands.
-func (w *World) Status() runtime.FlowStatus {
+func (w *World) Status() monitor.FlowStatus {
 	w.t.Helper()
-	status, err := runtime.Status(w.t.Context(), w.Conn, "flow")
+	status, err := flowstore.Status(w.t.Context(), w.Conn, "flow")
 	w.Check(err)
 	return status
 }
 
 // Work starts a worker. stop does what SIGTERM does, and is called at the latest with the test's end.
-func (w *World) Work(offer runtime.Offer, options ...Option) (stop func()) {
-	settings := runtime.Runner{Metrics: runtime.NewMetrics(nil)}
+func (w *World) Work(offer placement.Offer, options ...Option) (stop func()) {
+	settings := scheduler.Runner{Settings: commitloop.Settings{Metrics: monitor.NewMetrics(nil)}}
 	for _, option := range options {
 		option(&settings)
 	}
-	worker := &runtime.Worker{
+	worker := &scheduler.Worker{
 		Conn: w.Conn, Open: w.open, Log: w.logger(), Registry: w.Registry, Metrics: settings.Metrics,
 		Offer: offer, Budget: settings.Budget, Faults: settings.Faults,
 	}

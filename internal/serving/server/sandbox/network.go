@@ -11,7 +11,7 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 
-	"github.com/tidemark/tidemark/internal/running/runtime"
+	"github.com/tidemark/tidemark/internal/running/commitloop"
 	"github.com/tidemark/tidemark/pkg/operator"
 	"github.com/tidemark/tidemark/services/jetstream"
 )
@@ -45,7 +45,7 @@ func (s *Sandbox) admitNATS(footprint operator.Footprint) error {
 }
 
 func (s *Sandbox) hasSubject(subject string) bool {
-	if token, ok := strings.CutPrefix(subject, runtime.RejectsSubject("")); ok && !strings.ContainsAny(token, ".*>") {
+	if token, ok := strings.CutPrefix(subject, commitloop.RejectsSubject("")); ok && !strings.ContainsAny(token, ".*>") {
 		flow, err := url.PathUnescape(token)
 		return err == nil && s.SeesFlow(flow)
 	}

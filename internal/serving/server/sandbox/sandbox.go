@@ -19,7 +19,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tidemark/tidemark/internal/running/runtime"
+	"github.com/tidemark/tidemark/internal/running/placement"
 )
 
 // Grants is what a user may reach beyond what is theirs. In a list of names, "*" stands for all.
@@ -100,7 +100,7 @@ func (s *Sandbox) Flow(name string) string { return "@" + s.User + "/" + name }
 
 // SeesFlow says whether the user may watch, stop and resume a stored flow.
 func (s *Sandbox) SeesFlow(stored string) bool {
-	return runtime.OwnerOf(stored) == s.User || listed(s.grants.Flows, stored)
+	return placement.OwnerOf(stored) == s.User || listed(s.grants.Flows, stored)
 }
 
 // SeesAllFlows says whether nothing about any flow is hidden from the user.

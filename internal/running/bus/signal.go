@@ -1,0 +1,15 @@
+package bus
+
+// Signal wakes one goroutine, now or when it next receives. Notifications that it has yet to receive count as one.
+type Signal chan struct{}
+
+// NewSignal makes a signal that has not been notified.
+func NewSignal() Signal { return make(Signal, 1) }
+
+// Notify never blocks.
+func (s Signal) Notify() {
+	select {
+	case s <- struct{}{}:
+	default:
+	}
+}

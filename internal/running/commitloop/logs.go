@@ -1,0 +1,134 @@
+package commitloop
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/vmihailenco/msgpack/v5"
+
+	"github.com/tidemark/tidemark/internal/nats/outbox"
+	"github.com/tidemark/tidemark/internal/planning/plan"
+	"github.com/tidemark/tidemark/internal/running/bus"
+	"github.com/tidemark/tidemark/internal/running/engine"
+	"github.com/tidemark/tidemark/internal/running/monitor"
+	"github.com/tidemark/tidemark/internal/sql/duck"
+)
+
+// Logs is the logs of the services of one run of a flow. Its methods are for those who run none of them.
+type Logs struct {
+	Conn *bus.Conn
+	// Flow is the name that the flow is stored under.
+	Flow string
+	monitor.Run
+	// Format is what the logs are written in.
+	Format int
+}
+
+func (l Logs) of(service *plan.Service) bus.Log {
+	log := l.Conn.ServiceLog(l.Flow, service.Name, l.Incarnation)
+	log.Format = l.Format
+	return log
+}
+
+// Create makes the logs of a new incarnation. Each begins with a commit, of its part of the states given.
+func (l Logs) Create(ctx context.Context, p *plan.Plan, states *engine.Checkpoint) error {
+	for i, service := range p.Services {
+		if err := seed(ctx, l.of(service), states.Only(service.Nodes)); err != nil {
+			for _, made := range p.Services[:i+1] {
+				_ = l.of(made).Delete(ctx) // it would count against a quota until the next start sweeps it
+			}
+			return err
+		}
+	}
+	return nil
+}
+
+func seed(ctx context.Context, log bus.Log, checkpoint *engine.Checkpoint) error {
+	if err := log.Create(ctx); err != nil {
+		return err
+	}
+	writer, err := log.Claim(ctx, claim{})
+	if err != nil {
+		return err
+	}
+	for _, file := range checkpoint.Files() {
+		span, err := writer.AppendFile(ctx, bus.State, file.Path)
+		if err != nil {
+			return err
+		}
+		file.First, file.Last = span.First, span.Last
+	}
+	first := commit{}
+	if first.State, err = msgpack.Marshal(checkpoint); err != nil {
+		return err
+	}
+	_, err = writer.Append(ctx, bus.Commit, first)
+	return err
+}
+
+// Fetch claims the log of a service that has drained, and gives its state, whose files last until remove is called.
+func (l Logs) Fetch(ctx context.Context, service *plan.Service, scratch *duck.Scratch) (state *engine.Checkpoint, remove func(), err error) {
+	writer, err := l.of(service).Claim(ctx, claim{Generation: l.Generation})
+	if err != nil {
+		return nil, nil, err
+	}
+	h, err := replay(ctx, writer, scratch)
+	if err == nil {
+		state, err = h.last.checkpoint()
+	}
+	if err == nil && !h.locate(state.Files()...) {
+		err = bus.ErrFenced // a later writer has trimmed them
+	}
+	if err != nil {
+		h.close()
+		return nil, nil, err
+	}
+	return state, h.close, nil
+}
+
+// Summary is what a service's last commit says.
+type Summary struct {
+	Phase Phase
+	// State has no files.
+	State     *engine.Checkpoint
+	EventTime time.Time
+	Rejects   int64
+}
+
+// Summarize reads a service's log without disturbing its owner. The error is [bus.ErrNoLog] if it is gone.
+func (l Logs) Summarize(ctx context.Context, p *plan.Plan, service *plan.Service) (Summary, error) {
+	last, err := l.lastCommit(ctx, service)
+	if err != nil {
+		return Summary{}, err
+	}
+	var rejected outbox.Outbox
+	if last.Outbox != nil {
+		err = bus.Unmarshal(last.Outbox, &rejected)
+	}
+	state, unreadable := last.checkpoint()
+	return Summary{last.phase(l.Generation), state, eventTime(p, service, state), int64(rejected.Sent)}, errors.Join(err, unreadable)
+}
+
+// Slowest is the least phase of a plan's services, by their logs.
+func (l Logs) Slowest(ctx context.Context, p *plan.Plan) (Phase, error) {
+	slowest := Ended
+	for _, service := range slices.Backward(p.Services) { // the sinks are the last to stop
+		last, err := l.lastCommit(ctx, service)
+		slowest = min(slowest, last.phase(l.Generation))
+		if err != nil || slowest < Stopped {
+			return Running, err
+		}
+	}
+	return slowest, nil
+}
+
+func (l Logs) lastCommit(ctx context.Context, service *plan.Service) (*commit, error) {
+	last := &commit{}
+	record, err := l.of(service).Latest(ctx, bus.Commit, bus.Trigger)
+	if err != nil || record.Body == nil {
+		return last, err
+	}
+	return last, record.Decode(last)
+}

@@ -1,0 +1,120 @@
+package commitloop
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"slices"
+
+	"github.com/vmihailenco/msgpack/v5"
+
+	"github.com/tidemark/tidemark/internal/nats/outbox"
+	"github.com/tidemark/tidemark/internal/planning/plan"
+	"github.com/tidemark/tidemark/internal/running/bus"
+	"github.com/tidemark/tidemark/internal/running/engine"
+	"github.com/tidemark/tidemark/pkg/operator"
+	"github.com/tidemark/tidemark/pkg/watermark"
+)
+
+const (
+	loggedPayload = 2 << 10
+	// mostRecalled bounds the requests that one step makes for the messages behind its rejected rows.
+	mostRecalled = 1000
+)
+
+// RejectsSubject is where a flow's rejects are stored.
+func RejectsSubject(flow string) string { return "tidemark.rejected." + watermark.Token(flow) }
+
+// rejects publishes a service's rejects as a sink would: an intent in the step that made them.
+type rejects struct {
+	in       *instance
+	identity string
+	outbox   outbox.Outbox
+}
+
+func (in *instance) newRejects(state []byte) (*rejects, error) {
+	stream := bus.StreamName(in.log.Subjects())
+	r := &rejects{in: in, identity: in.flow.Logs.Incarnation + stream[len(stream)-8:]}
+	if state == nil {
+		return r, nil
+	}
+	return r, bus.Unmarshal(state, &r.outbox)
+}
+
+func (r *rejects) state() ([]byte, error) { return msgpack.Marshal(r.outbox) }
+
+// prepare adds the step's rejects to its intents. A flow that stores nothing logs them.
+func (r *rejects) prepare(ctx context.Context, result *engine.Result) error {
+	if len(result.Rejects) == 0 {
+		return nil
+	}
+	f := r.in.flow
+	if !f.Plan.Stored {
+		return r.log(result.Rejects)
+	}
+	if err := KeepRejects(ctx, f.Outside, f.Plan.Name); err != nil {
+		return err
+	}
+	target, err := outbox.Locate(ctx, f.Outside.JetStream(), RejectsSubject(f.Plan.Name), r.identity)
+	if err != nil {
+		return err
+	}
+	payloads, messages := make([][]byte, len(result.Rejects)), f.Outside.Recaller()
+	for i, reject := range result.Rejects {
+		if reject.IsRow && i < mostRecalled {
+			reject.Payload = r.recall(ctx, messages, reject)
+		}
+		if payloads[i], err = reject.JSON(target.Room); err != nil {
+			return err
+		}
+	}
+	first := result.Rejects[0]
+	r.in.rejectLog.Warn().Int("count", len(payloads)).Str("table", first.Table).Str("first", first.Error).
+		Msgf("rejected; see: tidemark rejected %s", f.Plan.Name)
+	result.Intents[rejectsID], err = r.outbox.Prepare(target, payloads, r.in.engine.TempFile)
+	return err
+}
+
+// recall gives the message that a rejected row came from, if the row was all of it, so that the
+// payload is byte for byte and has the columns that were never read. Otherwise the row stands.
+func (r *rejects) recall(ctx context.Context, messages *bus.Recaller, reject engine.Reject) []byte {
+	f, origin := r.in.flow, reject.Origin
+	elsewhere := slices.ContainsFunc(f.Plan.Nodes, func(n *plan.Node) bool {
+		_, touched := f.footprint(n)
+		return n.IsSource() && touched.NATSServers != ""
+	})
+	if origin.Subject == "" || origin.Sequence == 0 || elsewhere {
+		return reject.Payload
+	}
+	message := messages.Message(ctx, origin.Subject, uint64(origin.Sequence))
+	if !bytes.HasPrefix(bytes.TrimSpace(message), []byte("{")) || !json.Valid(message) {
+		return reject.Payload
+	}
+	return message
+}
+
+func (r *rejects) log(all []engine.Reject) error {
+	for _, reject := range all {
+		text, err := reject.JSON(loggedPayload)
+		if err != nil {
+			return err
+		}
+		r.in.logger.Warn().Msg("rejected " + string(text))
+	}
+	return nil
+}
+
+func (r *rejects) publish(ctx context.Context, intent operator.Intent) error {
+	if intent.Repeated {
+		if err := KeepRejects(ctx, r.in.flow.Outside, r.in.flow.Plan.Name); err != nil {
+			return err
+		}
+	}
+	return outbox.Publish(ctx, r.in.flow.Outside.JetStream(), intent)
+}
+
+// KeepRejects makes sure that a stream stores the flow's rejects. It outlives the flow.
+func KeepRejects(ctx context.Context, conn *bus.Conn, flow string) error {
+	subject := RejectsSubject(flow)
+	return conn.Keep(ctx, subject, bus.StreamName(subject))
+}

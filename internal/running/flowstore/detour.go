@@ -1,0 +1,62 @@
+package flowstore
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/rs/zerolog"
+
+	"github.com/tidemark/tidemark/internal/planning/edit"
+	"github.com/tidemark/tidemark/internal/planning/plan"
+	"github.com/tidemark/tidemark/internal/running/bus"
+	"github.com/tidemark/tidemark/internal/running/monitor"
+	"github.com/tidemark/tidemark/pkg/operator"
+)
+
+// detour is the way to an edit when the old plan cannot drain. The edit may be the very cure.
+type detour struct {
+	// plan goes on with the old plan's logs. It is the edited plan, or one to drain in the old one's place.
+	plan    *plan.Plan
+	dropped []string
+	// cause is the error of a service that is stuck.
+	cause string
+}
+
+// findDetour gives nil while the old plan may yet drain. Its error is fatal, and says why the edit is refused.
+func (r *Record) findDetour(statuses map[string]monitor.ServiceStatus) (*detour, error) {
+	var stuck []string
+	for _, service := range r.Plan.Services {
+		if s := statuses[service.Name]; s.State == monitor.Failed || s.KeepsFailing {
+			stuck = append(stuck, service.Name)
+		}
+	}
+	if len(stuck) == 0 {
+		return nil, nil
+	}
+	// A mended plan is a new one, and so of the newest format.
+	if mended, dropped := edit.Mend(r.Plan, r.Next, stuck); mended == r.Next || mended != nil && r.Format == bus.NewestFormat {
+		return &detour{plan: mended, dropped: dropped, cause: statuses[stuck[0]].LastError}, nil
+	}
+	for _, name := range stuck {
+		if s := statuses[name]; !s.Outage {
+			return nil, operator.Fatal(fmt.Errorf("the stored flow must drain before the edited script takes over, and %s cannot: %s. "+
+				"First mend that with an edit that keeps the tables and their columns. Or start afresh, %s", name, s.LastError, edit.ResetAdvice(r.Plan.Name)))
+		}
+	}
+	return nil, nil
+}
+
+func (d *detour) apply(r Record) Record {
+	if d.plan == r.Next {
+		return r.edited()
+	}
+	r.Plan = d.plan
+	return r
+}
+
+func (d *detour) log(logger zerolog.Logger) {
+	logger.Warn().Str("error", d.cause).Msg("the stored flow cannot drain; the edited one takes over the rows on their way")
+	if len(d.dropped) > 0 {
+		logger.Warn().Msgf("the edit removes %s, so the rows that waited for it are not saved there", strings.Join(d.dropped, ", "))
+	}
+}

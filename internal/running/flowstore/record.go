@@ -1,0 +1,137 @@
+// Package flowstore keeps each flow's record on NATS, and makes every change to it: submitting and running,
+// editing, stopping, resuming and resetting. Those who run the flow's services act on what the record says.
+package flowstore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+
+	"github.com/tidemark/tidemark/internal/planning/plan"
+	"github.com/tidemark/tidemark/internal/running/bus"
+	"github.com/tidemark/tidemark/internal/running/commitloop"
+	"github.com/tidemark/tidemark/internal/running/monitor"
+	"github.com/tidemark/tidemark/pkg/operator"
+)
+
+// ErrReset says that a flow's record was deleted under its run.
+var ErrReset = errors.New("the flow was reset, or completed by another run")
+
+// Record is the one record that counts in a flow's own log.
+type Record struct {
+	monitor.Run `msgpack:",inline"`
+	// Format is that of the record's frames, its plans and all that its services write.
+	Format int `msgpack:"-"`
+	// Plan is what runs. Next is an edit that takes over once Plan has drained, or nil.
+	Plan *plan.Plan `msgpack:"-"`
+	Next *plan.Plan `msgpack:"-"`
+	// EncodedPlan and EncodedNext are those two as they are stored.
+	EncodedPlan []byte `msgpack:"plan"`
+	EncodedNext []byte `msgpack:"next,omitempty"`
+	// Submitted leaves the flow to workers. Otherwise it belongs to the process that ran its script.
+	Submitted bool `msgpack:"submitted,omitempty"`
+	// Stop asks the flow to drain, and stay so.
+	Stop bool `msgpack:"stop,omitempty"`
+	// Refused says why the last edit did not take over.
+	Refused string `msgpack:"refused,omitempty"`
+}
+
+// Name is the name that a plan is stored under.
+func Name(p *plan.Plan) string {
+	if p.Part == 0 {
+		return p.Name
+	}
+	return p.Name + "~" + strconv.Itoa(p.Part)
+}
+
+// Draining says whether the sources must send the stop barrier. It holds for the rest of the generation.
+func (r *Record) Draining() bool { return r.Stop || r.Next != nil }
+
+// IsRun says whether two records are of the same start of the same flow. Either may be nil.
+func (r *Record) IsRun(other *Record) bool { return r != nil && other != nil && r.Run == other.Run }
+
+// Logs is the logs of the record's services.
+func (r *Record) Logs(conn *bus.Conn) commitloop.Logs {
+	return commitloop.Logs{Conn: conn, Flow: Name(r.Plan), Run: r.Run, Format: r.Format}
+}
+
+// CheckCurrent gives a fatal [ErrReset] or [commitloop.ErrSuperseded] if the record's logs are no longer the flow's.
+func (r *Record) CheckCurrent(ctx context.Context, conn *bus.Conn) error {
+	switch stored, err := Read(ctx, conn, Name(r.Plan)); {
+	case err != nil:
+		return err
+	case stored == nil:
+		return operator.Fatal(ErrReset)
+	case stored.Incarnation != r.Incarnation:
+		return operator.Fatal(commitloop.ErrSuperseded)
+	}
+	return nil
+}
+
+// Read looks at a stored flow without taking it over. It gives nil if there is none, and
+// [bus.ErrNewerFormat] if any of the record is unknown to this version.
+func Read(ctx context.Context, conn *bus.Conn, name string) (stored *Record, err error) {
+	latest, err := conn.FlowLog(name).Latest(ctx, bus.Commit)
+	if err == nil && latest.Body != nil {
+		stored, err = decode(latest)
+	}
+	if err != nil && !errors.Is(err, bus.ErrNoLog) {
+		return nil, fmt.Errorf("reading the stored flow %s: %w", name, err)
+	}
+	return stored, nil
+}
+
+// StoredPlan is the plan of a stored flow, or nil.
+func StoredPlan(ctx context.Context, conn *bus.Conn, name string, part int) (*plan.Plan, error) {
+	stored, err := Read(ctx, conn, Name(&plan.Plan{Name: name, Part: part}))
+	if stored == nil {
+		return nil, err
+	}
+	return stored.Plan, nil
+}
+
+func decode(stored bus.Record) (r *Record, err error) {
+	r = &Record{Format: stored.Format}
+	if err := stored.Decode(r); err != nil {
+		return nil, err
+	}
+	r.Plan, err = decodePlan(r.EncodedPlan)
+	if err == nil && r.EncodedNext != nil {
+		r.Next, err = decodePlan(r.EncodedNext)
+	}
+	return r, err
+}
+
+func decodePlan(encoded []byte) (*plan.Plan, error) {
+	p, err := plan.Decode(encoded)
+	return p, bus.ExplainUnknownField(err)
+}
+
+// encode brings the encoded plans up to date. Those of an older format stay as they were read, since only the newest can be written.
+func (r *Record) encode() (err error) {
+	if r.Next == nil {
+		r.EncodedNext = nil
+	}
+	if r.Format < bus.NewestFormat {
+		return nil
+	}
+	r.EncodedPlan, err = r.encodePlan(r.Plan)
+	if err == nil && r.Next != nil {
+		r.EncodedNext, err = r.encodePlan(r.Next)
+	}
+	return err
+}
+
+// encodePlan leaves out the passwords of a flow that is not submitted. Its script is there at each start, and supplies them.
+func (r *Record) encodePlan(p *plan.Plan) ([]byte, error) {
+	encoded, err := p.Encode()
+	if err != nil || r.Submitted {
+		return encoded, err
+	}
+	copied, err := plan.Decode(encoded)
+	if err != nil || !copied.WithholdPasswords() {
+		return encoded, err
+	}
+	return copied.Encode()
+}

@@ -1,0 +1,84 @@
+// Package monitor says how flows and their services stand: to whoever asks over NATS, and to Prometheus.
+package monitor
+
+import (
+	"slices"
+	"time"
+)
+
+// State is how a flow or a service stands.
+type State string
+
+// A flow is Running, Draining, Stopped, Ended or Stuck. A service may be any but Draining and Stuck.
+const (
+	Starting   State = "starting"
+	Running    State = "running"
+	Paused     State = "paused"
+	Restarting State = "restarting"
+	Failed     State = "failed"
+	Unowned    State = "unowned"
+	Draining   State = "draining"
+	Stopped    State = "stopped"
+	Ended      State = "ended"
+	Stuck      State = "stuck"
+)
+
+// FlowStatus is how a stored flow stands.
+type FlowStatus struct {
+	Name  string `json:"name"`
+	State State  `json:"state"`
+	// Format is the flow's stored format, or 0 if it is newer than this version knows.
+	Format int `json:"format,omitempty"`
+	// Submitted says that workers run the flow.
+	Submitted bool `json:"submitted"`
+	// EditPending says that an edit takes over once the flow has drained, and EditRefused why the last one did not.
+	EditPending bool            `json:"editPending,omitempty"`
+	EditRefused string          `json:"editRefused,omitempty"`
+	Services    []ServiceStatus `json:"services,omitempty"`
+}
+
+// ServiceStatus is how one service stands.
+type ServiceStatus struct {
+	Flow  string `json:"flow"`
+	Name  string `json:"name"`
+	State State  `json:"state"`
+	// Owner is the process that runs the service, or "".
+	Owner string `json:"owner"`
+	// Lag is the number of messages or files that are known to wait for the service.
+	Lag       int64     `json:"lag"`
+	EventTime time.Time `json:"eventTime,omitzero"`
+	HeldMarks int64     `json:"heldMarks"`
+	// RowsIn and RowsOut count since the service came to its owner.
+	RowsIn  int64 `json:"rowsIn"`
+	RowsOut int64 `json:"rowsOut"`
+	// Rejects counts since the flow was first started or last edited.
+	Rejects     int64     `json:"rejects"`
+	LastError   string    `json:"lastError"`
+	LastErrorAt time.Time `json:"lastErrorAt,omitzero"`
+	// StaleLookups says why, for each lookup table that goes on with old rows. The first is also the LastError.
+	StaleLookups []string `json:"staleLookups,omitempty"`
+	// WaitsFor completes "it waits for …", or is "" while the service has work.
+	WaitsFor string `json:"waitsFor"`
+	// Stuck says that the service will not get on until somebody helps.
+	Stuck bool `json:"stuck"`
+	// KeepsFailing says that it has been restarting for some seconds, and Outage that this is for want of
+	// something outside, which may come back by itself.
+	KeepsFailing bool `json:"keepsFailing,omitempty"`
+	Outage       bool `json:"outage,omitempty"`
+}
+
+// Overall is the state that the services add up to.
+func (f FlowStatus) Overall(draining bool) State {
+	some := func(holds func(ServiceStatus) bool) bool { return slices.ContainsFunc(f.Services, holds) }
+	switch {
+	case some(func(s ServiceStatus) bool { return s.Stuck }):
+		return Stuck
+	case !some(func(s ServiceStatus) bool { return s.State != Ended }):
+		return Ended
+	case !some(func(s ServiceStatus) bool { return s.State != Ended && s.State != Stopped }):
+		return Stopped
+	case draining:
+		return Draining
+	}
+	return Running
+}

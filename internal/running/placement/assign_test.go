@@ -1,0 +1,58 @@
+package placement
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"testing"
+
+	"github.com/tidemark/tidemark/internal/planning/plan"
+)
+
+func planOf(name string, services int) *plan.Plan {
+	p := &plan.Plan{Name: name}
+	for i := range services {
+		p.Services = append(p.Services, &plan.Service{Name: fmt.Sprint("s", i)})
+	}
+	return p
+}
+
+func TestSharesAreEvenAndFewServicesMove(t *testing.T) {
+	for _, services := range []int{1, 2, 3, 7, 300} {
+		p, offers := planOf("flow", services), map[string]Offer{}
+		var before map[string]string
+		for workers := 1; workers <= 8; workers++ {
+			offers[fmt.Sprint("w", workers)] = Offer{}
+			owners, moved, shares := Assign(p, nil, 1, offers), 0, map[string]int{}
+			for service, worker := range owners {
+				if shares[worker]++; before != nil && before[service] != worker {
+					moved++
+				}
+			}
+			sizes := slices.Collect(maps.Values(shares))
+			if len(owners) != services || len(shares) != min(workers, services) || slices.Max(sizes)-slices.Min(sizes) > 1 {
+				t.Errorf("%d services on %d workers: %v", services, workers, shares)
+			}
+			if moved > 2*services/workers+3 {
+				t.Errorf("worker %d moves %d of %d services", workers, moved, services)
+			}
+			before = owners
+		}
+	}
+}
+
+func TestAWorkerGetsOnlyWhatItOffers(t *testing.T) {
+	for flow, want := range map[string]map[string]string{
+		"flow":       {"s0": "any", "s1": "named", "s2": "any"},
+		"@ann/flow":  {"s0": "server", "s1": "server", "s2": "server"},
+		"@carl/flow": {},
+	} {
+		got := Assign(planOf(flow, 3), nil, 1, map[string]Offer{
+			"any": {}, "named": {Only: []string{"S1"}}, "elsewhere": {Flows: []string{"other", "@carl/flow"}},
+			"server": {Flows: []string{"@ann/flow"}, Owners: []string{"ann"}},
+		})
+		if !maps.Equal(got, want) {
+			t.Errorf("%s: got %v", flow, got)
+		}
+	}
+}

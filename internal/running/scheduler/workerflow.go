@@ -1,0 +1,104 @@
+package scheduler
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/tidemark/tidemark/internal/planning/plan"
+	"github.com/tidemark/tidemark/internal/running/bus"
+	"github.com/tidemark/tidemark/internal/running/commitloop"
+	"github.com/tidemark/tidemark/internal/running/flowstore"
+	"github.com/tidemark/tidemark/internal/running/placement"
+	"github.com/tidemark/tidemark/internal/sql/duck"
+	"github.com/tidemark/tidemark/pkg/operator"
+)
+
+// workerFlow is a flow that a worker attends to, whether or not it runs any of it. It is its reconciler's host.
+type workerFlow struct {
+	flowReconciler
+	worker *Worker
+	leave  context.CancelFunc
+	// gone says that the flow had no record when it was last read.
+	gone atomic.Bool
+	// tooNew says that the record was of a format that the worker does not know.
+	tooNew bool
+}
+
+func (f *workerFlow) record(ctx context.Context) (*flowstore.Record, error) {
+	stored, err := flowstore.Read(ctx, f.conn, f.name)
+	if stored != nil && !f.worker.Knows(stored.Format) {
+		err = bus.ErrNewerFormat
+	}
+	// Every worker reports what is wanted, so that one with none of the services still shows which lack an owner.
+	wanted, warned := f.worker.Metrics.Wanted, f.tooNew
+	f.tooNew = errors.Is(err, bus.ErrNewerFormat)
+	f.gone.Store(stored == nil && err == nil)
+	switch {
+	case f.tooNew:
+		if !warned {
+			f.logger.Warn().Err(err).Msg("leaving the flow to other workers")
+		}
+		wanted.Leave(f.name)
+		return nil, nil
+	case err != nil:
+		return nil, err
+	case stored == nil || stored.Stop:
+		wanted.Retire(f.name)
+	case stored.Submitted:
+		wanted.Want(stored.Plan)
+	default: // the process that runs its script reports it
+		wanted.Leave(f.name)
+	}
+	if stored == nil || !stored.Submitted {
+		return nil, nil
+	}
+	if !stored.IsRun(f.stored) {
+		f.checkOnly(stored.Plan)
+	}
+	return stored, nil
+}
+
+// checkOnly warns of a worker that was made for this flow, and for a service that it lacks.
+func (f *workerFlow) checkOnly(p *plan.Plan) {
+	var names []string
+	for _, service := range p.Services {
+		names = append(names, service.Name)
+	}
+	for _, only := range f.worker.Only {
+		if len(f.worker.Flows) == 1 && !slices.ContainsFunc(names, func(name string) bool { return strings.EqualFold(name, only) }) {
+			f.logger.Warn().Msgf("--only %s: the flow has no such service; %s", only, operator.Suggest(only, names))
+		}
+	}
+}
+
+func (f *workerFlow) assigned() (ours []*plan.Service, known bool) {
+	offers := placement.Offers(f.worker.lease.Holders())
+	if stored := f.stored; stored != nil {
+		owners := placement.Assign(stored.Plan, stored.Next, stored.Format, offers)
+		ours = slices.DeleteFunc(slices.Clone(stored.Plan.Services), func(s *plan.Service) bool { return owners[s.Name] != f.worker.name })
+	}
+	return ours, len(offers) > 0
+}
+
+func (f *workerFlow) lend(ctx context.Context) (commitloop.Settings, func() error, error) {
+	return f.worker.lend(ctx, f.stored.Plan, f.quarantined)
+}
+
+// settle deletes a flow that is complete.
+func (f *workerFlow) settle(ctx context.Context) (again time.Duration, err error) {
+	if last := f.lastJob(); last == nil || last.service.Phase() != commitloop.Ended {
+		return 0, nil
+	}
+	if slowest, err := f.stored.Logs(f.conn).Slowest(ctx, f.stored.Plan); slowest != commitloop.Ended {
+		return time.Second, err
+	}
+	f.logger.Info().Msg("the flow is complete")
+	return 0, flowstore.DeleteComplete(ctx, f.conn, f.stored)
+}
+
+// endsWith holds only for what no flow can work with, so that other workers take the services over.
+func (f *workerFlow) endsWith(err error, _ bool) bool { return errors.Is(err, duck.ErrNoScratch) }
