@@ -9,8 +9,6 @@ import (
 	"strconv"
 	"strings"
 	"time"
-
-	"github.com/tidemark/tidemark/internal/secret"
 )
 
 // Kind is the form of an option's value.
@@ -62,17 +60,6 @@ func (o Options) Text(name string) string {
 	return environmentReference.ReplaceAllStringFunc(o[name], func(reference string) string {
 		return os.Getenv(environmentReference.FindStringSubmatch(reference)[1])
 	})
-}
-
-// Mask is a message with stars for the passwords that the options spell out.
-func (o Options) Mask(message string) string {
-	var known secret.Known
-	var public []string
-	for name, value := range o {
-		known.AddOption(name, value)
-		public = append(public, secret.Withhold(name, value))
-	}
-	return known.Mask(message, strings.Join(public, " "))
 }
 
 // Bool reads an option of kind Bool.
@@ -153,7 +140,7 @@ func (s *Spec) Check(given map[string]string) (Options, error) {
 			options[option.Name] = option.Default
 		}
 	}
-	for _, name := range sortedKeys(given) {
+	for _, name := range slices.Sorted(maps.Keys(given)) {
 		option, ok := s.Option(name)
 		if !ok {
 			return nil, BadOption(name, "%s has no option %q; %s", s.Name, name, Suggest(name, names))
@@ -170,29 +157,6 @@ func (s *Spec) Check(given map[string]string) (Options, error) {
 		}
 	}
 	return options, nil
-}
-
-// CheckEnvironment checks the options that read the environment. Call it where they will be used.
-func (s *Spec) CheckEnvironment(options Options) error {
-	for _, name := range sortedKeys(options) {
-		if strings.Contains(options[name], secret.Withheld) {
-			return BadOption(name, "the stored flow lacks the password in its option %s, since tidemark run stores none. "+
-				"Run or submit the script that spells it out; to edit that server out of the script, first run the old one and stop it in good order", name)
-		}
-		references := environmentReference.FindAllStringSubmatch(options[name], -1)
-		for _, reference := range references {
-			if _, ok := os.LookupEnv(reference[1]); !ok {
-				return BadOption(name, "%s needs the environment variable %s, which is not set", name, reference[1])
-			}
-		}
-		if option, _ := s.Option(name); len(references) > 0 {
-			// The cause is left out: it would show the value.
-			if _, err := option.check(options.Text(name)); err != nil {
-				return BadOption(name, "%s=%q: the environment's value is not valid here", name, secret.Mask(options[name]))
-			}
-		}
-	}
-	return nil
 }
 
 func (o Option) check(value string) (string, error) {
@@ -228,8 +192,4 @@ func (o Option) check(value string) (string, error) {
 		return "", fmt.Errorf("expected %s", o.Kind)
 	}
 	return value, nil
-}
-
-func sortedKeys[M ~map[string]string](m M) []string {
-	return slices.Sorted(maps.Keys(m))
 }

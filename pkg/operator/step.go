@@ -85,14 +85,6 @@ type Effects interface {
 	RejectRows(ctx context.Context, query string, reason Reason, why error) error
 	// RejectMark rejects the rows of a query as one, and fails that mark in Out. Emit none of its rows.
 	RejectMark(ctx context.Context, mark int64, query string, reason Reason, why error) error
-	// RejectEach rejects the listed rows of a relation over an input, each for its own reason, in one pass.
-	RejectEach(ctx context.Context, rows string, refusals []Refusal) error
-	// RejectMarks is RejectMark for many marks of a relation, in one pass.
-	RejectMarks(ctx context.Context, rows string, refusals []Refusal) error
-	// Failures lists the rows of a relation on which a query over it fails, without stopping at the first.
-	// by is RowColumn, or MarkColumn to list their marks. It misses failures that it cannot trace to
-	// a row, such as an aggregate's; Sift finds those too.
-	Failures(ctx context.Context, rows, by string, query func(rows string) string) ([]Refusal, error)
 
 	// TempFile returns a path that is removed after the step. size is a guess at the bytes it will take.
 	TempFile(size int64) string
@@ -131,9 +123,9 @@ type Reject struct {
 	Payload []byte
 }
 
-// Refusal says why one row, or one mark, cannot be used.
+// Refusal says why one row cannot be used.
 type Refusal struct {
-	// Number is the row's RowColumn, or for [Effects.RejectMarks] the mark's number.
+	// Number is the row's RowColumn.
 	Number int64
 	Reason Reason
 	Err    error

@@ -36,7 +36,7 @@ var sparkNames = map[Type]string{
 
 // Element is the type of an array's elements, if t is an array.
 func (t Type) Element() (Type, bool) {
-	if !strings.HasSuffix(string(t), "]") {
+	if !t.isArray() {
 		return "", false
 	}
 	return t[:strings.LastIndexByte(string(t), '[')], true
@@ -83,6 +83,18 @@ func (t Type) IsInteger() bool {
 	}
 	return false
 }
+
+// IsNumber says whether t holds whole numbers, decimals, floats or doubles.
+func (t Type) IsNumber() bool {
+	return t.IsInteger() || t == Float || t == Double || strings.HasPrefix(string(t), "DECIMAL(") && !t.isArray()
+}
+
+// IsNested says whether t is an array, a map or a struct.
+func (t Type) IsNested() bool {
+	return t.isArray() || strings.HasPrefix(string(t), "MAP(") || strings.HasPrefix(string(t), "STRUCT(")
+}
+
+func (t Type) isArray() bool { return strings.HasSuffix(string(t), "]") }
 
 // Spark is the type as a script spells it.
 func (t Type) Spark() string {

@@ -126,8 +126,7 @@ type table struct {
 func newTable(text columns, schema operator.Schema, unbounded bool) *table {
 	t := &table{columns: text, widths: make([]int, len(schema))}
 	for i, c := range schema {
-		_, _, isDecimal := c.Type.Decimal()
-		t.numeric = append(t.numeric, isDecimal || c.Type.IsInteger() || c.Type == operator.Double || c.Type == operator.Float)
+		t.numeric = append(t.numeric, c.Type.IsNumber())
 		if unbounded { // room for the rows to come, as the header cannot be printed again
 			t.widths[i] = 10
 		}

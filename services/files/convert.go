@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/tidemark/tidemark/internal/sql/rowjson"
+	"github.com/tidemark/tidemark/internal/sql/scalar"
 	"github.com/tidemark/tidemark/pkg/operator"
 	"github.com/tidemark/tidemark/services/files/cells"
 	"github.com/tidemark/tidemark/services/files/parquetfile"
@@ -94,7 +95,7 @@ func (c converter) convert(value string, from storedColumn, to operator.Type) co
 	if plain && from.Type == to {
 		return conversion{value: value}
 	}
-	if !isNested(from.Type) {
+	if !from.Type.IsNested() {
 		return c.leaf(value, from, to)
 	}
 	c.depth++
@@ -117,7 +118,7 @@ func (c converter) convert(value string, from storedColumn, to operator.Type) co
 }
 
 func eachItem(list, item string, each conversion) conversion {
-	all := conversion{value: fmt.Sprintf("list_transform(%s, lambda %s: %s)", list, item, each.value)}
+	all := conversion{value: scalar.Transform(list, item, each.value)}
 	if each.lossy != "" {
 		all.lossy = fmt.Sprintf("len(list_filter(%s, lambda %s: %s)) > 0", list, item, each.lossy)
 	}
@@ -130,7 +131,7 @@ func (c converter) fields(value string, from []storedColumn, to operator.Schema)
 	packed := to.Join(func(field operator.Column) string {
 		converted := conversion{value: "null::" + string(field.Type)}
 		if stored, ok := findStored(from, field.Name); ok {
-			converted = c.convert(fmt.Sprintf("struct_extract(%s, %s)", value, operator.Literal(stored.Name)), stored, field.Type)
+			converted = c.convert(scalar.Field(value, stored.Name), stored, field.Type)
 		}
 		if converted.lossy != "" {
 			losses = append(losses, "("+converted.lossy+")")

@@ -107,7 +107,7 @@ func (jsonReader) objects(parts []part) string {
 }
 
 func (r jsonReader) infer(ctx context.Context, parts []part) (shape, error) {
-	columns, twins, err := rowjson.InferWithTwins(ctx, r.load.DB, r.objects(parts))
+	columns, twins, err := rowjson.Infer(ctx, r.load.DB, r.objects(parts))
 	maps.Copy(r.twins, twins)
 	return shape{Columns: columns}, err
 }

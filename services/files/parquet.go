@@ -116,7 +116,7 @@ func (r *parquetReader) infer(ctx context.Context, parts []part) (shape, error) 
 			}
 		}
 	}
-	if !slices.ContainsFunc(found.Columns, func(c operator.Column) bool { return isNested(c.Type) }) {
+	if !slices.ContainsFunc(found.Columns, func(c operator.Column) bool { return c.Type.IsNested() }) {
 		return found, nil
 	}
 	// Types are compared as text, so they must be in DuckDB's spelling.

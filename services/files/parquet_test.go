@@ -16,10 +16,10 @@ import (
 	"github.com/klauspost/compress/zstd"
 	"github.com/pierrec/lz4/v4"
 
+	"github.com/tidemark/tidemark/internal/sql/thrift"
 	"github.com/tidemark/tidemark/pkg/operator"
 	"github.com/tidemark/tidemark/pkg/operator/optest"
 	"github.com/tidemark/tidemark/services/files/parquetfile"
-	"github.com/tidemark/tidemark/services/files/thrift"
 )
 
 const inTokyo = `set timeZone = "Asia/Tokyo";`

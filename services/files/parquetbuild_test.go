@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tidemark/tidemark/services/files/thrift"
+	"github.com/tidemark/tidemark/internal/sql/thrift"
 )
 
 // This file builds Parquet as other programs write it, and DuckDB does not. The numbers are those of parquet.thrift.

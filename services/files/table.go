@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/tidemark/tidemark/internal/sql/batch"
 	"github.com/tidemark/tidemark/pkg/operator"
 	"github.com/tidemark/tidemark/services/files/cells"
 )
@@ -157,8 +158,7 @@ func (t *table) hidden() []string {
 	}
 	return []string{
 		t.perPart(func(p part) string { return strconv.FormatInt(p.dataset, 10) }) + "::bigint as " + operator.DatasetColumn,
-		fmt.Sprintf("{subject: null, sequence: null, file: %s, line: %s}::%s as %s",
-			t.perPart(func(p part) string { return pathLiteral(p.name()) }), line, operator.OriginType, operator.OriginColumn),
+		batch.Origin(t.perPart(func(p part) string { return pathLiteral(p.name()) }), "("+line+")", true),
 	}
 }
 

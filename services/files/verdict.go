@@ -10,6 +10,7 @@ import (
 	"golang.org/x/text/encoding"
 
 	"github.com/tidemark/tidemark/internal/sql/rowjson"
+	"github.com/tidemark/tidemark/internal/sql/scalar"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
@@ -26,7 +27,7 @@ func (o *output) limits() []limit {
 	for _, column := range o.columns {
 		switch name := operator.Ident(column.Name); o.writer.(type) {
 		case excelWriter:
-			if column.Type != operator.String && column.Type != operator.Binary && column.Type != "JSON" && !isNested(column.Type) {
+			if column.Type != operator.String && column.Type != operator.Binary && column.Type != "JSON" && !column.Type.IsNested() {
 				continue
 			}
 			// A workbook counts a character beyond the first 65,536 as two.
@@ -60,7 +61,7 @@ func oddInterval(value string, t operator.Type, depth int) string {
 	}
 	var odd []string
 	for _, field := range members(t) {
-		if broken := oddInterval(fmt.Sprintf("struct_extract(%s, %s)", value, operator.Literal(field.Name)), field.Type, depth); broken != "" {
+		if broken := oddInterval(scalar.Field(value, field.Name), field.Type, depth); broken != "" {
 			odd = append(odd, broken)
 		}
 	}

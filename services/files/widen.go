@@ -33,7 +33,7 @@ func widen(a, b operator.Type) (operator.Type, bool) {
 		return a, true
 	case a == operator.Void:
 		return b, true
-	case isNested(a) || isNested(b):
+	case a.IsNested() || b.IsNested():
 		return widenNested(a, b)
 	case a == operator.String || b == operator.String:
 		return operator.String, true
@@ -117,8 +117,6 @@ func isNumber(t operator.Type) bool {
 	_, _, exact := digits(t)
 	return exact || t == operator.Float || t == operator.Double
 }
-
-func isNested(t operator.Type) bool { return members(t) != nil }
 
 // members is the types directly inside an array, a map or a struct.
 func members(t operator.Type) operator.Schema {

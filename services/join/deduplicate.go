@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/tidemark/tidemark/internal/sql/batch"
+	"github.com/tidemark/tidemark/internal/sql/scalar"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
@@ -96,7 +97,7 @@ func (o *deduplicator) Step(ctx context.Context, s *operator.Step) error {
 func (o *deduplicator) filter(ctx context.Context, s *operator.Step) (err error) {
 	rows, at, until := s.In[0].Rows, "0", "1"
 	if o.within > 0 {
-		at = micros(o.time)
+		at = scalar.Micros(operator.Ident(o.time))
 		until = fmt.Sprintf("%s + %d", at, o.within)
 		if rows, err = batch.OnTime(ctx, s, rows, o.time, until+" <= "+arrived(o.state.Reached), "the time in which its repeats are known"); err != nil {
 			return err
@@ -133,7 +134,7 @@ func keyOf(value string, t operator.Type) string {
 		return value
 	}
 	each := func(list string, element operator.Type) string {
-		return "list_transform(" + list + ", lambda __tm_x: " + keyOf("__tm_x", element) + ")"
+		return scalar.Transform(list, "__tm_x", keyOf("__tm_x", element))
 	}
 	if element, ok := t.Element(); ok {
 		return each(value, element)
@@ -143,7 +144,7 @@ func keyOf(value string, t operator.Type) string {
 	}
 	fields, _ := t.Fields()
 	return "case when " + value + " is not null then row(" + fields.Join(func(c operator.Column) string {
-		return keyOf("struct_extract("+value+", "+operator.Literal(c.Name)+")", c.Type)
+		return keyOf(scalar.Field(value, c.Name), c.Type)
 	}) + ") end"
 }
 

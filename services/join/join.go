@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/tidemark/tidemark/internal/sql/batch"
+	"github.com/tidemark/tidemark/internal/sql/scalar"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
@@ -83,26 +84,13 @@ func (o *joiner) State() any { return &o.state }
 
 func (o *joiner) Step(ctx context.Context, s *operator.Step) error {
 	s.Out.Datasets, s.Out.Marks = nil, nil
-	before := s.Out
-	s.NewDataset(0)
-	var emitted int64
-	emit := func(query string) error {
-		count, err := s.Emit(ctx, query)
-		emitted += count
-		return err
-	}
+	emit := func(query string) error { return batch.EmitDataset(ctx, s, query) }
 	for side := range s.In {
 		if err := o.arrive(ctx, s, side, emit); err != nil {
 			return err
 		}
 	}
-	if err := o.expire(s, emit); err != nil {
-		return err
-	}
-	if emitted == 0 {
-		s.Out.Datasets, s.Out.LastDataset = nil, before.LastDataset
-	}
-	return nil
+	return o.expire(s, emit)
 }
 
 // output is the query that gives the pairs of a FROM clause in some order.
@@ -111,8 +99,6 @@ func (o *joiner) output(from, order string) string {
 	return fmt.Sprintf("select %[1]s, %[2]s.%[4]s as %[4]s, make_timestamptz(greatest(epoch_us(%[2]s.%[5]s), epoch_us(%[3]s.%[5]s)) - %[6]d) as %[5]s from %[7]s order by %[8]s",
 		strings.Join(o.Columns, ", "), Aliases[0], Aliases[1], operator.OriginColumn, operator.TimeColumn, o.reach(), from, order)
 }
-
-func micros(column string) string { return "epoch_us(" + operator.Ident(column) + "::timestamptz)" }
 
 // arrived is SQL for the event time at a row's arrival, or NULL.
 func arrived(reached *int64) string {
@@ -129,7 +115,7 @@ func (o *joiner) arrive(ctx context.Context, s *operator.Step, side int, emit fu
 	if s.In[side].Count == 0 {
 		return nil
 	}
-	other, time := 1-side, micros(o.Times[side])
+	other, time := 1-side, scalar.Micros(operator.Ident(o.Times[side]))
 	rows, err := batch.OnTime(ctx, s, s.In[side].Rows, o.Times[side], fmt.Sprintf("%s + %d < %s", time, o.slack()[side], arrived(o.state.Reached)), "the join's bound")
 	if err != nil {
 		return err
@@ -157,7 +143,7 @@ func (o *joiner) match(ctx context.Context, s *operator.Step, side int, rows, he
 	if o.Outer && side == 1 {
 		// A left row whose bound has closed may have gone out alone.
 		closed := func(rows string) string {
-			behind := fmt.Sprintf("(select *, %[1]s as __tm_reached from %s where %s < %[1]s)", arrived(o.state.Reached), rows, micros(o.Times[1]))
+			behind := fmt.Sprintf("(select *, %[1]s as __tm_reached from %s where %s < %[1]s)", arrived(o.state.Reached), rows, scalar.Micros(operator.Ident(o.Times[1])))
 			return fmt.Sprintf("(select %s from %s where epoch_us(%s.%s::timestamptz) + %d < __tm_reached)", rowOf(1), pairs(behind), Aliases[0], operator.Ident(o.Times[0]), o.wait())
 		}
 		var anyLate bool
@@ -167,10 +153,8 @@ func (o *joiner) match(ctx context.Context, s *operator.Step, side int, rows, he
 			anyLate = anyLate || count > 0
 			return err
 		}})
-		if isLate := operator.RowColumn + " in " + closed(rows); err == nil && anyLate {
-			inOrder := " order by " + operator.RowColumn
-			err = s.RejectRows(ctx, "from "+rows+" where "+isLate+inOrder, operator.Late, errPartnerClosed)
-			rows = "(from " + rows + " where not " + isLate + inOrder + ")"
+		if err == nil && anyLate {
+			rows, err = batch.RejectLate(ctx, s, rows, operator.RowColumn+" in "+closed(rows), errPartnerClosed)
 		}
 	}
 	if err != nil {
@@ -197,7 +181,7 @@ func (o *joiner) expire(s *operator.Step, emit func(query string) error) error {
 	upTo := reached - o.wait() - 1
 	if left := s.Held(buffers[0], upTo); o.Outer && left != "" && (before == nil || reached > *before) {
 		if before != nil {
-			left = fmt.Sprintf("(from %s where %s >= %d)", left, micros(o.Times[0]), *before-o.wait())
+			left = fmt.Sprintf("(from %s where %s >= %d)", left, scalar.Micros(operator.Ident(o.Times[0])), *before-o.wait())
 		}
 		right := operator.Concat(s.Held(buffers[1], upTo+o.Most), "(from "+s.In[1].Rows+" where false)")
 		from := fmt.Sprintf("%s %s left join %s %s on %s where %s is null", left, Aliases[0], right, Aliases[1], o.On, rowOf(1))

@@ -9,6 +9,7 @@ import (
 
 	"gonum.org/v1/gonum/floats"
 
+	"github.com/tidemark/tidemark/internal/sql/scalar"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
@@ -42,8 +43,8 @@ func nearestCluster(m *model, vector string) string {
 	for i, center := range m.Vectors {
 		distances[i] = "list_distance(__x, " + numbers(center) + ")"
 	}
-	nearest := let("["+strings.Join(distances, ", ")+"]", "__d", "list_position(__d, list_min(__d)) - 1")
-	return let(vector, "__x", "case when __x is not null then "+nearest+"::integer end")
+	nearest := scalar.Let("__d", "["+strings.Join(distances, ", ")+"]", "list_position(__d, list_min(__d)) - 1")
+	return scalar.Let("__x", vector, "case when __x is not null then "+nearest+"::integer end")
 }
 
 func fitKMeans(ctx context.Context, data *examples, parameters operator.Options) (*model, error) {

@@ -9,8 +9,8 @@ import (
 	"strings"
 
 	"gonum.org/v1/gonum/floats"
-	"gonum.org/v1/gonum/floats/scalar"
 
+	"github.com/tidemark/tidemark/internal/sql/scalar"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
@@ -28,7 +28,7 @@ var logisticRegression = &algorithm{
 	measure:  measureClassifier,
 	function: probabilities,
 	outputs: func(m *model, vector string) []output {
-		label := let(probabilities(m, vector), "__p", "list_position(__p, list_max(__p)) - 1")
+		label := scalar.Let("__p", probabilities(m, vector), "list_position(__p, list_max(__p)) - 1")
 		if m.binomial() {
 			label = probabilities(m, vector) + "[2] > " + number(m.Parameters.Number("threshold"))
 		}
@@ -51,8 +51,8 @@ func probabilities(m *model, vector string) string {
 	for class := range m.Vectors {
 		margins = append(margins, m.margin(class, "__x"))
 	}
-	odds := let("["+strings.Join(margins, ", ")+"]", "__m", "list_transform(__m, lambda __e: exp(__e - list_max(__m)))")
-	return let(vector, "__x", "case when __x is not null then "+let(odds, "__o", "list_transform(__o, lambda __e: __e / list_sum(__o))")+" end")
+	odds := scalar.Let("__m", "["+strings.Join(margins, ", ")+"]", "list_transform(__m, lambda __e: exp(__e - list_max(__m)))")
+	return scalar.Let("__x", vector, "case when __x is not null then "+scalar.Let("__o", odds, "list_transform(__o, lambda __e: __e / list_sum(__o))")+" end")
 }
 
 func countClasses(data *examples, family string) (int, error) {
@@ -168,6 +168,6 @@ func measureClassifier(m *model, data *examples) []metric {
 		}
 	}
 	// Summing weights leaves noise in the last digits, and all rows right should read 1.
-	tidy := func(name string, value float64) metric { return metric{name, scalar.Round(value, 10), false} }
+	tidy := func(name string, value float64) metric { return metric{name, math.Round(value*1e10) / 1e10, false} }
 	return []metric{tidy("f1", f1), tidy("accuracy", accuracy), tidy("weightedPrecision", precision), tidy("weightedRecall", accuracy)}
 }

@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/tidemark/tidemark/internal/sql/scalar"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
@@ -30,17 +31,12 @@ func (m *model) width() int { return len(m.Vectors[0]) }
 // vector is an expression as doubles. It is NULL if any feature is, and fails if their number is wrong.
 func (m *model) vector(expression string) string {
 	message := operator.Literal(fmt.Sprintf("the model takes %d features, but a row has ", m.width()))
-	return let("("+expression+")::double[]", "__v", fmt.Sprintf(
+	return scalar.Let("__v", "("+expression+")::double[]", fmt.Sprintf(
 		"case when len(__v) <> %d then error(%s || len(__v)) when list_count(__v) = %d then __v end", m.width(), message, m.width()))
 }
 
 func (m *model) margin(class int, vector string) string {
 	return "(list_inner_product(" + vector + ", " + numbers(m.Vectors[class]) + ") + " + number(m.Intercepts[class]) + ")"
-}
-
-// let works a value out once, for a body that uses it by name.
-func let(value, name, body string) string {
-	return "(list_transform([" + value + "], lambda " + name + ": " + body + ")[1])"
 }
 
 // number has an exponent, which makes it a double and not a decimal.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/tidemark/tidemark/internal/sql/batch"
 	"github.com/tidemark/tidemark/pkg/operator"
 	"github.com/tidemark/tidemark/pkg/watermark"
 )
@@ -71,7 +72,7 @@ func (*datasetMarker) Step(ctx context.Context, s *operator.Step) error {
 		return nil
 	}
 	number := perDataset(in.Datasets, numbers)
-	_, err := s.Emit(ctx, relabel(in.Rows, number, number))
+	_, err := s.Emit(ctx, batch.Relabel(in.Rows, number, number))
 	return err
 }
 
@@ -151,6 +152,6 @@ func (o *columnMarker) emit(ctx context.Context, s *operator.Step, parted string
 	s.Release(openRows, operator.All)
 	o.state.Open = false
 	number := fmt.Sprintf("%d + coalesce(__tm_part, 0)", first)
-	_, err := s.Emit(ctx, relabel(rows, number, number))
+	_, err := s.Emit(ctx, batch.Relabel(rows, number, number))
 	return err
 }

@@ -3,9 +3,9 @@ package mark
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 
+	"github.com/tidemark/tidemark/internal/sql/scalar"
 	"github.com/tidemark/tidemark/pkg/operator"
 	"github.com/tidemark/tidemark/pkg/watermark"
 )
@@ -26,18 +26,7 @@ func perDataset(datasets []operator.Dataset, values []int64) string {
 	}
 	place := fmt.Sprintf("%s - (%d)", operator.DatasetColumn, numbers[0]-1)
 	if numbers[len(numbers)-1]-numbers[0] != int64(len(numbers)-1) {
-		place = fmt.Sprintf("list_position(%s, %s)", list(numbers), operator.DatasetColumn)
+		place = fmt.Sprintf("list_position(%s, %s)", scalar.BigInts(numbers), operator.DatasetColumn)
 	}
-	return fmt.Sprintf("(%s)[%s]", list(values), place)
-}
-
-// list is a list in SQL. As text it parses far faster than as a list of literals.
-func list(values []int64) string {
-	encoded, _ := json.Marshal(values) // numbers always encode
-	return "'" + string(encoded) + "'::bigint[]"
-}
-
-// relabel is a query over rows with a new dataset and mark for each.
-func relabel(rows, dataset, mark string) string {
-	return fmt.Sprintf("select * replace (%s as %s, %s as %s) from %s", dataset, operator.DatasetColumn, mark, operator.MarkColumn, rows)
+	return fmt.Sprintf("(%s)[%s]", scalar.BigInts(values), place)
 }

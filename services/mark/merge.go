@@ -126,7 +126,7 @@ func (o *merger) emit(ctx context.Context, s *operator.Step, datasets []operator
 		}
 	}
 	o.notePending(s.Out.Marks, marks, newMarks)
-	_, err := s.Emit(ctx, relabel(rows, perDataset(datasets, numbers), perDataset(datasets, newMarks)))
+	_, err := s.Emit(ctx, batch.Relabel(rows, perDataset(datasets, numbers), perDataset(datasets, newMarks)))
 	return err
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/tidemark/tidemark/internal/sql/batch"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
@@ -43,6 +44,6 @@ func (o splitter) Step(ctx context.Context, s *operator.Step) error {
 		return nil
 	}
 	piece := fmt.Sprintf("%s + (row_number() over () - %s) // %d", perDataset(in.Datasets, firstPiece), perDataset(in.Datasets, firstRow), o.rows)
-	_, err := s.Emit(ctx, relabel(in.Rows, piece, operator.MarkColumn))
+	_, err := s.Emit(ctx, batch.Relabel(in.Rows, piece, operator.MarkColumn))
 	return err
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 
 	"github.com/tidemark/tidemark/internal/sql/batch"
@@ -87,7 +86,7 @@ func (o *waiter) Step(ctx context.Context, s *operator.Step) error {
 	case out.Count == 0:
 		return nil
 	case len(failed) > 0:
-		_, err = s.Emit(ctx, fmt.Sprintf("from %s where not list_contains(%s, %s)", out.Rows, list(failed), operator.MarkColumn))
+		_, err = s.Emit(ctx, batch.WithoutMarks(out.Rows, failed))
 	case out.Rows == s.In[0].Rows:
 		err = s.Pass(ctx)
 	default:

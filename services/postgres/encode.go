@@ -19,7 +19,7 @@ var createdTypes = map[operator.Type]string{
 }
 
 func createdType(t operator.Type) string {
-	if element, ok := t.Element(); ok && !isNested(element) {
+	if element, ok := t.Element(); ok && !element.IsNested() {
 		return createdType(element) + "[]"
 	}
 	if precision, scale, ok := t.Decimal(); ok {
@@ -28,17 +28,10 @@ func createdType(t operator.Type) string {
 	if name, ok := createdTypes[t]; ok {
 		return name
 	}
-	if isNested(t) {
+	if t.IsNested() {
 		return "jsonb"
 	}
 	return "text"
-}
-
-func isNested(t operator.Type) bool {
-	_, isArray := t.Element()
-	_, _, isMap := t.Entry()
-	_, isStruct := t.Fields()
-	return isArray || isMap || isStruct
 }
 
 // line is DuckDB's expression for a row in COPY's text format, which has no line break inside a value.
@@ -46,7 +39,7 @@ func line(schema operator.Schema, targets []field, zone *time.Location) string {
 	cells := make([]string, len(schema))
 	for i, column := range schema {
 		text := encode(operator.Ident(column.Name), column.Type, targets[i], zone)
-		if created := createdType(column.Type); created == "text" || created == "bytea" || isNested(column.Type) {
+		if created := createdType(column.Type); created == "text" || created == "bytea" || column.Type.IsNested() {
 			text = `replace(replace(replace(replace(` + text + `, '\', '\\'), chr(9), '\t'), chr(10), '\n'), chr(13), '\r')`
 		}
 		cells[i] = "coalesce(" + text + `, '\N')`

@@ -49,7 +49,7 @@ func (o *selection) eachMark(ctx context.Context, s *operator.Step, batches []op
 	if err := o.emitMarks(ctx, s, batches, good, alone); err != nil {
 		return err
 	}
-	return s.RejectMarks(ctx, batches[0].Rows, refusals)
+	return batch.EffectsOf(s).RejectMarks(ctx, batches[0].Rows, refusals)
 }
 
 // emitMarks runs the SQL over many marks at once where it can, and hands the others to alone, in order.

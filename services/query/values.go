@@ -48,17 +48,10 @@ func marksRelation(marks []watermark.Mark, variables operator.Schema) string {
 
 // fromText is SQL that turns what asText gave back into a value.
 func fromText(text string, t operator.Type) string {
-	if isNested(t) && fitsJSON(t) {
+	if t.IsNested() && fitsJSON(t) {
 		text += "::json"
 	}
 	return text + "::" + string(t)
-}
-
-func isNested(t operator.Type) bool {
-	_, isArray := t.Element()
-	_, _, isMap := t.Entry()
-	_, isStruct := t.Fields()
-	return isArray || isMap || isStruct
 }
 
 // fitsJSON says whether a value comes back from JSON, which has no bytes, and only text for keys.
@@ -67,7 +60,7 @@ func fitsJSON(t operator.Type) bool {
 		return fitsJSON(element)
 	}
 	if key, value, ok := t.Entry(); ok {
-		return !isNested(key) && fitsJSON(key) && fitsJSON(value)
+		return !key.IsNested() && fitsJSON(key) && fitsJSON(value)
 	}
 	fields, _ := t.Fields()
 	return t != operator.Binary && !slices.ContainsFunc(fields, func(f operator.Column) bool { return !fitsJSON(f.Type) })
@@ -101,7 +94,7 @@ func asVariable(expression string, t operator.Type) string {
 		return expression + "::varchar::double"
 	case t.IsInteger() && t != "UHUGEINT":
 		return expression + "::hugeint"
-	case isNested(t) && fitsJSON(t):
+	case t.IsNested() && fitsJSON(t):
 		return "to_json(" + expression + ")::varchar"
 	}
 	return expression + "::varchar"

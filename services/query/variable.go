@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/tidemark/tidemark/internal/sql/batch"
 	"github.com/tidemark/tidemark/pkg/operator"
@@ -62,9 +61,9 @@ func (o variableAdder) Step(ctx context.Context, s *operator.Step) error {
 	if len(good) == 0 {
 		return nil
 	}
-	var failed []string
+	var failed []int64
 	reject := func(mark int64, reason operator.Reason, why error) error {
-		failed = append(failed, fmt.Sprint(mark))
+		failed = append(failed, mark)
 		return s.RejectMark(ctx, mark, marksBetween(in.Rows, mark, mark), reason, why)
 	}
 	var oversized []int64
@@ -94,7 +93,7 @@ func (o variableAdder) Step(ctx context.Context, s *operator.Step) error {
 	if len(failed) == 0 {
 		return s.Pass(ctx)
 	}
-	_, err = s.Emit(ctx, fmt.Sprintf("from %s where not list_contains([%s], %s)", in.Rows, strings.Join(failed, ", "), operator.MarkColumn))
+	_, err = s.Emit(ctx, batch.WithoutMarks(in.Rows, failed))
 	return err
 }
 

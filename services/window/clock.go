@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/tidemark/tidemark/internal/sql/scalar"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
@@ -125,7 +126,7 @@ func (o *clock) stamp(ctx context.Context, s *operator.Step, lanes []lane) error
 	if o.Stamped {
 		stored = "coalesce(epoch_us(" + operator.TimeColumn + "), " + stored + ")"
 	}
-	micros := microsOf(column)
+	micros := scalar.Micros(column)
 	moves := fmt.Sprintf("case when not isinf(%s) and %s <= %s + %d then least(%[2]s - %[5]d, %[3]s) end", column, micros, stored, o.MaxAhead.Microseconds(), o.Delay.Microseconds())
 	rows := fmt.Sprintf("(select *, %s as __tm_moves from %s)", moves, s.In[0].Rows)
 	ofRow, reached := laneOfRow(lanes), o.reached(lanes)

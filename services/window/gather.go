@@ -3,6 +3,7 @@ package window
 import (
 	"context"
 
+	"github.com/tidemark/tidemark/internal/sql/batch"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
@@ -48,5 +49,5 @@ func (o *gatherer) Step(ctx context.Context, s *operator.Step) error {
 	if rows == "" {
 		return nil
 	}
-	return emitDataset(ctx, s, "select * exclude ("+operator.DatasetColumn+") from "+rows+order)
+	return batch.EmitDataset(ctx, s, "select * exclude ("+operator.DatasetColumn+") from "+rows+order)
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/tidemark/tidemark/internal/sql/batch"
+	"github.com/tidemark/tidemark/internal/sql/scalar"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
@@ -195,14 +196,14 @@ func (g *grouper) emitGroups(ctx context.Context, s *operator.Step, parts, windo
 	if window != "" {
 		// A window arrives downstream at its last instant, whatever closed it.
 		lead = []string{window + " as " + operator.Ident(Column)}
-		arrival = fmt.Sprintf(", make_timestamptz(%s - 1) as %s", microsOf(operator.Ident(Column)+`."end"`), operator.TimeColumn)
+		arrival = fmt.Sprintf(", make_timestamptz(%s - 1) as %s", scalar.Micros(operator.Ident(Column)+`."end"`), operator.TimeColumn)
 	}
 	clauses := " group by " + groups + " order by " + groups
 	if groups == "" {
 		groups, clauses = "true", ""
 	}
 	emit := func(parts string) error {
-		return emitDataset(ctx, s, "select *"+arrival+" from (select "+commas(lead, g.values())+" from "+parts+clauses+")")
+		return batch.EmitDataset(ctx, s, "select *"+arrival+" from (select "+commas(lead, g.values())+" from "+parts+clauses+")")
 	}
 	if err := emit(parts); !batch.Divisible(err) {
 		return err

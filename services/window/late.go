@@ -25,15 +25,15 @@ func (o sessionGrouper) rejectLate(ctx context.Context, s *operator.Step, rows s
 	keys := idents(o.Keys)
 	known := func(buffer string) string {
 		if held := o.withKeysOf(s.Held(buffer, operator.All), behind); held != "" {
-			return "(select " + commas(keys, []string{startColumn, endColumn, "-1 as __tm_row"}) + " from " + held + ")"
+			return "(select " + commas(keys, []string{startColumn, endColumn, "-1 as " + operator.RowColumn}) + " from " + held + ")"
 		}
 		return ""
 	}
 	arrivals := fmt.Sprintf("(select %s from %s)", commas(keys, []string{
 		o.micros() + " as " + startColumn, fmt.Sprintf("%s + %d as %s", o.micros(), o.Gap, endColumn), operator.RowColumn, closed + " as __tm_closed",
 	}), o.withKeysOf(rows, behind))
-	query := fmt.Sprintf("select dense_rank() over (order by %s) as __tm_key, %s, %s, __tm_row, coalesce(__tm_closed, 0) from %s order by __tm_key, __tm_row, %[2]s",
-		commas(keys, []string{"true"}), startColumn, endColumn, operator.Concat(known(ended), known(o.parts()), arrivals))
+	query := fmt.Sprintf("select dense_rank() over (order by %s) as __tm_key, %s, %s, %s, coalesce(__tm_closed, 0) from %s order by __tm_key, %[4]s, %[2]s",
+		commas(keys, []string{"true"}), startColumn, endColumn, operator.RowColumn, operator.Concat(known(ended), known(o.parts()), arrivals))
 
 	var key, lastKey, row, closedThen int64
 	var next span
@@ -53,8 +53,7 @@ func (o sessionGrouper) rejectLate(ctx context.Context, s *operator.Step, rows s
 	if err != nil || len(late) == 0 {
 		return rows, err
 	}
-	isLate, inOrder := batch.RowIn(late), " order by "+operator.RowColumn
-	return "(from " + rows + " where not " + isLate + inOrder + ")", s.RejectRows(ctx, "from "+rows+" where "+isLate+inOrder, operator.Late, errSessionClosed)
+	return batch.RejectLate(ctx, s, rows, batch.RowIn(late), errSessionClosed)
 }
 
 type span struct{ start, end int64 }

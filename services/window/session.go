@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/tidemark/tidemark/internal/sql/batch"
+	"github.com/tidemark/tidemark/internal/sql/scalar"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
@@ -52,7 +53,7 @@ func (o sessionGrouper) Step(ctx context.Context, s *operator.Step) error {
 }
 
 func (o sessionGrouper) micros() string {
-	return microsOf(operator.Ident(o.Time))
+	return scalar.Micros(operator.Ident(o.Time))
 }
 
 func (o sessionGrouper) take(ctx context.Context, s *operator.Step) error {

@@ -3,7 +3,6 @@
 package window
 
 import (
-	"context"
 	"math"
 	"time"
 
@@ -35,24 +34,8 @@ func Specs() []*operator.Spec {
 // never is before every time, with room to subtract from it.
 const never = math.MinInt64 / 2
 
-// microsOf is SQL for a time of any type as microseconds since 1970.
-func microsOf(time string) string { return "epoch_us(" + time + "::timestamptz)" }
-
 // ownDatasets keeps the input's datasets and marks from going on.
 func ownDatasets(s *operator.Step) { s.Out.Datasets, s.Out.Marks = nil, nil }
-
-// emitDataset emits the rows of a query, if there are any, in the step's one dataset.
-func emitDataset(ctx context.Context, s *operator.Step, query string) error {
-	before := s.Out
-	if len(s.Out.Datasets) == 0 {
-		s.NewDataset(0)
-	}
-	count, err := s.Emit(ctx, query)
-	if count == 0 {
-		s.Out = before
-	}
-	return err
-}
 
 func waitsFor(eventTime time.Time) string {
 	if eventTime.IsZero() {

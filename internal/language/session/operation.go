@@ -10,6 +10,7 @@ import (
 	"github.com/tidemark/tidemark/internal/language/catalog"
 	"github.com/tidemark/tidemark/internal/language/dialect"
 	"github.com/tidemark/tidemark/internal/language/script"
+	"github.com/tidemark/tidemark/internal/secret"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
@@ -146,7 +147,7 @@ func (r *run) register(d *catalog.Definition) error {
 	if d.Name == "" {
 		return d.Fail(errors.New("the function needs a name: register Algorithm.`path` as name;"))
 	}
-	if err := d.Spec.CheckEnvironment(d.Node.Options); err != nil {
+	if err := secret.CheckOptions(d.Spec, d.Node.Options); err != nil {
 		return d.Fail(err)
 	}
 	function, err := d.Spec.Function(r.ctx, r.Env, &d.Node)

@@ -6,6 +6,7 @@ import (
 
 	"github.com/tidemark/tidemark/internal/language/catalog"
 	"github.com/tidemark/tidemark/internal/language/script"
+	"github.com/tidemark/tidemark/internal/secret"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
@@ -80,7 +81,7 @@ func checkOptions(d *catalog.Definition) error {
 			delete(options, option.Name)
 		}
 	}
-	if err := withStatementOptions(d.Spec).CheckEnvironment(own); err != nil {
+	if err := secret.CheckOptions(withStatementOptions(d.Spec), own); err != nil {
 		return err
 	}
 	for _, name := range []string{"delay", "maxAhead", "idle"} {

@@ -8,6 +8,7 @@ import (
 	"github.com/tidemark/tidemark/internal/language/catalog"
 	"github.com/tidemark/tidemark/internal/language/script"
 	"github.com/tidemark/tidemark/internal/localpath"
+	"github.com/tidemark/tidemark/internal/secret"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
@@ -41,7 +42,7 @@ func (r *run) saveNow(d *catalog.Definition) error {
 	if r.Env.DryRun {
 		return r.explain(d, d.Inputs[0])
 	}
-	if err := d.Spec.CheckEnvironment(d.Node.Options); err != nil {
+	if err := secret.CheckOptions(d.Spec, d.Node.Options); err != nil {
 		return d.Fail(err)
 	}
 	table, err := r.settle(d.Inputs[0], d.At)

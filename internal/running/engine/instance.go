@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/tidemark/tidemark/internal/planning/plan"
+	"github.com/tidemark/tidemark/internal/secret"
 	"github.com/tidemark/tidemark/pkg/operator"
 	"github.com/tidemark/tidemark/pkg/watermark"
 )
@@ -46,7 +47,7 @@ func (e *Error) Error() string {
 	if e.Node.At == "" {
 		return e.Err.Error()
 	}
-	return fmt.Sprintf("%s: %s: %s", e.Node.At, e.Node.Name, e.Node.Options.Mask(e.Err.Error()))
+	return fmt.Sprintf("%s: %s: %s", e.Node.At, e.Node.Name, secret.MaskOptions(e.Err.Error(), e.Node.Options))
 }
 
 // guard says which node an error came from, and turns a panic into one.
@@ -78,7 +79,7 @@ func (n *instance) start(ctx context.Context) (err error) {
 	env.Instance.ID, env.Log = n.state.Identity, env.Log.With().Str("table", n.Name).Logger()
 	n.env = &env
 	if n.spec, err = e.Registry.Find(n.Verb, n.Operator); err == nil {
-		err = n.spec.CheckEnvironment(n.Options)
+		err = secret.CheckOptions(n.spec, n.Options)
 	}
 	if err != nil {
 		return operator.Fatal(err)

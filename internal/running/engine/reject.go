@@ -107,6 +107,8 @@ func (s *step) rejectRow(row []byte, origin operator.Origin, reason operator.Rea
 	return s.reject(Reject{Reason: reason, Origin: origin, Payload: row, IsRow: true}, why)
 }
 
+var _ batch.Effects = (*step)(nil)
+
 func (s *step) RejectEach(ctx context.Context, rows string, refusals []operator.Refusal) error {
 	if len(refusals) == 0 {
 		return nil

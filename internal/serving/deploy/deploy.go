@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/tidemark/tidemark/internal/planning/plan"
+	"github.com/tidemark/tidemark/internal/secret"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
@@ -122,15 +123,8 @@ func optionsOf(nodes []operator.Node) string {
 	return strings.Join(values, "\n")
 }
 
-var environmentReference = regexp.MustCompile(`\$\{env\.(\w+)\}`)
-
 func secretsIn(text string, common []string) []string {
-	names := slices.Clone(common)
-	for _, match := range environmentReference.FindAllStringSubmatch(text, -1) {
-		names = append(names, match[1])
-	}
-	slices.Sort(names)
-	return slices.Compact(names)
+	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(common, secret.Variables(text)))))
 }
 
 var (

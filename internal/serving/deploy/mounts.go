@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/tidemark/tidemark/internal/localpath"
+	"github.com/tidemark/tidemark/internal/secret"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
@@ -59,7 +60,7 @@ func (s *scripts) mounts(registry operator.Registry, nodes []operator.Node) (mou
 				how = movesFiles
 			}
 			// A path from the environment is not known until the container starts.
-			if path := node.Options[option]; path != "" && !environmentReference.MatchString(path) {
+			if path := node.Options[option]; path != "" && secret.Variables(path) == nil {
 				mounts = append(mounts, s.mountFor(path, how))
 			}
 		}

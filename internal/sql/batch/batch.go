@@ -3,10 +3,11 @@
 package batch
 
 import (
-	"encoding/json"
+	"context"
 	"fmt"
 	"slices"
 
+	"github.com/tidemark/tidemark/internal/sql/scalar"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
@@ -23,6 +24,26 @@ var Stored = operator.Schema{
 
 // Empty is a relation with the columns of a batch of that schema, and no rows.
 func Empty(schema operator.Schema) string { return "(" + slices.Concat(schema, Hidden).Empty() + ")" }
+
+// Relabel is a query over rows with a new dataset and mark for each.
+func Relabel(rows, dataset, mark string) string {
+	return fmt.Sprintf("select * replace (%s as %s, %s as %s) from %s", dataset, operator.DatasetColumn, mark, operator.MarkColumn, rows)
+}
+
+// WithoutMarks is a query of the rows that have none of some marks, in their order.
+func WithoutMarks(rows string, marks []int64) string {
+	return fmt.Sprintf("from %s where not list_contains(%s, %s)", rows, scalar.BigInts(marks), operator.MarkColumn)
+}
+
+// Origin is the item of a select list that gives the [operator.OriginColumn]: a subject and a sequence,
+// or with inFile a file and a line.
+func Origin(place, position string, inFile bool) string {
+	fields := "{subject: %s, sequence: %s, file: null::varchar, line: null::bigint}"
+	if inFile {
+		fields = "{subject: null::varchar, sequence: null::bigint, file: %s, line: %s::bigint}"
+	}
+	return fmt.Sprintf(fields, place, position) + " as " + operator.OriginColumn
+}
 
 // OptimizerBarrier keeps DuckDB from trying later filters on rows that a query leaves out, which would
 // blame a good row for its neighbour: no filter is pushed below a limit.
@@ -49,6 +70,18 @@ func among(column string, numbers []int64) string {
 	if len(numbers) == 0 {
 		return "false"
 	}
-	encoded, _ := json.Marshal(numbers) // as text they parse far faster than as literals
-	return fmt.Sprintf("(%s in (select unnest('%s'::bigint[])))", column, encoded)
+	return fmt.Sprintf("(%s in (select unnest(%s)))", column, scalar.BigInts(numbers))
+}
+
+// EmitDataset emits the rows of a query, if there are any, in the step's one dataset.
+func EmitDataset(ctx context.Context, s *operator.Step, query string) error {
+	before := s.Out
+	if len(s.Out.Datasets) == 0 {
+		s.NewDataset(0)
+	}
+	count, err := s.Emit(ctx, query)
+	if count == 0 {
+		s.Out = before
+	}
+	return err
 }

@@ -8,6 +8,12 @@ import (
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
+// RejectLate rejects the rows for which a condition holds as late, and returns a relation of the others.
+func RejectLate(ctx context.Context, s *operator.Step, rows, isLate string, why error) (string, error) {
+	inOrder := " order by " + operator.RowColumn
+	return "(from " + rows + " where not " + isLate + inOrder + ")", s.RejectRows(ctx, "from "+rows+" where "+isLate+inOrder, operator.Late, why)
+}
+
 // OnTime rejects the input rows that an operator on event time cannot use, and returns a relation
 // of the others: those without a time in that column, those from the future, and those for which
 // the condition late holds. closed says what they came too late for.

@@ -8,6 +8,21 @@ import (
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
+// Effects is what the engine can do in a step beyond [operator.Effects].
+type Effects interface {
+	// RejectEach rejects the listed rows of a relation over an input, each for its own reason, in one pass.
+	RejectEach(ctx context.Context, rows string, refusals []operator.Refusal) error
+	// RejectMarks is RejectMark for many marks of a relation, in one pass. Each refusal's Number is a mark's.
+	RejectMarks(ctx context.Context, rows string, refusals []operator.Refusal) error
+	// Failures lists the rows of a relation on which a query over it fails, without stopping at the first.
+	// by is RowColumn, or MarkColumn to list their marks. It misses failures that it cannot trace to
+	// a row, such as an aggregate's; Sift finds those too.
+	Failures(ctx context.Context, rows, by string, query func(rows string) string) ([]operator.Refusal, error)
+}
+
+// EffectsOf gives those of a step, which is always the engine's.
+func EffectsOf(s *operator.Step) Effects { return s.Effects.(Effects) }
+
 // Refuse is how a sink turns away rows of its input that it can never take. It rejects each, or its
 // whole mark if it has one, and returns a relation of the rows that are left.
 func Refuse(ctx context.Context, s *operator.Step, rows string, refusals []operator.Refusal) (string, error) {
@@ -30,10 +45,10 @@ func Refuse(ctx context.Context, s *operator.Step, rows string, refusals []opera
 			ofMarks = append(ofMarks, refusal)
 		}
 	}
-	if err := s.RejectEach(ctx, rows, ofRows); err != nil {
+	if err := EffectsOf(s).RejectEach(ctx, rows, ofRows); err != nil {
 		return "", err
 	}
-	if err := s.RejectMarks(ctx, rows, ofMarks); err != nil {
+	if err := EffectsOf(s).RejectMarks(ctx, rows, ofMarks); err != nil {
 		return "", err
 	}
 	rest := fmt.Sprintf("from %s where not %s and not %s", rows, RowIn(Numbers(ofRows)), MarkIn(Numbers(ofMarks)))

@@ -9,7 +9,7 @@ import (
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
-// fewestProbed is the number of rows or marks below which halving costs no more than [operator.Effects.Failures].
+// fewestProbed is the number of rows or marks below which halving costs no more than [Effects.Failures].
 const fewestProbed = 8
 
 // Bisect runs try over the items from first up to end. Where its error is [Divisible] it tries each
@@ -46,7 +46,7 @@ func Sift(ctx context.Context, s *operator.Step, rows string, work operator.Work
 	if err != nil || len(refusals) == 0 {
 		return table, err
 	}
-	if err := s.RejectEach(ctx, table, refusals); err != nil {
+	if err := EffectsOf(s).RejectEach(ctx, table, refusals); err != nil {
 		return "", err
 	}
 	_, err = s.DB.Exec(ctx, "delete from "+table+" where "+RowIn(Numbers(refusals)))
@@ -64,7 +64,7 @@ func SiftMarks(ctx context.Context, s *operator.Step, rows string, work operator
 	if err != nil {
 		return err
 	}
-	return s.RejectMarks(ctx, rows, refusals)
+	return EffectsOf(s).RejectMarks(ctx, rows, refusals)
 }
 
 // sifter does work that has failed over items, which are rows or marks, again in parts.
@@ -85,7 +85,7 @@ func (f sifter) sift(ctx context.Context, count int, failure error) (refusals []
 	err = Bisect(0, count, func(first, end int) (err error) {
 		var found []operator.Refusal
 		if rows := f.between(first, end, nil); end-first >= fewestProbed && IsDataError(failure) {
-			if found, err = f.step.Failures(ctx, rows, f.by, f.work.Query); err != nil {
+			if found, err = EffectsOf(f.step).Failures(ctx, rows, f.by, f.work.Query); err != nil {
 				return err
 			}
 		}

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tidemark/tidemark/internal/secret"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
@@ -67,7 +68,7 @@ func (q *Query) ask(ctx context.Context, env *operator.Env, registry operator.Re
 	if err != nil {
 		return answer, err
 	}
-	if err := spec.CheckEnvironment(part.Node.Options); err != nil {
+	if err := secret.CheckOptions(spec, part.Node.Options); err != nil {
 		return answer, err
 	}
 	inputs := q.open(env.DB)

@@ -26,7 +26,7 @@ type spelling struct {
 }
 
 func newColumn(of operator.Column, storedAs, epochUnit string) *column {
-	c := &column{Column: of, nested: isNested(of.Type), spellings: spellingsOf(of.Type, epochUnit)}
+	c := &column{Column: of, nested: of.Type.IsNested(), spellings: spellingsOf(of.Type, epochUnit)}
 	c.texts = columnfile.Column{Name: storedAs, Kind: columnfile.Text}
 	c.numbers = columnfile.Column{Name: storedAs, Kind: columnfile.Integer}
 	if _, c.numbers.Scale, _ = of.Type.Decimal(); of.Type == operator.Double || of.Type == operator.Float {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/tidemark/tidemark/internal/sql/scalar"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
@@ -24,6 +25,16 @@ var microsecondDigits = map[string]int{"s": 6, "ms": 3, "us": 0, "ns": -3}
 type converter struct {
 	epochUnit string
 	variables int
+}
+
+// Value is a SQL expression that converts one field as [Rows] does, and gives NULL if it does not fit.
+// text is the field as Rows reads it into a string column.
+func Value(text string, t operator.Type, epochUnit string) string {
+	convert := converter{epochUnit: epochUnit}
+	if t.IsNested() {
+		return "case when json_valid(" + text + ") then " + convert.value(text, t) + " end"
+	}
+	return convert.value(text, t)
 }
 
 // value converts text, which holds what [textType] says. It may be evaluated many times.
@@ -49,19 +60,19 @@ func (c *converter) list(texts string, element operator.Type) string {
 		return texts
 	}
 	item := c.variable()
-	return c.let(fmt.Sprintf("list_transform(%s, lambda %s: %s)", texts, item, c.value(item, element)), func(values string) string {
+	return c.let(scalar.Transform(texts, item, c.value(item, element)), func(values string) string {
 		return fmt.Sprintf("case when list_count(%[1]s) = list_count(%s) then %[1]s end", values, texts)
 	})
 }
 
 func (c *converter) record(texts string, fields operator.Schema) string {
 	packed := fields.Join(func(f operator.Column) string {
-		return operator.Ident(f.Name) + " := " + c.value(field(texts, f), f.Type)
+		return operator.Ident(f.Name) + " := " + c.value(scalar.Field(texts, f.Name), f.Type)
 	})
 	return c.let("struct_pack("+packed+")", func(values string) string {
 		fits := texts + " is not null"
 		for _, f := range fields {
-			fits += " and not " + misfit(field(texts, f), field(values, f))
+			fits += " and not " + misfit(scalar.Field(texts, f.Name), scalar.Field(values, f.Name))
 		}
 		return fmt.Sprintf("case when %s then %s end", fits, values)
 	})
@@ -119,10 +130,10 @@ func (c *converter) elseEpoch(text, constructor string) string {
 	})
 }
 
-// let evaluates value once, under the name that it gives to body.
+// let is [scalar.Let] under a name that no other value has.
 func (c *converter) let(value string, body func(name string) string) string {
 	name := c.variable()
-	return fmt.Sprintf("list_transform([%s], lambda %s: %s)[1]", value, name, body(name))
+	return scalar.Let(name, value, body(name))
 }
 
 func (c *converter) variable() string {
@@ -132,7 +143,7 @@ func (c *converter) variable() string {
 
 // textType is how a value is read before it is converted: a nested one as JSON, any other without quotes.
 func textType(t operator.Type) string {
-	if isNested(t) {
+	if t.IsNested() {
 		return "JSON"
 	}
 	return "VARCHAR"
@@ -151,10 +162,6 @@ func structureOf(fields operator.Schema) string {
 		structure += fmt.Sprintf(`, %s: "%s"`, name, textType(f.Type))
 	}
 	return operator.Literal("{" + structure + "}")
-}
-
-func field(record string, f operator.Column) string {
-	return fmt.Sprintf("struct_extract(%s, %s)", record, operator.Literal(f.Name))
 }
 
 func misfit(text, value string) string {

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tidemark/tidemark/internal/sql/batch"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
@@ -132,14 +133,11 @@ func (d *Decoder) metadata(e envelope) string {
 }
 
 func (d *Decoder) hiddenColumns(e envelope) string {
-	origin, stored := "{subject: %s, sequence: %s, file: null::varchar, line: null::bigint}", "null::timestamptz"
-	if d.fromFile {
-		origin = "{subject: null::varchar, sequence: null::bigint, file: %s, line: %s}"
-	}
+	stored := "null::timestamptz"
 	if d.table.Timed {
 		stored = "make_timestamptz(" + e.stored + ")"
 	}
-	return fmt.Sprintf(origin+" as %s, %s as %s", e.place, e.position, operator.OriginColumn, stored, operator.TimeColumn)
+	return batch.Origin(e.place, e.position, d.fromFile) + ", " + stored + " as " + operator.TimeColumn
 }
 
 func (d *Decoder) origin(message *Message) operator.Origin {

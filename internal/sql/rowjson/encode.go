@@ -3,9 +3,9 @@ package rowjson
 
 import (
 	"fmt"
-	"strings"
 	"time"
 
+	"github.com/tidemark/tidemark/internal/sql/scalar"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
@@ -22,7 +22,7 @@ func Object(schema operator.Schema, zone *time.Location) string {
 // NULL stays NULL.
 func Text(value string, t operator.Type, zone *time.Location) string {
 	switch {
-	case isNested(t):
+	case t.IsNested():
 		return "to_json(" + printable(value, t, zone, 0) + ")::varchar"
 	case t == operator.Float || t == operator.Double:
 		return fmt.Sprintf("case when isfinite(%[1]s) then %[1]s::varchar else %[2]s end", value, nonFinite(value))
@@ -32,7 +32,7 @@ func Text(value string, t operator.Type, zone *time.Location) string {
 
 // printable converts the values that DuckDB's to_json spells in its own way, and leaves the others be.
 func printable(value string, t operator.Type, zone *time.Location, depth int) string {
-	if isNested(t) {
+	if t.IsNested() {
 		return printableNested(value, t, zone, depth)
 	}
 	if precision, scale, ok := t.Decimal(); ok && precision == scale { // DuckDB would write .5
@@ -63,7 +63,7 @@ func printableNested(value string, t operator.Type, zone *time.Location, depth i
 		if converted == item {
 			return list
 		}
-		return fmt.Sprintf("list_transform(%s, lambda %s: %s)", list, item, converted)
+		return scalar.Transform(list, item, converted)
 	}
 	if element, ok := t.Element(); ok {
 		return each(value, printable(item, element, zone, depth+1))
@@ -76,7 +76,7 @@ func printableNested(value string, t operator.Type, zone *time.Location, depth i
 	fields, _ := t.Fields()
 	changed := false
 	packed := fields.Join(func(c operator.Column) string {
-		field := fmt.Sprintf("struct_extract(%s, %s)", value, operator.Literal(c.Name))
+		field := scalar.Field(value, c.Name)
 		converted := printable(field, c.Type, zone, depth)
 		changed = changed || converted != field
 		return operator.Ident(c.Name) + " := " + converted
@@ -85,11 +85,6 @@ func printableNested(value string, t operator.Type, zone *time.Location, depth i
 		return value
 	}
 	return fmt.Sprintf("(case when %s is not null then struct_pack(%s) end)", value, packed)
-}
-
-func isNested(t operator.Type) bool {
-	text := string(t)
-	return strings.HasSuffix(text, "]") || strings.HasPrefix(text, "MAP(") || strings.HasPrefix(text, "STRUCT(")
 }
 
 func nonFinite(number string) string {

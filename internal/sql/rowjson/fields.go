@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tidemark/tidemark/internal/sql/scalar"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
@@ -57,7 +58,7 @@ func unmatchedKeys(keys, others string, schema operator.Schema) string {
 func (c *converter) unknownWithin(texts string, fields operator.Schema, prefix string) (lists []string) {
 	for _, f := range fields {
 		if hasStruct(f.Type) {
-			lists = append(lists, c.unknown(field(texts, f), f.Type, prefix+f.Name+"."))
+			lists = append(lists, c.unknown(scalar.Field(texts, f.Name), f.Type, prefix+f.Name+"."))
 		}
 	}
 	return lists

@@ -85,7 +85,7 @@ func TestTheExactSpellingWinsInMsgpack(t *testing.T) {
 }
 
 func TestATwinDoesNotWidenAnInferredType(t *testing.T) {
-	schema, twins, err := rowjson.InferWithTwins(t.Context(), open(t).DB, relation(
+	schema, twins, err := rowjson.Infer(t.Context(), open(t).DB, relation(
 		`{"b": 1, "B": "x", "s": {"t": 1}, "n": 1, "l": [{"k": 1}, {"K": 0.5}]}`, `{"N": 0.5, "s": {"T": true, "t": 2}}`))
 	if got := schema.Struct().Spark(); got != "struct<b:bigint,s:struct<t:bigint>,n:double,l:array<struct<k:double>>>" || err != nil {
 		t.Errorf("got %s, %v", got, err)

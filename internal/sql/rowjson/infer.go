@@ -46,14 +46,9 @@ func above(number string) string {
 // that a double would round. The schema is empty if no object has a field.
 //
 // Fields that differ only in case are one column, with the first spelling that was met.
-func Infer(ctx context.Context, db *operator.DB, relation string) (operator.Schema, error) {
-	schema, _, err := InferWithTwins(ctx, db, relation)
-	return schema, err
-}
-
-// InferWithTwins is [Infer], and also tells, by column, of two fields in one object that differ only
-// in case, such as e and E. The column, or the field within it, holds the first of them.
-func InferWithTwins(ctx context.Context, db *operator.DB, relation string) (operator.Schema, map[string][2]string, error) {
+// Beside the schema it tells, by column, of two such fields in one object, such as e and E. The column,
+// or the field within it, holds the first of them.
+func Infer(ctx context.Context, db *operator.DB, relation string) (operator.Schema, map[string][2]string, error) {
 	var root shape
 	err := root.mergeAll(ctx, db, TextColumn, relation, &pass{scalar: (*shape).mergeScalar})
 	for _, wide := range wideNumbers {

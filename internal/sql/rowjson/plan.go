@@ -82,7 +82,7 @@ func inferMessages(ctx context.Context, env *operator.Env, node *operator.Node, 
 	if err := cmp.Or(failure, err); err != nil {
 		return nil, err
 	}
-	schema, err := Infer(ctx, env.DB, relation)
+	schema, _, err := Infer(ctx, env.DB, relation)
 	if err == nil && len(schema) == 0 {
 		err = operator.BadOption(Schema.Name, "cannot infer a schema from %s.`%s` (%s); declare the columns, as in: where schema=\"id bigint, name string\"",
 			node.Operator, node.Path, cause)

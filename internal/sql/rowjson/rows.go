@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/tidemark/tidemark/internal/sql/scalar"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
@@ -42,8 +43,8 @@ func Rows(relation string, table operator.Table, epochUnit string) string {
 	problem := "case when " + texts + " is null then " + operator.Literal(malformed)
 	values := map[string]string{}
 	for _, c := range used {
-		if values[c.Name] = convert.value(field(texts, c), c.Type); c.Type != operator.String {
-			problem += whenMisfit(field(texts, c), c, epochUnit)
+		if values[c.Name] = convert.value(scalar.Field(texts, c.Name), c.Type); c.Type != operator.String {
+			problem += whenMisfit(scalar.Field(texts, c.Name), c, epochUnit)
 		}
 	}
 	query := fmt.Sprintf("select *, %s as %s from %s", "try(json_keys("+TextColumn+"))", keys, relation)

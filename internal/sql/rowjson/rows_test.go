@@ -111,7 +111,7 @@ func TestRowsExplainProblemsAndSkipUnusedColumns(t *testing.T) {
 }
 
 func TestInfer(t *testing.T) {
-	schema, err := rowjson.Infer(t.Context(), open(t).DB, relation(
+	schema, _, err := rowjson.Infer(t.Context(), open(t).DB, relation(
 		`{"z": 1, "n": 1, "mixed": 1, "none": null, "tags": [], "at": {"x": 1}, "": 1}`,
 		`not JSON`,
 		`{"Z": -1, "n": 0.5, "mixed": [1], "tags": [true], "at": {"y": "007"}, "late": "2026-01-31"}`))
@@ -126,7 +126,7 @@ func TestInferRoundsNoWholeNumber(t *testing.T) {
 		`{"id": 9007199254740993, "mixed": 9007199254740993, "huge": [1, 123456789012345678901234], "x": 0.12345678901234567, "s": "a,12345678901234567,b"}`,
 		`{"id": 1, "mixed": 1.5}`,
 	}
-	schema, err := rowjson.Infer(t.Context(), db.DB, relation(lines...))
+	schema, _, err := rowjson.Infer(t.Context(), db.DB, relation(lines...))
 	const columns = "id:bigint,mixed:string,huge:array<string>,x:double,s:string"
 	if got := schema.Struct().Spark(); got != "struct<"+columns+">" || err != nil {
 		t.Fatalf("got %s, %v", got, err)
@@ -138,7 +138,7 @@ func TestInferRoundsNoWholeNumber(t *testing.T) {
 }
 
 func TestInferHoldsUnsignedNumbers(t *testing.T) {
-	schema, err := rowjson.Infer(t.Context(), open(t).DB, relation(
+	schema, _, err := rowjson.Infer(t.Context(), open(t).DB, relation(
 		`{"most": 9223372036854775807, "least": -9223372036854775808, "next": 9223372036854775808, "hashes": [1, 18446744073709551615]}`))
 	const want = "struct<most:bigint,least:bigint,next:decimal(20,0),hashes:array<decimal(20,0)>>"
 	if got := schema.Struct().Spark(); got != want || err != nil {

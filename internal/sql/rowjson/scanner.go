@@ -12,6 +12,8 @@ import (
 
 // scanner sorts the fields of JSON objects into columns of text, as the first stage of [Rows] does
 // in SQL, at a fifth of the cost. It declines a message that is not strict and plain JSON.
+//
+// It is written by hand, and kept, because it measured better than a JSON library.
 type scanner struct {
 	columns []*column
 	// messages has the index of each row's message.

@@ -19,7 +19,7 @@ import (
 // siftedTable is the name under which the query reads the rows.
 const siftedTable = operator.HiddenPrefix + "sifted"
 
-// Failures carries out [operator.Effects.Failures].
+// Failures carries out [Effects.Failures].
 func Failures(ctx context.Context, db *operator.DB, rows, by string, query func(rows string) string) ([]operator.Refusal, error) {
 	tree, err := sqltree.Parse(ctx, db, query(siftedTable))
 	if err != nil {

@@ -18,15 +18,14 @@ var (
 func Advice(value string, t operator.Type) string {
 	value = strings.Join(strings.Fields(value), " ")
 	_, _, decimal := t.Decimal()
-	isNumber := decimal || t == operator.Double || t == operator.Float || t.IsInteger()
 	switch {
 	case IsTime(t):
 		return timeAdvice(value, t)
-	case isNumber && looksLikeGrouped.MatchString(value) && strings.Contains(value, " "):
+	case t.IsNumber() && looksLikeGrouped.MatchString(value) && strings.Contains(value, " "):
 		return `if spaces group the digits, set thousands=" ", and decimal="," for 1 234,5`
-	case isNumber && looksLikeGrouped.MatchString(value) && strings.Contains(value, "'"):
+	case t.IsNumber() && looksLikeGrouped.MatchString(value) && strings.Contains(value, "'"):
 		return `if apostrophes group the digits, set thousands="'"`
-	case isNumber && looksLikeGrouped.MatchString(value) && strings.Contains(value, ","):
+	case t.IsNumber() && looksLikeGrouped.MatchString(value) && strings.Contains(value, ","):
 		return `say how numbers are written, as in decimal="," and thousands="." for 1.234,5, or thousands="," for 1,234.5`
 	case (t == operator.Double || t == operator.Float) && looksLikeGrouped.MatchString(value):
 		return `if the point groups digits, set thousands="." and decimal=","`

@@ -10,14 +10,13 @@ import (
 
 // Format is an expression for a value as text that [Style.Parse] reads back.
 func (s Style) Format(value string, t operator.Type, zone *time.Location) string {
-	_, _, decimal := t.Decimal()
 	text := rowjson.Text(value, t, zone)
 	switch {
 	case t == operator.Date && len(s.Dates) > 0:
 		return fmt.Sprintf("strftime(%s, %s)", value, operator.Literal(s.Dates[0]))
 	case (t == operator.Timestamp || t == operator.LocalTimestamp) && len(s.Timestamps) > 0:
 		return fmt.Sprintf("strftime(%s, %s)", value, operator.Literal(s.Timestamps[0]))
-	case (decimal || t == operator.Double || t == operator.Float) && s.mark() != ".":
+	case t.IsNumber() && s.mark() != ".":
 		return fmt.Sprintf("replace(%s, '.', %s)", text, operator.Literal(s.Decimal))
 	}
 	return text

@@ -2,12 +2,14 @@
 package cells
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/tidemark/tidemark/internal/sql/rowjson"
+	"github.com/tidemark/tidemark/internal/sql/scalar"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
@@ -22,6 +24,9 @@ const (
 	notFinite = `(?i:nan|[+-]?inf(inity)?)`
 )
 
+// The names under which a cell's respellings are worked out once.
+const numberName, plainName, isoName = operator.HiddenPrefix + "number", operator.HiddenPrefix + "plain", operator.HiddenPrefix + "iso"
+
 // Style is how a file spells numbers and times. ISO 8601 is always understood.
 type Style struct {
 	// Decimal is "" for a point. Thousands is "" if digits are not grouped.
@@ -32,14 +37,13 @@ type Style struct {
 
 // Parse is an expression for text as a value of a type. It is NULL where the text does not fit.
 func (s Style) Parse(text string, t operator.Type) string {
-	_, _, decimal := t.Decimal()
 	switch {
 	case t == operator.String:
 		return text
 	case IsTime(t):
 		return s.time(text, t)
-	case decimal || t.IsInteger() || t == operator.Double || t == operator.Float:
-		return let("number", s.number(plain(text)), func(number string) string { return parseNumber(number, t) })
+	case t.IsNumber():
+		return scalar.Let(numberName, s.number(plain(text)), parseNumber(numberName, t))
 	case t == operator.Boolean:
 		return "try_cast(" + plain(text) + " as boolean)"
 	}
@@ -65,9 +69,8 @@ func (s Style) time(text string, t operator.Type) string {
 		layouts = slices.Concat(s.Timestamps, s.Dates)
 	}
 	trimmed := "trim(" + text + ")"
-	respelled := let("plain", plain(text), func(plain string) string {
-		return either(strptime(plain, layouts, t), let("iso", asISO(plain), func(iso string) string { return parseISO(iso, t) }))
-	})
+	iso := scalar.Let(isoName, asISO(plainName), parseISO(isoName, t))
+	respelled := scalar.Let(plainName, plain(text), either(strptime(plainName, layouts, t), iso))
 	return either(strptime(trimmed, layouts, t), castIf(trimmed, usualISO[t], t), "case when "+text+" is not null then "+respelled+" end")
 }
 
@@ -106,12 +109,7 @@ func (s Style) number(text string) string {
 	return text
 }
 
-func (s Style) mark() string {
-	if s.Decimal == "" {
-		return "."
-	}
-	return s.Decimal
-}
+func (s Style) mark() string { return cmp.Or(s.Decimal, ".") }
 
 // strptime refuses a year below 100, which is what %Y makes of "26".
 func strptime(text string, layouts []string, t operator.Type) string {
@@ -128,13 +126,7 @@ func strptime(text string, layouts []string, t operator.Type) string {
 }
 
 func either(values ...string) string {
-	var given []string
-	for _, value := range values {
-		if value != "" {
-			given = append(given, value)
-		}
-	}
-	return "coalesce(" + strings.Join(given, ", ") + ")"
+	return "coalesce(" + strings.Join(slices.DeleteFunc(values, func(value string) bool { return value == "" }), ", ") + ")"
 }
 
 func matches(text, pattern string) string {

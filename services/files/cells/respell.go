@@ -53,9 +53,3 @@ func afternoon(text string, t operator.Type) string {
 	return fmt.Sprintf("case when %s then try_strptime(%s, ['%%Y-%%m-%%d %%I:%%M %%p', '%%Y-%%m-%%d %%I:%%M:%%S %%p'])::%s end",
 		matches(text, isoDay+" "+twelveHour), spaced, t)
 }
-
-// let evaluates a value once, for an expression that reads it many times.
-func let(name, value string, body func(name string) string) string {
-	name = operator.HiddenPrefix + name
-	return "invoke(lambda " + name + ": " + body(name) + ", " + value + ")"
-}

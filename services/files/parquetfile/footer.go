@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/tidemark/tidemark/services/files/thrift"
+	"github.com/tidemark/tidemark/internal/sql/thrift"
 )
 
 const (

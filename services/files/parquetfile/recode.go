@@ -7,7 +7,7 @@ import (
 	"io"
 	"slices"
 
-	"github.com/tidemark/tidemark/services/files/thrift"
+	"github.com/tidemark/tidemark/internal/sql/thrift"
 )
 
 // The numbers of fields in a page's header, and in its part for each of the two versions of data pages.

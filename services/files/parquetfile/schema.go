@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"math/bits"
 
-	"github.com/tidemark/tidemark/services/files/thrift"
+	"github.com/tidemark/tidemark/internal/sql/thrift"
 )
 
 // deepest is how far groups may nest. A list or a map takes two levels.

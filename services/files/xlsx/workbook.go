@@ -1,6 +1,7 @@
 // Package xlsx streams the cells of a workbook as text, and writes rows to one.
 //
-// Reading does not go through excelize, whose stream cannot tell a date from a number.
+// The reader is written by hand, and kept, because it measured better than excelize, whose stream also
+// cannot tell a date from a number.
 package xlsx
 
 import (

@@ -6,6 +6,8 @@ import (
 	"encoding/binary"
 	"errors"
 	"os"
+
+	"github.com/tidemark/tidemark/internal/sql/thrift"
 )
 
 // Kind is a physical type of Parquet, by its number.
@@ -128,4 +130,36 @@ func Write(path string, columns []*Column) (err error) {
 	metadata := fileMetadata(columns, offsets)
 	_, err = file.Write(append(binary.LittleEndian.AppendUint32(append(pending, metadata...), uint32(len(metadata))), magic...))
 	return err
+}
+
+// The values of parquet.thrift's enums. The numbers of the fields below are those of its structs.
+const (
+	dataPage, plain, runLength, uncompressed = 0, 0, 3, 0
+	optional, utf8, decimal                  = 1, 0, 5
+)
+
+func pageHeader(rows, size int) []byte {
+	data := thrift.Struct{1: thrift.Int32(rows), 2: thrift.Int32(plain), 3: thrift.Int32(runLength), 4: thrift.Int32(runLength)}
+	return thrift.Struct{1: thrift.Int32(dataPage), 2: thrift.Int32(size), 3: thrift.Int32(size), 5: data.Value()}.Encode()
+}
+
+// fileMetadata describes columns whose pages lie between the offsets.
+func fileMetadata(columns []*Column, offsets []int) []byte {
+	i32, i64 := thrift.Int32, func(n int) thrift.Value { return thrift.Int64(int64(n)) }
+	rows := i64(columns[0].rows)
+	schema := []thrift.Value{thrift.Struct{4: thrift.String("rows"), 5: i32(len(columns))}.Value()}
+	var chunks []thrift.Value
+	for i, c := range columns {
+		kind, name, size := i32(int(c.Kind)), thrift.String(c.Name), i64(offsets[i+1]-offsets[i])
+		element := thrift.Struct{1: kind, 3: i32(optional), 4: name}
+		if c.Kind == Text {
+			element[6] = i32(utf8)
+		} else if c.Scale > 0 {
+			element[6], element[7], element[8] = i32(decimal), i32(c.Scale), i32(18)
+		}
+		chunk := thrift.Struct{1: kind, 2: thrift.List(i32(plain)), 3: thrift.List(name), 4: i32(uncompressed), 5: rows, 6: size, 7: size, 9: i64(offsets[i])}
+		schema, chunks = append(schema, element.Value()), append(chunks, thrift.Struct{2: i64(0), 3: chunk.Value()}.Value())
+	}
+	group := thrift.Struct{1: thrift.List(chunks...), 2: i64(offsets[len(columns)] - offsets[0]), 3: rows}
+	return thrift.Struct{1: i32(1), 2: thrift.List(schema...), 3: rows, 4: thrift.List(group.Value())}.Encode()
 }
