@@ -1,6 +1,7 @@
 package files_test
 
 import (
+	"context"
 	"os"
 	"strings"
 	"testing"
@@ -143,6 +144,10 @@ type holdsNothing struct{ operator.Effects }
 
 func (holdsNothing) Held(string, int64) string { return "" }
 func (holdsNothing) Release(string, int64)     {}
+
+func (holdsNothing) Refuse(_ context.Context, rows string, _ []operator.Refusal) (string, error) {
+	return rows, nil
+}
 
 func copyState(t *testing.T, from, to operator.Sink) {
 	t.Helper()
