@@ -75,7 +75,8 @@ func (b *backlog) take() (messages []rowjson.Message, waiting int64, dropped int
 		_ = os.Remove(b.spills[0])
 		b.spills = b.spills[1:]
 	}
-	if b.waiting -= int64(len(messages)); b.waiting > 0 {
+	b.waiting -= int64(len(messages))
+	if b.waiting > 0 {
 		signal(b.ready)
 	}
 	return messages, b.waiting, b.dropped, err

@@ -23,7 +23,7 @@ type coreSink struct {
 	allowed map[string]bool
 }
 
-// maxConfirmed bounds the subjects whose first message waits for the server's word.
+// maxConfirmed bounds the subjects whose first message is confirmed before the next is sent.
 const maxConfirmed = 1000
 
 // interrupted has, by an intent's IDPrefix, how many of its messages had gone when the server denied a permission.
@@ -36,28 +36,28 @@ func planCoreSink(_ context.Context, env *operator.Env, node *operator.Node) err
 }
 
 func newCoreSink(ctx context.Context, env *operator.Env, node *operator.Node) (_ operator.Sink, err error) {
-	a := &coreSink{allowed: map[string]bool{}}
-	if a.renderer, err = subjectRenderer(env, node, func(string) bool { return true }); err != nil {
+	s := &coreSink{allowed: map[string]bool{}}
+	if s.renderer, err = subjectRenderer(env, node, func(string) bool { return true }); err != nil {
 		return nil, err
 	}
-	a.link, err = connect(ctx, env, node)
-	return a, err
+	s.link, err = connect(ctx, env, node)
+	return s, err
 }
 
-func (a *coreSink) Prepare(ctx context.Context, step *operator.Step) (operator.Intent, error) {
+func (s *coreSink) Prepare(ctx context.Context, step *operator.Step) (operator.Intent, error) {
 	if step.In[0].Count == 0 {
 		return operator.Intent{}, nil
 	}
 	// An intent gets one try, so none is made during an outage.
-	if !a.JS.Conn().IsConnected() {
+	if !s.JS.Conn().IsConnected() {
 		return operator.Intent{}, fmt.Errorf("NATS %w", operator.ErrUnreachable)
 	}
 	// The prefix tells this intent from every other.
-	intent, _, err := a.render(ctx, step, outbox.Header{IDPrefix: rand.Text()}, publish.CoreRoom(a.JS.Conn()))
+	intent, _, err := s.render(ctx, step, outbox.Header{IDPrefix: rand.Text()}, publish.CoreRoom(s.JS.Conn()))
 	return intent, err
 }
 
-func (a *coreSink) Publish(ctx context.Context, intent operator.Intent) error {
+func (s *coreSink) Publish(ctx context.Context, intent operator.Intent) error {
 	messages, err := outbox.Open(intent)
 	if err != nil {
 		return err
@@ -66,8 +66,9 @@ func (a *coreSink) Publish(ctx context.Context, intent operator.Intent) error {
 	skip := 0
 	if intent.Repeated {
 		tried, known := interrupted.LoadAndDelete(messages.IDPrefix)
-		if skip, _ = tried.(int); !known {
-			a.env.Log.Warn().Msg("the last rows before a restart may not have been published; core NATS is at most once")
+		skip, _ = tried.(int)
+		if !known {
+			s.env.Log.Warn().Msg("the last rows before a restart may not have been published; core NATS is at most once")
 			return nil
 		}
 	}
@@ -77,7 +78,7 @@ func (a *coreSink) Publish(ctx context.Context, intent operator.Intent) error {
 			return err
 		}
 		from := min(max(skip-done, 0), len(window))
-		if sent, err := a.send(ctx, window[from:]); err != nil {
+		if sent, err := s.send(ctx, window[from:]); err != nil {
 			if operator.BlockedBy(err) != "" {
 				interrupted.Store(messages.IDPrefix, done+from+sent)
 			}
@@ -89,32 +90,32 @@ func (a *coreSink) Publish(ctx context.Context, intent operator.Intent) error {
 
 // send counts the messages that may have reached somebody. The first on a subject is confirmed before
 // the next goes: if the server denies it, nobody has had it, and it can wait with the rest.
-func (a *coreSink) send(ctx context.Context, window []*nats.Msg) (sent int, err error) {
-	conn := a.JS.Conn()
+func (s *coreSink) send(ctx context.Context, window []*nats.Msg) (sent int, err error) {
+	conn := s.JS.Conn()
 	anyDenied := publish.Denials(conn, window)
 	for i, message := range window {
 		var denied func() error
-		if !a.allowed[message.Subject] && len(a.allowed) < maxConfirmed {
+		if !s.allowed[message.Subject] && len(s.allowed) < maxConfirmed {
 			denied = publish.Denials(conn, window[i:i+1])
 		}
 		if err := conn.PublishMsg(message); err != nil {
 			return i, jsapi.Classify("NATS", err)
 		}
 		if denied != nil {
-			if err := a.confirm(ctx, denied); err != nil {
+			if err := s.confirm(ctx, denied); err != nil {
 				return i, err
 			}
-			a.allowed[message.Subject] = true
+			s.allowed[message.Subject] = true
 		}
 	}
-	return len(window), a.confirm(ctx, anyDenied)
+	return len(window), s.confirm(ctx, anyDenied)
 }
 
 // confirm waits until the server has dealt with all that was sent.
-func (a *coreSink) confirm(ctx context.Context, denied func() error) error {
+func (s *coreSink) confirm(ctx context.Context, denied func() error) error {
 	ctx, cancel := context.WithTimeout(ctx, jsapi.Timeout)
 	defer cancel()
-	if err := failover.Do(ctx, a.JS, "", a.JS.Conn().FlushWithContext); err != nil {
+	if err := failover.Do(ctx, s.JS, "", s.JS.Conn().FlushWithContext); err != nil {
 		return jsapi.Classify("NATS", err)
 	}
 	return denied()

@@ -58,7 +58,7 @@ func (d directory) indirect(ctx context.Context) (names []string, _ error) {
 }
 
 // candidates lists what the named streams store of a subject.
-func (d directory) candidates(ctx context.Context, pattern string, names []string) (offers []candidate, _ error) {
+func (d directory) candidates(ctx context.Context, pattern string, names []string) (found []candidate, _ error) {
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
 		info, err := d.info(ctx, name)
 		var all []storedPattern
@@ -72,7 +72,8 @@ func (d directory) candidates(ctx context.Context, pattern string, names []strin
 			if !subject.Overlap(s.subject, pattern) {
 				continue
 			}
-			if s.subject = subject.Intersect(s.subject, pattern); s.except != "" && subject.Covers(s.except, s.subject) {
+			s.subject = subject.Intersect(s.subject, pattern)
+			if s.except != "" && subject.Covers(s.except, s.subject) {
 				continue
 			}
 			// Only a first start takes up such copies. A source that has run has read them from their origin.
@@ -86,8 +87,8 @@ func (d directory) candidates(ctx context.Context, pattern string, names []strin
 					continue
 				}
 			}
-			offers = append(offers, candidate{name, s})
+			found = append(found, candidate{name, s})
 		}
 	}
-	return offers, nil
+	return found, nil
 }

@@ -46,11 +46,11 @@ func (r *reader) findStreams(ctx context.Context, read []string, thorough bool) 
 	}
 	found := map[string]*sourceStream{}
 	for _, pattern := range r.subjects {
-		offers, err := r.candidatesFor(ctx, d, pattern, names)
+		candidates, err := r.candidatesFor(ctx, d, pattern, names)
 		if err != nil {
 			return nil, err
 		}
-		chosen, err := withoutCopies(offers, read)
+		chosen, err := withoutCopies(candidates, read)
 		if err != nil {
 			return nil, err
 		}
@@ -60,14 +60,14 @@ func (r *reader) findStreams(ctx context.Context, read []string, thorough bool) 
 			}
 			// The whole subject takes in what the stream is given later, but would take in its copies too.
 			ofStream := func(other candidate) bool { return other.stream == o.stream }
-			if h := found[o.stream]; count(chosen, ofStream) == count(offers, ofStream) {
+			if h := found[o.stream]; count(chosen, ofStream) == count(candidates, ofStream) {
 				h.subjects = subject.Add(h.subjects, pattern)
 			} else {
 				h.subjects = subject.Add(h.subjects, o.subject)
 			}
 		}
 	}
-	var holdings []sourceStream
+	var streams []sourceStream
 	for _, name := range slices.Sorted(maps.Keys(found)) {
 		h := found[name]
 		if h.info.Config.Retention != jetstream.LimitsPolicy && !r.node.Options.Has("consumer") {
@@ -81,9 +81,9 @@ func (r *reader) findStreams(ctx context.Context, read []string, thorough bool) 
 		for _, s := range all {
 			h.stored, h.shared = append(h.stored, s.subject), h.shared || !subject.AnyCovers(h.subjects, s.subject)
 		}
-		holdings = append(holdings, *h)
+		streams = append(streams, *h)
 	}
-	return holdings, nil
+	return streams, nil
 }
 
 // candidatesFor looks in the named streams and in those that listen on a subject, and makes a stream if the link may.
@@ -92,16 +92,16 @@ func (r *reader) candidatesFor(ctx context.Context, d directory, pattern string,
 	if err != nil {
 		return nil, err
 	}
-	offers, err := d.candidates(ctx, pattern, slices.Concat(names, listening))
-	if err != nil || len(offers) > 0 {
-		return offers, err
+	candidates, err := d.candidates(ctx, pattern, slices.Concat(names, listening))
+	if err != nil || len(candidates) > 0 {
+		return candidates, err
 	}
 	if listening, err = r.Streams(ctx, pattern); err != nil {
 		return nil, err
 	}
 	maps.DeleteFunc(d.infos, func(_ string, info *jetstream.StreamInfo) bool { return info == nil })
-	if offers, err = d.candidates(ctx, pattern, listening); err != nil || len(offers) > 0 {
-		return offers, err
+	if candidates, err = d.candidates(ctx, pattern, listening); err != nil || len(candidates) > 0 {
+		return candidates, err
 	}
 	info := d.infos[listening[0]]
 	if info == nil || info.Config.SubjectTransform == nil {
@@ -116,9 +116,9 @@ func (r *reader) candidatesFor(ctx context.Context, d directory, pattern string,
 	return nil, operator.Fatal(fmt.Errorf("stream %s transforms subjects, and stores what is sent to %s as %s; load that", listening[0], pattern, strings.Join(spellings, ",")))
 }
 
-// withoutCopies drops the offers whose messages another has too. It prefers a stream that is read already,
+// withoutCopies drops the candidates whose messages another has too. It prefers a stream that is read already,
 // then one that has more, then the one nearest to the origin.
-func withoutCopies(offers []candidate, read []string) ([]candidate, error) {
+func withoutCopies(candidates []candidate, read []string) ([]candidate, error) {
 	root := func(o candidate) string { return append([]string{o.stream}, o.origins...)[len(o.origins)] }
 	copies := func(a, b candidate) bool {
 		return a.stream != b.stream && root(a) == root(b) && subject.Overlap(a.subject, b.subject)
@@ -133,8 +133,8 @@ func withoutCopies(offers []candidate, read []string) ([]candidate, error) {
 		return a.subject != b.subject || cmp.Or(len(a.origins)-len(b.origins), cmp.Compare(a.stream, b.stream)) < 0
 	}
 	var chosen []candidate
-	for _, o := range offers {
-		if slices.ContainsFunc(offers, func(other candidate) bool { return replaces(other, o) }) {
+	for _, o := range candidates {
+		if slices.ContainsFunc(candidates, func(other candidate) bool { return replaces(other, o) }) {
 			continue
 		}
 		if i := slices.IndexFunc(chosen, func(other candidate) bool { return copies(other, o) }); i >= 0 {

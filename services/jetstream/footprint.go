@@ -45,7 +45,8 @@ func touchesSubjects(node *operator.Node) operator.Footprint {
 // splitSubjects deals a load's subjects out in turn. Stored flows keep their positions by share, so the order must never change.
 func splitSubjects(node *operator.Node, n int) []string {
 	subjects, _ := subject.ParseList(node.Path) // Plan reports any error
-	if n = min(n, len(subjects)); n < 2 || node.Options.Bool("bounded") || node.Options.Has("consumer") {
+	n = min(n, len(subjects))
+	if n < 2 || node.Options.Bool("bounded") || node.Options.Has("consumer") {
 		return nil
 	}
 	shares := subjects[:n]

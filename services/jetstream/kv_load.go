@@ -115,7 +115,8 @@ func (l link) entries(ctx context.Context, bucket string) (map[string]rowjson.Me
 		if err != nil {
 			return nil, err
 		}
-		if at = f.Position; holes == 0 {
+		at = f.Position
+		if holes == 0 {
 			return latest, nil
 		}
 	}

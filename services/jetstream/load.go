@@ -85,9 +85,9 @@ func readWithLink(ctx context.Context, env *operator.Env, node *operator.Node, r
 func (r *reader) each(ctx context.Context, read func(context.Context, sourceStream, visitor) error) messages {
 	return readWithLink(ctx, r.env, r.node, func(l link, visit visitor) error {
 		r.link = l
-		holdings, err := r.findStreams(ctx, nil, true)
-		for i, more := 0, true; i < len(holdings) && more && err == nil; i++ {
-			err = read(ctx, holdings[i], func(message rowjson.Message) bool { more = visit(message); return more })
+		streams, err := r.findStreams(ctx, nil, true)
+		for i, more := 0, true; i < len(streams) && more && err == nil; i++ {
+			err = read(ctx, streams[i], func(message rowjson.Message) bool { more = visit(message); return more })
 		}
 		return err
 	})

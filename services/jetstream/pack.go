@@ -19,7 +19,7 @@ import (
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
-// arrayHeader is the size of a msgpack array's longest heading, which is filled in once it is known.
+// arrayHeader is the size of a msgpack array's longest header, which is filled in once it is known.
 const arrayHeader = 5
 
 // packer puts rows that follow each other on one subject into a message: as lines, or as a msgpack array.
@@ -38,24 +38,26 @@ type packer struct {
 func (p *packer) start(out *outbox.Writer, room publish.Room) { p.out, p.room, p.rows = out, room, 0 }
 
 func (p *packer) add(subject, row string) (err error) {
-	heading, separator := 0, "\n"
+	header, separator := 0, "\n"
 	if p.msgpack != "" {
 		if row, err = toMsgpack(row, p.msgpack); err != nil {
 			return err
 		}
-		if separator = ""; p.perMessage > 1 {
-			heading = arrayHeader
+		separator = ""
+		if p.perMessage > 1 {
+			header = arrayHeader
 		}
 	}
 	room := p.room.On(subject)
-	if heading+len(row) > room {
+	if header+len(row) > room {
 		return sizeError(max(room, 0))
 	}
 	if subject != p.subject || p.rows >= p.perMessage || len(p.payload)+len(separator)+len(row) > room {
 		p.flush()
 	}
-	if p.rows++; p.rows == 1 {
-		p.subject, p.payload, separator = subject, append(p.payload[:0], make([]byte, heading)...), ""
+	p.rows++
+	if p.rows == 1 {
+		p.subject, p.payload, separator = subject, append(p.payload[:0], make([]byte, header)...), ""
 	}
 	p.payload = append(append(p.payload, separator...), row...)
 	return nil

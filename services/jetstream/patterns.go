@@ -37,12 +37,12 @@ func (d directory) patterns(ctx context.Context, config jetstream.StreamConfig, 
 		if source == nil || source.External == nil && slices.Contains(through, source.Name) {
 			continue
 		}
-		offered, err := d.originPatterns(ctx, source, through)
+		ofOrigin, err := d.originPatterns(ctx, source, through)
 		if err != nil {
 			return nil, err
 		}
 		for _, transform := range jsapi.Transforms(source) {
-			for _, s := range offered {
+			for _, s := range ofOrigin {
 				if subject.Overlap(s.subject, transform.Source) {
 					all = append(all, s.transformed(transform))
 				}
@@ -76,11 +76,11 @@ func (d directory) originPatterns(ctx context.Context, source *jetstream.StreamS
 	if origin == nil {
 		return []storedPattern{{subject: ">", origins: []string{source.Name}, guessed: true, orphaned: true}}, err
 	}
-	offered, err := d.patterns(ctx, origin.Config, through...)
-	for i := range offered {
-		offered[i].origins = append([]string{source.Name}, offered[i].origins...)
+	ofOrigin, err := d.patterns(ctx, origin.Config, through...)
+	for i := range ofOrigin {
+		ofOrigin[i].origins = append([]string{source.Name}, ofOrigin[i].origins...)
 	}
-	return offered, err
+	return ofOrigin, err
 }
 
 var (

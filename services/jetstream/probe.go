@@ -26,7 +26,8 @@ func (s *source) describeStreams(ctx context.Context, step *operator.Step) (aske
 		return false, nil
 	}
 	now := time.Now()
-	if s.probe.owed = s.probe.owed || len(s.messages) > 0; !s.probe.owed {
+	s.probe.owed = s.probe.owed || len(s.messages) > 0
+	if !s.probe.owed {
 		return false, nil
 	}
 	ask, unread := !now.Before(s.probe.due), false
@@ -54,7 +55,8 @@ func (s *source) describeStreams(ctx context.Context, step *operator.Step) (aske
 	if ask {
 		s.probe.due = now.Add(probeInterval * time.Duration(len(s.streams)))
 	}
-	if s.probe.owed = unread; unread {
+	s.probe.owed = unread
+	if unread {
 		step.WakeAt = s.probe.due
 	}
 	return asked, nil

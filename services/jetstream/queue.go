@@ -65,7 +65,8 @@ func (q *queue) signalAfter(wait time.Duration) {
 	if !q.due.IsZero() && !due.Before(q.due) {
 		return
 	}
-	if q.due = due; wait > 0 {
+	q.due = due
+	if wait > 0 {
 		q.filling.Reset(wait)
 	} else {
 		q.filling.Stop()

@@ -110,7 +110,8 @@ func (r *reader) place(ctx context.Context, f *feed.Feed, state sourceState) (co
 		if err := f.Position.Check(r.JS, info); !f.SkipLosses || !errors.As(err, &l) {
 			return true, err
 		}
-		if f.Chunk.Losses = append(f.Chunk.Losses, l); stored.Identity == jsapi.Identity(info) { // it has lost its end
+		f.Chunk.Losses = append(f.Chunk.Losses, l)
+		if stored.Identity == jsapi.Identity(info) { // it has lost its end
 			f.Position = feed.StartAt(info, info.State.LastSeq)
 			return true, nil
 		}

@@ -113,7 +113,8 @@ func (s *source) report(step *operator.Step) {
 	step.CaughtUp, step.Out.End = finished, finished && s.bounded()
 	step.Report.Lost, s.losses = s.lossLog.add(s.losses), nil
 	s.lossLog.write(s.reader, finished)
-	if s.state.Lost += step.Report.Lost; s.state.Lost > 0 && !step.Out.End {
+	s.state.Lost += step.Report.Lost
+	if s.state.Lost > 0 && !step.Out.End {
 		step.Report.Waiting = fmt.Sprintf("events from %s (up to %d lost so far)", s.node.Path, s.state.Lost)
 	}
 }
@@ -128,7 +129,8 @@ func (s *source) start(ctx context.Context, thorough bool) (err error) {
 	for _, name := range read {
 		if before.Path == s.node.Path && !slices.ContainsFunc(s.streams, func(h sourceStream) bool { return h.info.Config.Name == name }) {
 			gone := feed.Loss{What: fmt.Sprintf("stream %s, which the flow was reading, was deleted or recreated under another name, or no longer holds %s", name, s.node.Path)}
-			if s.losses = append(s.losses, gone); !s.skipsLosses() {
+			s.losses = append(s.losses, gone)
+			if !s.skipsLosses() {
 				return gone
 			}
 		}
@@ -155,8 +157,8 @@ func (s *source) start(ctx context.Context, thorough bool) (err error) {
 			return f.Run(feeding, func(c feed.Chunk) error { s.queue.put(c); return nil }, func() { s.queue.awaitRoom(feeding) })
 		})
 	}
-	if holdings := s.streams; !s.bounded() && !s.env.Once {
-		s.spawn(feeding, func() error { return s.watch(feeding, holdings, thorough) })
+	if streams := s.streams; !s.bounded() && !s.env.Once {
+		s.spawn(feeding, func() error { return s.watch(feeding, streams, thorough) })
 	}
 	return nil
 }

@@ -1,4 +1,7 @@
-// Package jetstream reads and writes NATS: streams, core subjects and key-value buckets.
+// Package jetstream reads and writes NATS: streams, core subjects (core_*.go) and key-value buckets (kv_*.go).
+//
+// A source finds the streams that store its subjects (discover.go), and reads each with a feed.Feed.
+// A sink renders rows into an intent (render.go), which package outbox publishes exactly once.
 package jetstream
 
 import (

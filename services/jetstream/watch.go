@@ -20,10 +20,10 @@ const (
 
 var errStreamsChanged = errors.New("other streams hold the source's subjects now")
 
-// watch returns errStreamsChanged once there is more to read than the holdings. Outages are for the feeds to report.
-func (r *reader) watch(ctx context.Context, holdings []sourceStream, thorough bool) error {
+// watch returns errStreamsChanged once there is more to read than these streams. Outages are for the feeds to report.
+func (r *reader) watch(ctx context.Context, streams []sourceStream, thorough bool) error {
 	var read, names []string
-	for _, h := range holdings {
+	for _, h := range streams {
 		read = append(read, h.info.Config.Name)
 	}
 	// It must not make a stream in place of one that was deleted.
@@ -49,7 +49,7 @@ func (r *reader) watch(ctx context.Context, holdings []sourceStream, thorough bo
 		if err != nil {
 			continue
 		}
-		if !slices.EqualFunc(found, holdings, func(a, b sourceStream) bool {
+		if !slices.EqualFunc(found, streams, func(a, b sourceStream) bool {
 			return a.info.Config.Name == b.info.Config.Name && slices.Equal(a.subjects, b.subjects)
 		}) {
 			return errStreamsChanged

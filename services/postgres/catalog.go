@@ -9,16 +9,16 @@ import (
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
-// behind lists the relation that $1 names and all that may hold its rows: partitions, heirs, and what a view reads.
-const behind = `with recursive behind(id) as (select to_regclass($1)::oid union select next from behind, lateral (
+// withRelatedTables lists the relation that $1 names and all that may hold its rows: partitions, tables that inherit from it, and what a view reads.
+const withRelatedTables = `with recursive behind(id) as (select to_regclass($1)::oid union select next from behind, lateral (
 		select inhrelid from pg_inherits where inhparent = id union all
 		select refobjid from pg_rewrite rule join pg_depend on (classid, objid, refclassid) = ('pg_rewrite'::regclass, rule.oid, 'pg_class'::regclass)
 		where ev_class = id) as more(next)) `
 
-// traits is what bears on an upsert, of a table and those behind it.
+// traits is what bears on an upsert, of a table and all that may hold its rows.
 type traits struct {
-	// blindCollation says that a column or an index takes different texts for equal.
-	blindCollation bool
+	// nondeterministicCollation says that a column or an index takes different texts for equal.
+	nondeterministicCollation bool
 	// rewritesRows says that a trigger may change a row, and so its key, before it is stored.
 	rewritesRows bool
 }
@@ -27,20 +27,20 @@ type traits struct {
 const beforeEachRow = "tgtype & 3 = 3"
 
 func (t *target) readTraits(ctx context.Context) error {
-	rows, err := t.rows(ctx, behind+`select
+	rows, err := t.rows(ctx, withRelatedTables+`select
 		exists (select from behind, lateral (select attcollation from pg_attribute where attrelid = id
 			union all select unnest(indcollation) from pg_index where indrelid = id) as used(c)
 			where c != 0 and not (select collisdeterministic from pg_collation where oid = c)),
 		exists (select from behind join pg_trigger on tgrelid = id where `+beforeEachRow+`)`, t.name)
 	if err == nil {
-		t.traits = traits{blindCollation: rows[0][0] == "t", rewritesRows: rows[0][1] == "t"}
+		t.traits = traits{nondeterministicCollation: rows[0][0] == "t", rewritesRows: rows[0][1] == "t"}
 	}
 	return err
 }
 
 // requireLogged refuses a table that a crash of the server would empty, after the flow has let go of its rows.
 func (c *conn) requireLogged(ctx context.Context, name tableName) error {
-	rows, err := c.rows(ctx, behind+`select id::regclass from behind
+	rows, err := c.rows(ctx, withRelatedTables+`select id::regclass from behind
 		where (select relkind = 'r' and relpersistence != 'p' from pg_class where oid = id) order by 1 limit 1`, name)
 	if err != nil || len(rows) == 0 {
 		return err
@@ -49,15 +49,15 @@ func (c *conn) requireLogged(ctx context.Context, name tableName) error {
 		"In PostgreSQL, run: alter table %[2]s set logged", name, rows[0][0]))
 }
 
-// blame looks into a refusal that may come from columns that the script does not write. Every row would meet
+// checkRowsFault looks into a refusal that may come from columns that the script does not write. Every row would meet
 // that one, so it returns the error to stop or wait with. It returns nil if the row is at fault.
-func (t *target) blame(ctx context.Context, refused error) error {
+func (t *target) checkRowsFault(ctx context.Context, refused error) error {
 	said, _ := errors.AsType[serverError](refused)
 	question := [...]string{said.Code, said.SchemaName, said.TableName, said.ColumnName, said.ConstraintName}
-	if t.rowsFault[question] {
+	if t.rowsFaults[question] {
 		return nil
 	}
-	t.rowsFault[question] = true
+	t.rowsFaults[question] = true
 	written, _ := json.Marshal(namesOf(t.columns))
 	switch {
 	case said.Code == outOfRange: // a sequence may go further than the column that it fills
@@ -73,7 +73,7 @@ func (t *target) blame(ctx context.Context, refused error) error {
 	case said.class() != "23" || said.TableName == "":
 		return nil
 	}
-	rows, err := t.rows(ctx, behind+`select string_agg(attname, ', ') from behind join pg_class c on c.oid = id join pg_attribute on attrelid = id
+	rows, err := t.rows(ctx, withRelatedTables+`select string_agg(attname, ', ') from behind join pg_class c on c.oid = id join pg_attribute on attrelid = id
 		where (relname, relnamespace) = ($3, (select oid from pg_namespace where nspname = $4))
 		and (attname = $5 or attnum in (select unnest(conkey) from pg_constraint where conrelid = id and conname = $6))
 		and (select relkind from pg_class where oid = to_regclass($1)) != 'v' and not exists (select from pg_trigger where tgrelid = id and `+beforeEachRow+`)

@@ -106,8 +106,8 @@ func (c *conn) rows(ctx context.Context, statement string, arguments ...any) (ro
 	return rows, err
 }
 
-// look asks the server something in a transaction that changes nothing.
-func (c *conn) look(ctx context.Context, ask func() error) error {
+// withRollback asks the server something in a transaction that changes nothing.
+func (c *conn) withRollback(ctx context.Context, ask func() error) error {
 	if err := c.begin(ctx); err != nil {
 		return err
 	}

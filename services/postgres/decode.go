@@ -8,9 +8,9 @@ import (
 )
 
 const (
-	mostDigits = 38
-	// usualScale is what Spark gives a numeric that declares none.
-	usualScale = 18
+	maxDigits = 38
+	// defaultScale is what Spark gives a numeric that declares none.
+	defaultScale = 18
 )
 
 // loadedTypes has the types that are not read as strings, by format_type's name for them.
@@ -38,8 +38,8 @@ func (f field) scalarType() (t operator.Type, fixed bool) {
 	}
 	var precision, scale int
 	_, err := fmt.Sscanf(f.full, "numeric(%d,%d)", &precision, &scale)
-	if err != nil || precision > mostDigits || scale < 0 || scale > precision {
-		return decimal(mostDigits, usualScale), false
+	if err != nil || precision > maxDigits || scale < 0 || scale > precision {
+		return decimal(maxDigits, defaultScale), false
 	}
 	return decimal(precision, scale), true
 }

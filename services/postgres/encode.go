@@ -45,14 +45,14 @@ func line(schema operator.Schema, targets []field, zone *time.Location) string {
 		cells[i] = "coalesce(" + text + `, '\N')`
 	}
 	joined := "concat_ws(chr(9), " + strings.Join(cells, ", ") + ")"
-	if why := flaw(schema, targets); why != "" {
+	if why := encodingError(schema, targets); why != "" {
 		return fmt.Sprintf("case when %[1]s is null then %[2]s else error(%[1]s) end", why, joined)
 	}
 	return joined
 }
 
-// flaw is DuckDB's expression for why a row has no line, or NULL if it has one. It is "" if every row has.
-func flaw(schema operator.Schema, targets []field) string {
+// encodingError is DuckDB's expression for why a row has no line, or NULL if it has one. It is "" if every row has.
+func encodingError(schema operator.Schema, targets []field) string {
 	var cases string
 	for i, column := range schema {
 		if condition := isNotText(operator.Ident(column.Name), column.Type, targets[i], 0); condition != "" {

@@ -71,7 +71,7 @@ func (e serverError) breaksPolicy() bool {
 	return e.Routine == "ExecWithCheckOptions" || e.Routine == "exec_stmt_raise"
 }
 
-// classify sorts an error of the driver. What passes is waited out, and what is wrong with the script
+// classify sorts an error of the driver. What is temporary is waited out, and what is wrong with the script
 // or its settings is fatal. The rest is returned bare: in a write it is a row's, see [refusal].
 func (c *conn) classify(err error) error {
 	if file, ok := errors.AsType[*fs.PathError](err); ok {
@@ -90,7 +90,7 @@ func (c *conn) classify(err error) error {
 	case said.Code == protocolViolation && poolerRefusal.MatchString(said.Message), said.Code == tooManyColumns:
 		return operator.Fatal(said)
 	}
-	if waitsFor := c.obstacle(said); waitsFor != "" {
+	if waitsFor := c.waitsFor(said); waitsFor != "" {
 		return operator.Blocked(waitsFor, said)
 	}
 	switch said.class() {
@@ -109,9 +109,9 @@ func (c *conn) classify(err error) error {
 	return said
 }
 
-// obstacle completes "waits for …" for an error that someone has to clear in the database, or is "".
+// waitsFor completes "waits for …" for an error that someone has to clear in the database, or is "".
 // Routines are told apart by their names, since messages come in the server's language.
-func (c *conn) obstacle(said serverError) string {
+func (c *conn) waitsFor(said serverError) string {
 	switch {
 	case said.Code == diskFull:
 		return "room on PostgreSQL's disk"

@@ -17,8 +17,8 @@ var errFenced = errors.New("a newer instance of this save has taken over its tab
 
 func (s *sink) ledger() tableName { return tableName{s.name.schema, ledgerTable} }
 
-// label starts the application_name of each of the sink's transactions. The claim follows.
-func (s *sink) label() string { return "tidemark " + s.env.Instance.ID + " " }
+// applicationPrefix starts the application_name of each of the sink's transactions. The claim follows.
+func (s *sink) applicationPrefix() string { return "tidemark " + s.env.Instance.ID + " " }
 
 // takeOver shuts out the sink's earlier instances.
 func (s *sink) takeOver(ctx context.Context) error {
@@ -36,7 +36,7 @@ func (s *sink) takeOver(ctx context.Context) error {
 	}
 	// A frozen instance may hold the ledger's row, and no timeout ends a COPY that waits for its client.
 	_, err := s.rows(ctx, `select pg_terminate_backend(pid) from pg_stat_activity where usename = session_user
-		and case when starts_with(application_name, $1) then substr(application_name, length($1) + 1)::numeric < $2 end`, s.label(), s.env.Instance.Claim)
+		and case when starts_with(application_name, $1) then substr(application_name, length($1) + 1)::numeric < $2 end`, s.applicationPrefix(), s.env.Instance.Claim)
 	if err != nil && !operator.IsFatal(err) {
 		return err
 	} else if err != nil { // some servers do not allow it, and leave it to the timeouts
@@ -82,7 +82,7 @@ func (s *sink) advance(ctx context.Context, position int64) (begun bool, err err
 	if err := s.begin(ctx); err != nil {
 		return false, err
 	}
-	if err := s.exec(ctx, "set local application_name = "+literal(fmt.Sprint(s.label(), s.env.Instance.Claim))); err != nil {
+	if err := s.exec(ctx, "set local application_name = "+literal(fmt.Sprint(s.applicationPrefix(), s.env.Instance.Claim))); err != nil {
 		return false, err
 	}
 	rows, err := s.rows(ctx, "update "+s.ledger().String()+" set position = position + 1 where id = $1 returning claim, position - 1", s.env.Instance.ID)
@@ -105,10 +105,10 @@ func (s *sink) advance(ctx context.Context, position int64) (begun bool, err err
 	case committed == position:
 		return false, s.exec(ctx, "rollback")
 	}
-	return false, s.outOfStep(committed, position-1)
+	return false, s.ledgerMismatch(committed, position-1)
 }
 
-func (s *sink) outOfStep(committed, expected int64) error {
+func (s *sink) ledgerMismatch(committed, expected int64) error {
 	return operator.Fatal(fmt.Errorf("the flow has committed %d transactions to %s, and %s knows of %d: this is another database, or one of the two was restored from a backup. "+
 		"Connect to the right one, and nothing is lost or repeated. Otherwise: tidemark reset %s makes the flow read its sources from their start again, "+
 		"so every save of the flow repeats the rows that it has written, unless it upserts or its target is emptied first, and what the sources no longer hold is not written again", expected, s.name, s.ledger(), committed, s.env.Instance.Flow))

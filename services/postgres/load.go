@@ -35,7 +35,7 @@ func load(ctx context.Context, env *operator.Env, node *operator.Node, _ []strin
 	if err != nil {
 		return answer, err
 	}
-	r := reading{fields: fields}
+	r := projection{fields: fields}
 	if err := r.choose(node); err != nil {
 		return answer, err
 	}
@@ -91,17 +91,18 @@ func (c *conn) describe(ctx context.Context, query string) ([]field, error) {
 	return fields, err
 }
 
-// reading is the columns that a load takes from a query.
-type reading struct {
+// projection is the columns that a load takes from a query.
+type projection struct {
 	fields []field
 	schema operator.Schema
 	// from has the field of each column, and open the columns whose scale is left to their values.
 	from, open []int
 }
 
-func (r *reading) choose(node *operator.Node) error {
+func (r *projection) choose(node *operator.Node) error {
 	names := namesOf(r.fields)
-	if r.schema = node.Options.Schema("schema"); r.schema != nil {
+	r.schema = node.Options.Schema("schema")
+	if r.schema != nil {
 		for _, column := range r.schema {
 			i := indexOfName(names, column.Name)
 			if i < 0 {
@@ -135,33 +136,33 @@ func indexOfName(names []string, name string) int {
 	return slices.IndexFunc(names, func(other string) bool { return strings.EqualFold(other, name) })
 }
 
-func position(i int) string { return fmt.Sprintf("%sc%d", operator.HiddenPrefix, i) }
+func columnAlias(i int) string { return fmt.Sprintf("%sc%d", operator.HiddenPrefix, i) }
 
 // copied is the query whose rows PostgreSQL sends.
-func (r *reading) copied(query string) string {
+func (r *projection) copied(query string) string {
 	all, sent := make([]string, len(r.fields)), make([]string, len(r.from))
 	for i := range all {
-		all[i] = position(i)
+		all[i] = columnAlias(i)
 	}
 	for i, from := range r.from {
-		sent[i] = r.fields[from].sent(position(from))
+		sent[i] = r.fields[from].sent(columnAlias(from))
 	}
 	// The filler keeps DuckDB from skipping a value as a blank line or a byte-order mark.
 	return fmt.Sprintf("select 0, %s from (%s\n) as q(%s)", strings.Join(sent, ", "), query, strings.Join(all, ", "))
 }
 
-func (r *reading) decoded(relation string) string {
+func (r *projection) decoded(relation string) string {
 	values := make([]string, len(r.schema))
 	for i, column := range r.schema {
-		values[i] = fmt.Sprintf("(%s)::%s as %s", r.fields[r.from[i]].decode(position(i), column.Type), column.Type, operator.Ident(column.Name))
+		values[i] = fmt.Sprintf("(%s)::%s as %s", r.fields[r.from[i]].decode(columnAlias(i), column.Type), column.Type, operator.Ident(column.Name))
 	}
 	return "select " + strings.Join(values, ", ") + " from " + relation
 }
 
 // fitNumerics moves the point of each numeric without a scale, if its values need more digits on one side of it.
-func (r *reading) fitNumerics(ctx context.Context, db *operator.DB, relation string) error {
+func (r *projection) fitNumerics(ctx context.Context, db *operator.DB, relation string) error {
 	for _, i := range r.open {
-		f, text := r.fields[r.from[i]], position(i)
+		f, text := r.fields[r.from[i]], columnAlias(i)
 		if f.isArray {
 			text = "unnest(" + elements(text) + ")"
 		}
@@ -171,7 +172,7 @@ func (r *reading) fitNumerics(ctx context.Context, db *operator.DB, relation str
 		if err != nil {
 			return err
 		}
-		r.schema[i].Type = f.holding(decimal(mostDigits, max(min(max(fraction, usualScale), mostDigits-whole), 0)))
+		r.schema[i].Type = f.holding(decimal(maxDigits, max(min(max(fraction, defaultScale), maxDigits-whole), 0)))
 	}
 	return nil
 }

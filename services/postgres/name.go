@@ -8,8 +8,8 @@ import (
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
-// longestName is in bytes. PostgreSQL would cut a longer one short, and two names might become one.
-const longestName = 63
+// maxNameLength is in bytes. PostgreSQL would cut a longer one short, and two names might become one.
+const maxNameLength = 63
 
 const namePart = `("(?:[^"]|"")+"|[^."]+)`
 
@@ -46,8 +46,8 @@ func lowerASCII(r rune) rune {
 }
 
 func checkName(name string) error {
-	if len(name) > longestName || strings.ContainsRune(name, 0) {
-		return fmt.Errorf("%q cannot be a name in PostgreSQL, which allows %d bytes and no NUL; choose another", name, longestName)
+	if len(name) > maxNameLength || strings.ContainsRune(name, 0) {
+		return fmt.Errorf("%q cannot be a name in PostgreSQL, which allows %d bytes and no NUL; choose another", name, maxNameLength)
 	}
 	return nil
 }

@@ -44,14 +44,19 @@ func (t *target) put(ctx context.Context, file io.ReaderAt, spans ...span) (refu
 	}
 	for _, why := range refused {
 		if why != nil && err == nil {
-			err = t.blame(ctx, why)
+			err = t.checkRowsFault(ctx, why)
 		}
 	}
 	return refused, err
 }
 
-// putAll is put for all of a file.
-func (t *target) putAll(ctx context.Context, file *os.File) (refused, err error) {
+// putFile is put for all of a file.
+func (t *target) putFile(ctx context.Context, path string) (refused, err error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = file.Close() }()
 	info, err := file.Stat()
 	if err != nil {
 		return nil, err
@@ -61,13 +66,4 @@ func (t *target) putAll(ctx context.Context, file *os.File) (refused, err error)
 		return nil, err
 	}
 	return located(each[0]), nil
-}
-
-func (t *target) putFile(ctx context.Context, path string) (refused, err error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = file.Close() }()
-	return t.putAll(ctx, file)
 }

@@ -22,10 +22,10 @@ func save(ctx context.Context, env *operator.Env, node *operator.Node, query str
 		return err
 	}
 	defer t.close()
-	// A rehearsal learns the table's columns, so that no lock is held while the query runs.
+	// A transaction that is rolled back learns the table's columns, so that no lock is held while the query runs.
 	wanted := false
-	err = t.look(ctx, func() (err error) {
-		if wanted, _, err = t.admit(ctx); err != nil || !wanted {
+	err = t.withRollback(ctx, func() (err error) {
+		if wanted, _, err = t.applySaveMode(ctx); err != nil || !wanted {
 			return err
 		}
 		return t.open(ctx, t.mode() == operator.Overwrite && !node.Options.Bool("truncate"))
@@ -42,7 +42,7 @@ func save(ctx context.Context, env *operator.Env, node *operator.Node, query str
 		return err
 	}
 	// The query may have taken long enough for someone else to create the table.
-	if wanted, _, err := t.admit(ctx); err != nil || !wanted {
+	if wanted, _, err := t.applySaveMode(ctx); err != nil || !wanted {
 		return err
 	}
 	if err := t.open(ctx, t.mode() == operator.Overwrite); err != nil {

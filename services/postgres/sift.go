@@ -12,7 +12,7 @@ import (
 )
 
 // Of units that are tried one by one, this many share a round trip.
-const shortestBurst, longestBurst = 32, 4096
+const minBurst, maxBurst = 32, 4096
 
 // unit is what is written or rejected whole: a mark, or a row that has none.
 type unit struct {
@@ -26,7 +26,7 @@ type unit struct {
 // It returns the file of the others, or "" if there are none.
 func (s *sink) write(ctx context.Context, step *operator.Step) (_ string, err error) {
 	rows, size := step.In[0].Rows, step.In[0].Count*rowSize
-	if why := flaw(s.schema, s.columns); why != "" {
+	if why := encodingError(s.schema, s.columns); why != "" {
 		if rows, err = step.Screen(ctx, rows, operator.WrongType, why); err != nil {
 			return "", err
 		}
@@ -35,14 +35,14 @@ func (s *sink) write(ctx context.Context, step *operator.Step) (_ string, err er
 	if count, err := s.render(ctx, rows, path); err != nil || count == 0 {
 		return "", err
 	}
+	if refused, err := s.putFile(ctx, path); err != nil || refused == nil {
+		return path, err
+	}
 	file, err := os.Open(path)
 	if err != nil {
 		return "", err
 	}
 	defer func() { _ = file.Close() }()
-	if refused, err := s.putAll(ctx, file); err != nil || refused == nil {
-		return path, err
-	}
 	units, err := unitsOf(ctx, step.DB, rows, file)
 	if err != nil {
 		return "", err
@@ -59,7 +59,7 @@ func (s *sink) write(ctx context.Context, step *operator.Step) (_ string, err er
 	if _, err := step.Refuse(ctx, rows, refusals); err != nil {
 		return "", err
 	}
-	return keep(file, units, step.TempFile(size))
+	return copyAccepted(file, units, step.TempFile(size))
 }
 
 // putAgain writes a file that write returned. Upserts that were taken one after the other may be refused
@@ -98,13 +98,14 @@ func (t *target) sift(ctx context.Context, file io.ReaderAt, units []unit) error
 			return err
 		}
 	}
-	for size, burst := len(units)/4, shortestBurst; len(units) > 0; {
-		if size = min(size, len(units)); size > shortestBurst {
+	for size, burst := len(units)/4, minBurst; len(units) > 0; {
+		size = min(size, len(units))
+		if size > minBurst {
 			switch refused, err := t.put(ctx, file, span{units[0].start, units[size-1].end}); {
 			case err != nil:
 				return err
 			case refused[0] == nil:
-				units, size, burst = units[size:], 2*size, shortestBurst
+				units, size, burst = units[size:], 2*size, minBurst
 			default:
 				size /= 4
 			}
@@ -120,11 +121,12 @@ func (t *target) sift(ctx context.Context, file io.ReaderAt, units []unit) error
 		}
 		size = 4 * len(spans)
 		for i, why := range refused {
-			if units[i].refused = why; why != nil {
+			units[i].refused = why
+			if why != nil {
 				size = 0
 			}
 		}
-		units, burst = units[len(spans):], min(2*burst, longestBurst)
+		units, burst = units[len(spans):], min(2*burst, maxBurst)
 	}
 	return nil
 }
@@ -154,8 +156,8 @@ func (u unit) cause() error {
 	return located(u.refused)
 }
 
-// keep copies the lines that were not refused to a new file.
-func keep(file *os.File, units []unit, path string) (string, error) {
+// copyAccepted copies the lines that were not refused to a new file.
+func copyAccepted(file *os.File, units []unit, path string) (string, error) {
 	kept, err := os.Create(path)
 	if err != nil {
 		return "", err

@@ -15,8 +15,8 @@ import (
 const (
 	sinkTimeout   = 5 * time.Minute
 	intentVersion = 1
-	// lockPatience ends a wait for a lock, so that the flow's status can tell of it. The sink then tries again.
-	lockPatience = "set local lock_timeout = '3s';"
+	// setLockTimeout ends a wait for a lock, so that the flow's status can tell of it. The sink then tries again.
+	setLockTimeout = "set local lock_timeout = '3s';"
 	// rowSize is a guess at the bytes of a rendered row.
 	rowSize = 512
 )
@@ -29,8 +29,8 @@ type sink struct {
 	state sinkState
 	// pending says that Prepare has left its transaction open.
 	pending bool
-	// vetted says that this instance has looked at the table.
-	vetted bool
+	// checked says that this instance has looked at the table.
+	checked bool
 }
 
 type sinkState struct {
@@ -69,7 +69,7 @@ func newSink(ctx context.Context, env *operator.Env, node *operator.Node) (opera
 	if err := t.connect(ctx); err != nil {
 		return nil, err
 	}
-	t.timeout, t.settings = cmp.Or(t.timeout, sinkTimeout), lockPatience+t.settings
+	t.timeout, t.settings = cmp.Or(t.timeout, sinkTimeout), setLockTimeout+t.settings
 	s := &sink{target: t}
 	if err := s.takeOver(ctx); err != nil {
 		t.close()
@@ -85,10 +85,10 @@ func (s *sink) Close() error {
 	return nil
 }
 
-// vet applies the save mode on a fresh start, and refuses a table that could lose rows before any row has come.
-func (s *sink) vet(ctx context.Context) (missing bool, err error) {
+// checkTable applies the save mode on a fresh start, and refuses a table that could lose rows before any row has come.
+func (s *sink) checkTable(ctx context.Context) (missing bool, err error) {
 	if !s.state.Started {
-		wanted, exists, err := s.admit(ctx)
+		wanted, exists, err := s.applySaveMode(ctx)
 		if err != nil {
 			return false, err
 		}
@@ -103,11 +103,11 @@ func (s *sink) vet(ctx context.Context) (missing bool, err error) {
 
 func (s *sink) Prepare(ctx context.Context, step *operator.Step) (intent operator.Intent, err error) {
 	in, missing := step.In[0], false
-	if !s.vetted {
-		if err := s.look(ctx, func() (err error) { missing, err = s.vet(ctx); return err }); err != nil {
+	if !s.checked {
+		if err := s.withRollback(ctx, func() (err error) { missing, err = s.checkTable(ctx); return err }); err != nil {
 			return intent, err
 		}
-		s.vetted = true
+		s.checked = true
 	}
 	// Beside rows, there is a table to create at the start, or one to empty at the end of an empty input.
 	needed := missing || s.state.Replacing && in.End
@@ -118,7 +118,7 @@ func (s *sink) Prepare(ctx context.Context, step *operator.Step) (intent operato
 	if begun, err := s.advance(ctx, next.Position); err != nil {
 		return intent, err
 	} else if !begun {
-		return intent, s.outOfStep(next.Position, s.state.Position)
+		return intent, s.ledgerMismatch(next.Position, s.state.Position)
 	}
 	if err := s.open(ctx, next.Replace); err != nil {
 		return intent, err

@@ -5,11 +5,7 @@
 package postgres
 
 import (
-	"cmp"
-	"errors"
-	"net/url"
 	"slices"
-	"strings"
 
 	"github.com/tidemark/tidemark/pkg/operator"
 )
@@ -51,29 +47,4 @@ func Specs() []*operator.Spec {
 
 func touches(node *operator.Node) operator.Footprint {
 	return operator.Footprint{Database: node.Options.Text("url"), DatabasePort: "5432", DatabaseQuery: node.Options.Text("directQuery")}
-}
-
-// confinedParameters name no file of this machine, and no other host.
-var confinedParameters = []string{
-	"user", "password", "options", "ssl", "sslmode", "currentSchema", "search_path", "ApplicationName", "application_name",
-	"connectTimeout", "connect_timeout", "channelBinding", "channel_binding",
-}
-
-// confine keeps the driver from the files and the passwords of the machine that serves.
-func confine(node *operator.Node) error {
-	address, err := url.Parse(strings.TrimPrefix(strings.TrimSpace(node.Options.Text("url")), "jdbc:"))
-	if err != nil { // the cause would quote the password
-		return operator.BadOption("url", "the url is malformed")
-	}
-	parameters := address.Query()
-	for name := range parameters {
-		if !slices.Contains(confinedParameters, name) {
-			return operator.BadOption("url", "the parameter %s is off on this server; %s", name, operator.Suggest(name, confinedParameters))
-		}
-	}
-	// Without one the driver would use the server's own, from PGPASSWORD or ~/.pgpass.
-	if inURL, _ := address.User.Password(); cmp.Or(node.Options.Text("password"), parameters.Get("password"), inURL) == "" {
-		return errors.New(`on this server a database needs password="…"`)
-	}
-	return nil
 }

@@ -35,8 +35,8 @@ func (s *spool) close() error { return cmp.Or(s.out.Flush(), s.file.Close()) }
 func (s *spool) relation(columns int) string {
 	types, values := []string{"filler: 'VARCHAR'"}, make([]string, columns)
 	for i := range columns {
-		types = append(types, position(i)+": 'VARCHAR'")
-		values[i] = unescaped(position(i)) + " as " + position(i)
+		types = append(types, columnAlias(i)+": 'VARCHAR'")
+		values[i] = unescaped(columnAlias(i)) + " as " + columnAlias(i)
 	}
 	line := s.longest + 1024
 	return fmt.Sprintf(`(select %s from read_csv(%s, columns = {%s}, delim = chr(9), quote = '', escape = '', nullstr = '\N', new_line = '\n', `+

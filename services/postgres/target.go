@@ -24,8 +24,8 @@ type target struct {
 	// columns has the table's column for each of the schema's, after open.
 	columns []field
 	traits  traits
-	// rowsFault has the kinds of refusal that blame has looked into, in this transaction.
-	rowsFault map[[5]string]bool
+	// rowsFaults has the kinds of refusal that checkRowsFault has looked into, in this transaction.
+	rowsFaults map[[5]string]bool
 }
 
 func newTarget(env *operator.Env, node *operator.Node, table operator.Table) (_ *target, err error) {
@@ -70,8 +70,8 @@ func (c *conn) exists(ctx context.Context, name tableName) (bool, error) {
 	return len(rows) > 0, err
 }
 
-// admit applies the save mode to what is there.
-func (t *target) admit(ctx context.Context) (wanted, exists bool, err error) {
+// applySaveMode applies the save mode to what is there.
+func (t *target) applySaveMode(ctx context.Context) (wanted, exists bool, err error) {
 	if exists, err = t.exists(ctx, t.name); exists && t.mode() == operator.ErrorIfExists {
 		err = operator.Fatal(fmt.Errorf("table %s already exists; say what to do with it: save overwrite, save append or save ignore", t.name))
 	}
@@ -120,7 +120,7 @@ func (t *target) match(ctx context.Context) error {
 		return err
 	}
 	names := namesOf(fields)
-	t.columns, t.rowsFault = nil, map[[5]string]bool{}
+	t.columns, t.rowsFaults = nil, map[[5]string]bool{}
 	for _, column := range t.schema {
 		i := indexOfName(names, column.Name)
 		if i < 0 {

@@ -34,10 +34,10 @@ func (t *target) createStage(ctx context.Context) error {
 	return t.exec(ctx, "create table "+stage+" ("+definition+") on commit drop")
 }
 
-// isLoose says whether the server may take two different values of a key's column for equal.
-func (t *target) isLoose(key field) bool {
+// hasLooseEquality says whether the server may take two different values of a key's column for equal.
+func (t *target) hasLooseEquality(key field) bool {
 	if key.base == "text" || key.base == "character varying" {
-		return t.traits.blindCollation
+		return t.traits.nondeterministicCollation
 	}
 	return !slices.Contains(exactTypes, key.base)
 }
@@ -50,7 +50,7 @@ func (t *target) upsert(lines span) string {
 		name, isKey := operator.Ident(column.name), slices.Contains(t.keys, i)
 		all, fields = append(all, name), append(fields, operator.RowColumn+"."+name)
 		// A key takes the last row's spelling too. Others are left alone, as setting a key takes a stronger lock.
-		if !isKey || t.isLoose(column) {
+		if !isKey || t.hasLooseEquality(column) {
 			updates, mayClash = append(updates, name+" = excluded."+name), mayClash || isKey
 		}
 	}

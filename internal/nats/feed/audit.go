@@ -23,6 +23,7 @@ type Loss struct {
 
 func (l Loss) Error() string { return l.What }
 
+// IsLoss says whether err is or wraps a [Loss].
 func IsLoss(err error) bool { return errors.As(err, new(Loss)) }
 
 // removal is the loss of some sequences. certain says that they were the source's own.
@@ -87,7 +88,7 @@ func (c Chunk) upTo(p Position) Chunk {
 	return Chunk{Messages: slices.DeleteFunc(c.Messages, later), Position: p, Pending: c.Pending}
 }
 
-// audit accounts for the gaps, and fails at a loss unless the feed is tolerant.
+// audit accounts for the gaps, and fails at a loss unless the feed skips losses.
 func (f *Feed) audit(ctx context.Context) error {
 	if len(f.gaps.spans) > 0 {
 		lost, err := f.lost(ctx)
@@ -115,11 +116,11 @@ func (f *Feed) lost(ctx context.Context) ([]span, error) {
 		return nil, err
 	}
 	ruledOut := func(holes []span) (bool, error) {
-		s := holeCheck{
+		check := holeCheck{
 			js: f.JS, info: f.Info, subjects: f.Subjects, before: f.gaps.before, replaced: f.consumerReplaced(),
 			first: holes[0].first, last: holes[len(holes)-1].last,
 		}
-		return s.ruledOut(ctx)
+		return check.ruledOut(ctx)
 	}
 	if f.Shared && hasHolesByDesign(f.Info) { // which spares listing them
 		if harmless, err := ruledOut(f.gaps.spans); harmless || err != nil {
@@ -161,7 +162,8 @@ func (f *Feed) holes(ctx context.Context) ([]span, error) {
 	if !f.Shared {
 		// A stream keeps the messages of a subject that was taken out of its settings.
 		next, err := jsapi.NextSequence(ctx, f.JS, f.Position.Stream, AllSubjects, spans[0].first-1)
-		if f.Shared = next > 0 && next <= spans[0].last; err != nil || !f.Shared {
+		f.Shared = next > 0 && next <= spans[0].last
+		if err != nil || !f.Shared {
 			return spans, err
 		}
 	}

@@ -17,6 +17,7 @@ func resetConsumer(ctx context.Context, js jetstream.JetStream, stream, name str
 	return FindConsumer(ctx, js, stream, name)
 }
 
+// FindConsumer looks up a durable consumer.
 func FindConsumer(ctx context.Context, js jetstream.JetStream, stream, name string) (jetstream.Consumer, error) {
 	return jsapi.Ask(ctx, js, func(ctx context.Context) (jetstream.Consumer, error) { return js.Consumer(ctx, stream, name) })
 }

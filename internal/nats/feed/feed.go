@@ -37,7 +37,8 @@ type Chunk struct {
 	Replies  []string
 	Size     int
 	Position Position
-	Pending  uint64
+	// Pending counts the messages that the consumer had yet to deliver.
+	Pending uint64
 	// Losses were found before the position, and are to be passed over.
 	Losses []Loss
 }
@@ -45,7 +46,7 @@ type Chunk struct {
 // Feed reads some subjects of one stream in order, from a position on.
 //
 // A consumer passes over removed messages in silence, as it does over other subjects. So the feed notes
-// each sequence that it was not given, and hands over no chunk until [feed.audit] has accounted for them.
+// each sequence that it was not given, and hands over no chunk until [Feed.audit] has accounted for them.
 type Feed struct {
 	JS       jetstream.JetStream
 	Subjects []string
@@ -58,13 +59,16 @@ type Feed struct {
 	NotBefore time.Time
 	// Shared says that some of the stream's sequences are not for these subjects.
 	Shared bool
-	// Unaudited takes what is there, and accounts for nothing. tolerant lists losses in chunks, where it would fail.
-	Unaudited, SkipLosses bool
+	// Unaudited takes what is there, and looks for no losses.
+	Unaudited bool
+	// SkipLosses lists losses in the chunks and goes on. Without it a [Loss] ends the feed.
+	SkipLosses bool
+	// Info is the stream as it was last seen.
+	Info *jetstream.StreamInfo
+	// Chunk has been read, and not yet handed over.
+	Chunk Chunk
 
 	puller *puller
-	// Info is the stream as it was last seen.
-	Info   *jetstream.StreamInfo
-	Chunk  Chunk
 	gaps   gaps
 	filter filterState
 	// since is the position's Since, kept exact while the feed is idle.
@@ -89,8 +93,8 @@ func (f *Feed) Each(ctx context.Context, visit func(rowjson.Message) bool) (skip
 	return skipped, err
 }
 
-// Run hands over chunks until the position is finished. It calls pause before it asks for more.
-func (f *Feed) Run(ctx context.Context, deliver func(Chunk) error, pause func()) error {
+// Run hands over chunks until the position is finished. awaitRoom is called before each request, and may block to hold the feed back.
+func (f *Feed) Run(ctx context.Context, deliver func(Chunk) error, awaitRoom func()) error {
 	defer f.Close()
 	if f.puller != nil { // it has begun
 		if err := f.flush(ctx, deliver); err != nil {
@@ -98,7 +102,7 @@ func (f *Feed) Run(ctx context.Context, deliver func(Chunk) error, pause func())
 		}
 	}
 	for failures := 0; !f.Position.Finished(); {
-		pause()
+		awaitRoom()
 		if err := f.open(ctx); err != nil {
 			return err
 		}
@@ -116,21 +120,23 @@ func (f *Feed) Run(ctx context.Context, deliver func(Chunk) error, pause func())
 		// A consumer does not outlive a long pause or a restart of its server, and a named one may yet
 		// serve the last request of the reader before. A new one goes on from here.
 		f.Close()
-		if failures++; failures == maxFailures || ctx.Err() != nil {
+		failures++
+		if failures == maxFailures || ctx.Err() != nil {
 			return jsapi.Classify("stream "+f.Position.Stream, broken)
 		}
 	}
 	return nil
 }
 
-// open sees to it that the feed has a consumer, and one of the right width.
+// open sees to it that the feed has a consumer, with or without a filter as is best now.
 func (f *Feed) open(ctx context.Context) error {
 	if f.puller == nil {
 		if err := f.look(ctx); err != nil {
 			return err
 		}
 	}
-	if f.AdjustFilter(ctx); f.puller != nil {
+	f.AdjustFilter(ctx)
+	if f.puller != nil {
 		return nil
 	}
 	return f.openFiltered(ctx)
@@ -173,7 +179,8 @@ func (f *Feed) pull(ctx context.Context, deliver func(Chunk) error) (broken, err
 	if drained {
 		var state *jetstream.ConsumerInfo
 		if state, broken = f.puller.state(ctx); broken == nil {
-			if f.Chunk.Pending = state.NumPending; state.NumPending == 0 {
+			f.Chunk.Pending = state.NumPending
+			if state.NumPending == 0 {
 				err = f.skipToEnd(ctx, state)
 			}
 		}
@@ -196,7 +203,8 @@ func (f *Feed) wait() time.Duration {
 
 func (f *Feed) take(d delivery) {
 	f.skipTo(d.sequence - 1)
-	if f.Chunk.Pending = d.pending; f.Position.Finished() {
+	f.Chunk.Pending = d.pending
+	if f.Position.Finished() {
 		return
 	}
 	ours := !f.filter.off || subject.AnyCovers(f.Subjects, d.Subject)

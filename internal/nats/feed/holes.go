@@ -16,9 +16,9 @@ import (
 // minTTL is the least that a server accepts in Nats-TTL.
 const minTTL = time.Second
 
-// holeCheck is that a source's messages were among those removed from a stream that it shares with others.
-// NATS keeps no record of a removed message, so it is cleared by elimination: no setting can have taken one of
-// the source's, and some setting has taken others'.
+// holeCheck decides whether the holes in a stream that a source shares with other subjects can have been its messages.
+// NATS keeps no record of a removed message, so that is ruled out by elimination: no setting of the stream can have
+// removed one of the source's, and some setting has removed others'.
 type holeCheck struct {
 	js       jetstream.JetStream
 	info     *jetstream.StreamInfo
@@ -30,15 +30,15 @@ type holeCheck struct {
 	replaced bool
 }
 
-func (s holeCheck) ruledOut(ctx context.Context) (bool, error) {
-	config := s.info.Config
-	if s.mayHaveAged() || s.mayHaveOverflowed() || s.replaced && config.Retention == jetstream.InterestPolicy {
+func (c holeCheck) ruledOut(ctx context.Context) (bool, error) {
+	config := c.info.Config
+	if c.mayHaveAged() || c.mayHaveOverflowed() || c.replaced && config.Retention == jetstream.InterestPolicy {
 		return false, nil
 	}
-	byDesign := hasHolesByDesign(s.info)
+	byDesign := hasHolesByDesign(c.info)
 	explained := byDesign
-	if s.subjectLimit() > 0 || config.AllowRollup {
-		ours, others, err := s.displaced(ctx)
+	if c.subjectLimit() > 0 || config.AllowRollup {
+		ours, others, err := c.displaced(ctx)
 		if ours || err != nil {
 			return false, err
 		}
@@ -47,28 +47,28 @@ func (s holeCheck) ruledOut(ctx context.Context) (bool, error) {
 	if byDesign || !explained && !config.DenyDelete {
 		return explained, nil
 	}
-	return s.notPurged(ctx, explained)
+	return c.notPurged(ctx, explained)
 }
 
 // age is the longest that a removed message can have been stored.
-func (s holeCheck) age() time.Duration {
-	return s.info.TimeStamp.Sub(time.Unix(0, cmp.Or(s.before.Since, s.info.Created.UnixNano())))
+func (c holeCheck) age() time.Duration {
+	return c.info.TimeStamp.Sub(time.Unix(0, cmp.Or(c.before.Since, c.info.Created.UnixNano())))
 }
 
-func (s holeCheck) atFront() bool { return s.first < s.info.State.FirstSeq }
+func (c holeCheck) atFront() bool { return c.first < c.info.State.FirstSeq }
 
-func (s holeCheck) mayHaveAged() bool {
-	config := s.info.Config
-	return s.atFront() && config.MaxAge > 0 && s.age() >= config.MaxAge || config.AllowMsgTTL && s.age() >= minTTL
+func (c holeCheck) mayHaveAged() bool {
+	config := c.info.Config
+	return c.atFront() && config.MaxAge > 0 && c.age() >= config.MaxAge || config.AllowMsgTTL && c.age() >= minTTL
 }
 
 // mayHaveOverflowed says whether enough has been stored since to push the message out.
-func (s holeCheck) mayHaveOverflowed() bool {
-	config, state := s.info.Config, s.info.State
-	if !s.atFront() || config.Discard == jetstream.DiscardNew {
+func (c holeCheck) mayHaveOverflowed() bool {
+	config, state := c.info.Config, c.info.State
+	if !c.atFront() || config.Discard == jetstream.DiscardNew {
 		return false
 	}
-	stored, largest := int64(state.LastSeq-s.first+1), s.js.Conn().MaxPayload()
+	stored, largest := int64(state.LastSeq-c.first+1), c.js.Conn().MaxPayload()
 	if config.MaxMsgSize > 0 {
 		largest = int64(config.MaxMsgSize)
 	}
@@ -79,40 +79,40 @@ func (s holeCheck) mayHaveOverflowed() bool {
 		return false
 	}
 	// The sizes are not known. But a stream that was full a moment ago is not half empty now.
-	mayHaveFilled := stored*(largest+subject.MaxLength) > config.MaxBytes && (s.age() > 2*FollowWait || int64(state.Bytes) > config.MaxBytes/2)
+	mayHaveFilled := stored*(largest+subject.MaxLength) > config.MaxBytes && (c.age() > 2*FollowWait || int64(state.Bytes) > config.MaxBytes/2)
 	return config.MaxMsgs > 0 && stored > config.MaxMsgs || config.MaxBytes > 0 && mayHaveFilled
 }
 
 // notPurged looks for messages of the source's from before the first hole, since a purge takes a subject's oldest first too.
 // If a setting explains the holes, it is enough that no message is missing which should be there.
-func (s holeCheck) notPurged(ctx context.Context, explained bool) (bool, error) {
-	config := s.info.Config
+func (c holeCheck) notPurged(ctx context.Context, explained bool) (bool, error) {
+	config := c.info.Config
 	if config.DenyPurge && !config.AllowRollup {
 		return explained, nil
 	}
 	kept := 0
-	for _, subject := range s.subjects {
-		oldest, err := jsapi.NextSequence(ctx, s.js, config.Name, []string{subject}, 0)
+	for _, subject := range c.subjects {
+		oldest, err := jsapi.NextSequence(ctx, c.js, config.Name, []string{subject}, 0)
 		if err != nil {
 			return false, err
 		}
-		if oldest > 0 && oldest < s.first {
+		if oldest > 0 && oldest < c.first {
 			kept++
 		}
 	}
 	if !explained {
-		return kept == len(s.subjects) && !slices.ContainsFunc(s.subjects, subject.HasWildcard), nil
+		return kept == len(c.subjects) && !slices.ContainsFunc(c.subjects, subject.HasWildcard), nil
 	}
-	return kept > 0 || !s.keepsLastRead(), nil
+	return kept > 0 || !c.keepsLastRead(), nil
 }
 
 // keepsLastRead says that the source has read a message which no setting can have removed since.
-func (s holeCheck) keepsLastRead() bool {
-	config, state, stored := s.info.Config, s.info.State, time.Unix(0, s.before.LastRead)
-	aged := config.MaxAge > 0 && s.info.TimeStamp.Sub(stored) >= config.MaxAge-FollowWait // it was looked for a moment later
+func (c holeCheck) keepsLastRead() bool {
+	config, state, stored := c.info.Config, c.info.State, time.Unix(0, c.before.LastRead)
+	aged := config.MaxAge > 0 && c.info.TimeStamp.Sub(stored) >= config.MaxAge-FollowWait // it was looked for a moment later
 	halfFull := config.MaxMsgs > 0 && int64(state.Msgs) > config.MaxMsgs/2 || config.MaxBytes > 0 && int64(state.Bytes) > config.MaxBytes/2
 	pushedOut := halfFull && config.Discard == jetstream.DiscardOld && stored.Before(state.FirstTime)
-	return s.before.LastRead != 0 && !aged && !pushedOut && !config.AllowMsgTTL
+	return c.before.LastRead != 0 && !aged && !pushedOut && !config.AllowMsgTTL
 }
 
 // hasHolesByDesign says that a stream lacks sequences where others have acknowledged, or where a mirror has left a subject out.
@@ -131,66 +131,66 @@ const (
 	maxProbes = 1000
 )
 
-func (s holeCheck) subjectLimit() uint64 {
-	if s.info.Config.DiscardNewPerSubject {
+func (c holeCheck) subjectLimit() uint64 {
+	if c.info.Config.DiscardNewPerSubject {
 		return 0
 	}
-	return uint64(max(s.info.Config.MaxMsgsPerSubject, 0))
+	return uint64(max(c.info.Config.MaxMsgsPerSubject, 0))
 }
 
 // displaced says whether the limit for each subject, or a rollup, may have removed one of the source's messages,
 // and whether they may have made all the holes by removing others'.
-func (s holeCheck) displaced(ctx context.Context) (ours, others bool, err error) {
-	config := s.info.Config
-	if config.AllowRollup && s.atFront() {
-		oldest, err := jsapi.GetMessage(ctx, s.js, config.Name, jsapi.GetRequest{From: 1, Next: ">"})
+func (c holeCheck) displaced(ctx context.Context) (ours, others bool, err error) {
+	config := c.info.Config
+	if config.AllowRollup && c.atFront() {
+		oldest, err := jsapi.GetMessage(ctx, c.js, config.Name, jsapi.GetRequest{From: 1, Next: ">"})
 		if err != nil || oldest != nil && oldest.Header.Get(jetstream.MsgRollup) == jetstream.MsgRollupAll {
 			return true, false, err
 		}
 	}
 	filters := AllSubjects
-	if s.info.State.NumSubjects > maxListedSubjects {
-		filters, others = s.subjects, true
+	if c.info.State.NumSubjects > maxListedSubjects {
+		filters, others = c.subjects, true
 	}
 	own, foreign := map[string]uint64{}, map[string]uint64{}
 	for _, filter := range filters {
-		info, err := jsapi.StreamDetails(ctx, s.js, config.Name, jetstream.WithSubjectFilter(filter))
+		info, err := jsapi.StreamDetails(ctx, c.js, config.Name, jetstream.WithSubjectFilter(filter))
 		if err != nil {
 			return false, false, err
 		}
 		for literal, count := range info.State.Subjects {
 			switch {
-			case !s.atLimit(count) && !config.AllowRollup:
-			case subject.AnyCovers(s.subjects, literal):
+			case !c.atLimit(count) && !config.AllowRollup:
+			case subject.AnyCovers(c.subjects, literal):
 				own[literal] = count
 			default:
 				foreign[literal] = count
 			}
 		}
 	}
-	if err := s.keepWritten(ctx, own); err != nil {
+	if err := c.keepWritten(ctx, own); err != nil {
 		return false, false, err
 	}
-	if ours, err = s.mayHaveLost(ctx, own, s.first); ours || others || err != nil {
+	if ours, err = c.mayHaveLost(ctx, own, c.first); ours || others || err != nil {
 		return ours, others, err
 	}
-	others, err = s.mayHaveLost(ctx, foreign, s.last)
+	others, err = c.mayHaveLost(ctx, foreign, c.last)
 	return false, others, err
 }
 
-func (s holeCheck) atLimit(count uint64) bool {
-	return s.subjectLimit() > 0 && count >= s.subjectLimit()
+func (c holeCheck) atLimit(count uint64) bool {
+	return c.subjectLimit() > 0 && count >= c.subjectLimit()
 }
 
 // mayHaveLost says whether a sequence may have been displaced from one of some subjects, given with their counts.
 // A subject's oldest message goes first, so not from one that still has an earlier message.
-func (s holeCheck) mayHaveLost(ctx context.Context, counts map[string]uint64, sequence uint64) (bool, error) {
+func (c holeCheck) mayHaveLost(ctx context.Context, counts map[string]uint64, sequence uint64) (bool, error) {
 	if len(counts) > maxProbes {
 		return true, nil
 	}
 	for subject, count := range counts {
-		oldest, err := jsapi.GetMessage(ctx, s.js, s.info.Config.Name, jsapi.GetRequest{From: 1, Next: subject})
-		if err != nil || oldest == nil || oldest.Sequence > sequence && (s.atLimit(count) || oldest.Header.Get(jetstream.MsgRollup) != "") {
+		oldest, err := jsapi.GetMessage(ctx, c.js, c.info.Config.Name, jsapi.GetRequest{From: 1, Next: subject})
+		if err != nil || oldest == nil || oldest.Sequence > sequence && (c.atLimit(count) || oldest.Header.Get(jetstream.MsgRollup) != "") {
 			return true, err
 		}
 	}
@@ -199,14 +199,15 @@ func (s holeCheck) mayHaveLost(ctx context.Context, counts map[string]uint64, se
 
 // keepWritten narrows the source's subjects to those with a message after the first hole, unless finding
 // them takes more requests than it saves. Of a bucket's many keys few are written in any while.
-func (s holeCheck) keepWritten(ctx context.Context, counts map[string]uint64) error {
+func (c holeCheck) keepWritten(ctx context.Context, counts map[string]uint64) error {
 	written, requests := map[string]bool{}, min(len(counts), maxProbes)
-	for _, filter := range s.subjects {
-		for after := s.first; ; {
-			if requests--; requests <= 0 {
+	for _, filter := range c.subjects {
+		for after := c.first; ; {
+			requests--
+			if requests <= 0 {
 				return nil
 			}
-			next, err := jsapi.GetMessage(ctx, s.js, s.info.Config.Name, jsapi.GetRequest{From: after + 1, Next: filter})
+			next, err := jsapi.GetMessage(ctx, c.js, c.info.Config.Name, jsapi.GetRequest{From: after + 1, Next: filter})
 			if err != nil {
 				return err
 			}

@@ -35,6 +35,7 @@ type Position struct {
 	Consumer int64 `msgpack:"consumer,omitempty"`
 }
 
+// StartAt is the position just after a sequence of a stream.
 func StartAt(info *jetstream.StreamInfo, sequence uint64) Position {
 	since := info.Created
 	switch {

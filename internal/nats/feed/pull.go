@@ -31,7 +31,9 @@ type delivery struct {
 }
 
 // puller takes messages from a consumer, one request at a time, and notices if it misses any.
-// The client's ordered consumer would hide the restarts and the pauses in which a stream can be trimmed.
+//
+// This loop is kept because it measured better than the client library's. The library's ordered consumer
+// would also hide the restarts and the pauses in which a stream can be trimmed.
 type puller struct {
 	js       jetstream.JetStream
 	consumer jetstream.Consumer
@@ -81,10 +83,12 @@ func (p *puller) pull(ctx context.Context, wait time.Duration, visit func(delive
 			return readStatus(message)
 		}
 		d := readDelivery(message)
-		if p.serial++; d.serial != p.serial {
+		p.serial++
+		if d.serial != p.serial {
 			return false, errMissed
 		}
-		if size -= message.Size(); !visit(d) {
+		size -= message.Size()
+		if !visit(d) {
 			break
 		}
 	}

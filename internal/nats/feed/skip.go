@@ -23,9 +23,11 @@ func (f *Feed) Begin(ctx context.Context) (Position, error) {
 	}
 	consumer := f.puller.consumer.CachedInfo()
 	taken, reached := uint64(0), consumer.Delivered.Stream
-	if f.Chunk.Pending = consumer.NumPending; consumer.NumPending > 0 {
+	f.Chunk.Pending = consumer.NumPending
+	if consumer.NumPending > 0 {
 		if _, err := f.puller.pull(ctx, finishWait, func(d delivery) bool {
-			if reached = d.sequence; d.sequence > f.Position.Sequence {
+			reached = d.sequence
+			if d.sequence > f.Position.Sequence {
 				taken++
 			}
 			f.take(d)

@@ -28,7 +28,7 @@ type Connection interface {
 // Client is a JetStream context, and what may be created through it.
 type Client struct {
 	JS jetstream.JetStream
-	// Embedded and create each allow a missing stream or bucket to be made.
+	// Embedded and Create each allow a missing stream or bucket to be made.
 	Embedded, Create bool
 	// Replicas is how many copies it then has, or 0 for the default.
 	Replicas int

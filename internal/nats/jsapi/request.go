@@ -41,7 +41,7 @@ func Ask[T any](ctx context.Context, js jetstream.JetStream, request func(contex
 	return answer, err
 }
 
-// IfPermitted makes a call of JetStream's that the source can do without. A server does not answer a request
+// IfPermitted makes a call of JetStream's that the caller can do without. A server does not answer a request
 // that the user may not make, so this gives up as soon as the connection has been told of that.
 func IfPermitted[T any](ctx context.Context, js jetstream.JetStream, call string, request func(context.Context) (T, error)) (T, error) {
 	denied := Denials(js.Conn(), func(subject string) bool { return strings.HasPrefix(subject, Subject(js, call)) })
@@ -81,6 +81,7 @@ func Denials(conn *nats.Conn, ours func(subject string) bool) func() error {
 	}
 }
 
+// Subject is where a call such as "STREAM.LIST" is sent, in the context's domain.
 func Subject(js jetstream.JetStream, call string) string {
 	switch options := js.Options(); {
 	case options.Domain != "":
@@ -96,7 +97,7 @@ func Classify(what string, err error) error {
 	if err == nil || errors.Is(err, context.Canceled) {
 		return err
 	}
-	// An exceeded quota passes, though the server calls it a bad request.
+	// An exceeded quota may clear, though the server calls it a bad request.
 	answer, answered := errors.AsType[*jetstream.APIError](err)
 	if answered && answer.Code != http.StatusServiceUnavailable && answer.Code != http.StatusNotFound && Code(err) != server.JSAccountResourcesExceededErr {
 		return fmt.Errorf("%s: %w", what, err)

@@ -17,6 +17,7 @@ const (
 // Version is a release of NATS: its major and minor number.
 type Version [2]int
 
+// The first releases that do something.
 var (
 	// oldestServer is the first with consumers of several subjects, and with its own time in a stream's info.
 	oldestServer      = Version{2, 10}

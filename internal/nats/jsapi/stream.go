@@ -24,6 +24,7 @@ func StreamNames(ctx context.Context, js jetstream.JetStream, subject string) ([
 	return names, Classify("JetStream", err)
 }
 
+// StreamInfo is a stream's settings and state.
 func StreamInfo(ctx context.Context, js jetstream.JetStream, name string) (*jetstream.StreamInfo, error) {
 	stream, err := Ask(ctx, js, func(ctx context.Context) (jetstream.Stream, error) { return js.Stream(ctx, name) })
 	if err != nil {
@@ -96,11 +97,11 @@ func GetMessage(ctx context.Context, js jetstream.JetStream, stream string, requ
 	}
 	message := &answer.Message.RawStreamMsg
 	message.Sequence = answer.Message.Seq
-	message.Header, _ = nats.DecodeHeadersMsg(answer.Message.Hdrs) // none, or a stranger's
+	message.Header, _ = nats.DecodeHeadersMsg(answer.Message.Hdrs) // there may be none, or malformed ones
 	return message, nil
 }
 
-// Identity tells a stream from an earlier one of the same name. It may also change by itself; see [position.isIn].
+// Identity tells a stream from an earlier one of the same name. On a server before [KeepsCreationTime] it may also change by itself.
 func Identity(info *jetstream.StreamInfo) int64 { return info.Created.UnixNano() }
 
 // InCluster says whether a stream has replicas, or could be given some at any moment. Each replica checks

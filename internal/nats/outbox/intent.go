@@ -37,6 +37,7 @@ type Header struct {
 	First    uint64 `msgpack:"first,omitempty"`
 }
 
+// HeaderFor notes how far a stream has got.
 func HeaderFor(info *jetstream.StreamInfo) Header {
 	return Header{Stream: info.Config.Name, Identity: jsapi.Identity(info), Base: info.State.LastSeq}
 }
@@ -58,6 +59,7 @@ func (h Header) number(id string) (uint64, bool) {
 	return number, ours && err == nil
 }
 
+// Writer makes an intent of messages.
 type Writer struct {
 	operator.IntentWriter
 	header  Header
@@ -65,6 +67,7 @@ type Writer struct {
 	Count   uint64
 }
 
+// NewWriter starts an intent. tempFile is used for a large one.
 func NewWriter(h Header, tempFile func(int64) string) *Writer {
 	h.Version = intentVersion
 	w := &Writer{IntentWriter: operator.IntentWriter{TempFile: tempFile}, header: h}
@@ -74,19 +77,22 @@ func NewWriter(h Header, tempFile func(int64) string) *Writer {
 
 // Add leaves its errors to Finish. An intent to which nothing is added stays empty.
 func (w *Writer) Add(subject string, payload []byte) {
-	if w.Count++; w.Count == 1 {
+	w.Count++
+	if w.Count == 1 {
 		_ = w.encoder.Encode(w.header)
 	}
 	_ = w.encoder.EncodeString(subject)
 	_ = w.encoder.EncodeBytes(payload)
 }
 
+// Reader gives the messages of an intent.
 type Reader struct {
 	io.Closer
 	Header
 	decoder *msgpack.Decoder
 }
 
+// Open reads an intent's header. The caller closes the reader.
 func Open(intent operator.Intent) (*Reader, error) {
 	content, err := intent.Open()
 	if err != nil {

@@ -35,10 +35,11 @@ type Outbox struct {
 type Target struct {
 	// Room is the largest payload that the server and the stream will take beside our headers.
 	Room int
+	// Limits gives the room on other subjects that the target's covers.
+	Limits publish.Room
+	Info   *jetstream.StreamInfo
 
 	subject, idPrefix string
-	Limits            publish.Room
-	Info              *jetstream.StreamInfo
 }
 
 func newTarget(conn *nats.Conn, info *jetstream.StreamInfo, subject, instance string) (_ *Target, err error) {
@@ -91,6 +92,7 @@ func (o *Outbox) Prepare(target *Target, payloads [][]byte, tempFile func(size i
 	return w.Finish()
 }
 
+// Header starts the next intent, for a caller that writes it itself and adds its count to Sent.
 func (o *Outbox) Header(t *Target) Header {
 	h := HeaderFor(t.Info)
 	h.Subject, h.IDPrefix, h.First = t.subject, t.idPrefix, o.Sent

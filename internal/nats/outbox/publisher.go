@@ -19,11 +19,11 @@ import (
 
 const (
 	// ackEvery spares the server most of a chain's answers: each one vouches for the messages before it.
-	// The first ones all get an answer, as strangers may break a chain early each time.
+	// The first ones all get an answer, as other writers may break a chain early each time.
 	ackEvery, ackFirst = 250, 32
 	// maxChain is what windows grow to on a lone server, which stands idle between two windows.
 	maxChain = 16 * publish.WindowMessages
-	// maxRacesLost is how often strangers may beat the guard before ids stand in for it.
+	// maxRacesLost is how often other writers may beat the guard before ids stand in for it.
 	maxRacesLost = 3
 )
 
@@ -35,10 +35,10 @@ const (
 //   - The first message of a window has a guard: it expects the last sequence on the subject to be one
 //     up to which the publisher has seen everything. So it cannot be a repeat, however late it arrives.
 //   - On a lone server, each other message expects the id of the one before it as the stream's last.
-//     A wide window is an atomic batch instead where the stream allows it, as that takes far fewer syncs.
+//     A large window is an atomic batch instead where the stream allows it, as that takes far fewer syncs.
 //     In a cluster every window is such a batch, or else one message.
 //
-// A guard can lose to strangers on the same subject for ever. Then it is left out, but only while all that
+// A guard can lose to other writers on the same subject for ever. Then it is left out, but only while all that
 // the publisher has not seen is young enough for the stream to know its ids as duplicates. Such a window
 // is a repeat if another publisher has stored it, and it arrives more than half the duplicate window late.
 func Publish(ctx context.Context, js jetstream.JetStream, intent operator.Intent) error {
@@ -55,7 +55,8 @@ func (p *publisher) wroteLastIn(info *jetstream.StreamInfo) bool {
 	return kept && jsapi.Identity(info) == jsapi.Identity(p.info) && info.State.LastSeq == p.last && filterOf(info, p.Subject) == p.filter
 }
 
-// successor publishes the next intent without asking the stream. Its guard finds out if that was too bold.
+// successor publishes the next intent without asking the stream what it has. If someone has written meanwhile,
+// the server refuses the first message's expected sequence, and the publisher catches up and tries again.
 func (p *publisher) successor(h Header, info *jetstream.StreamInfo) *publisher {
 	next := newPublisher(p.js, h, info)
 	next.last, next.windowSize = p.last, max(p.windowSize, next.windowSize)
@@ -82,22 +83,22 @@ type publisher struct {
 	racesLost int
 	// windowSize is the size of the next window. It grows while windows are stored whole.
 	windowSize int
-	// batches says that a lone server is sent wide windows as atomic batches.
+	// batches says that a lone server is sent large windows as atomic batches.
 	batches bool
 	// redirect gives each message its subject, if that is no longer the one in the intent.
 	redirect func(subject string) (string, error)
 }
 
 func (p *publisher) run(ctx context.Context, messages *Reader, crashPoint func(string) error) (err error) {
-	widest := maxChain
+	maxWindow := maxChain
 	if OneByOne(p.info) {
-		widest = 1
+		maxWindow = 1
 	} else if jsapi.InCluster(p.info) {
-		widest = publish.WindowMessages
+		maxWindow = publish.WindowMessages
 	}
 	var unsent []*nats.Msg
 	for first, looked := p.First, jsapi.InCluster(p.info); ; {
-		p.windowSize = min(p.windowSize, widest)
+		p.windowSize = min(p.windowSize, maxWindow)
 		if unsent, err = messages.Fill(unsent, p.windowSize); err != nil || len(unsent) == 0 {
 			return err
 		}
@@ -107,11 +108,12 @@ func (p *publisher) run(ctx context.Context, messages *Reader, crashPoint func(s
 		}
 		if !looked && len(unsent) >= publish.MinBatch {
 			looked = true
-			if p.batches = publish.TakesBatches(ctx, p.js, p.info); p.batches {
-				widest = publish.WindowMessages
+			p.batches = publish.TakesBatches(ctx, p.js, p.info)
+			if p.batches {
+				maxWindow = publish.WindowMessages
 			}
 		}
-		window := unsent[:min(p.windowSize, widest, len(unsent))]
+		window := unsent[:min(p.windowSize, maxWindow, len(unsent))]
 		for i := 0; p.redirect != nil && i < len(window); i++ {
 			if window[i].Subject, err = p.redirect(window[i].Subject); err != nil {
 				return err
@@ -148,7 +150,8 @@ func (p *publisher) send(ctx context.Context, window []*nats.Msg) error {
 			return !atomic
 		}
 		if number := first + uint64(a.Index); a.Sequence > 0 && number >= p.next {
-			if p.next, p.seen, p.last = number+1, a.Sequence, a.Sequence; !a.Duplicate {
+			p.next, p.seen, p.last = number+1, a.Sequence, a.Sequence
+			if !a.Duplicate {
 				p.checked = started
 			}
 		}
@@ -159,7 +162,7 @@ func (p *publisher) send(ctx context.Context, window []*nats.Msg) error {
 		return publish.Classify(p.js.Conn(), "stream "+p.info.Config.Name, err)
 	case p.next > first || refusal == nil:
 		return nil
-	case len(window) == 1 && !publish.IsConflict(refusal): // a wider window shrinks to find this out
+	case len(window) == 1 && !publish.IsConflict(refusal): // a larger window shrinks to find this out
 		return publish.Classify(p.js.Conn(), "stream "+p.info.Config.Name, refusal)
 	}
 	expected := p.last
@@ -167,7 +170,7 @@ func (p *publisher) send(ctx context.Context, window []*nats.Msg) error {
 		return err
 	}
 	// What is still in flight may be this very window, from another publisher, and is no reason to drop the guard.
-	// Only a stream that keeps its messages is sure to show a stranger's in the end.
+	// Only a stream that keeps its messages is sure to show another writer's in the end.
 	undecided := publish.IsInFlight(refusal) && p.last == expected && p.info.Config.Retention == jetstream.LimitsPolicy
 	if !undecided {
 		p.racesLost++
@@ -218,7 +221,8 @@ func (p *publisher) catchUp(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if p.last = 0; last != nil {
+	p.last = 0
+	if last != nil {
 		p.last = last.Sequence
 	}
 	if p.last > p.seen && !p.note(last.Header) {

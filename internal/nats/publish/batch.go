@@ -38,6 +38,7 @@ func TakesBatches(ctx context.Context, js jetstream.JetStream, info *jetstream.S
 	return info.Config.AllowAtomicPublish
 }
 
+// NewBatchID names an atomic batch.
 func NewBatchID() string { return rand.Text()[:BatchIDLength] }
 
 // LabelBatch makes a message the one at an index of an atomic batch of that size.

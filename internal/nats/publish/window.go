@@ -54,7 +54,8 @@ func sendWindow(ctx context.Context, conn *nats.Conn, window []*nats.Msg, ready 
 	for awaited := 0; ; {
 		for ; sent < min(end, answered+inFlight); sent++ {
 			message := window[sent]
-			if message.Reply = ""; ready(sent) {
+			message.Reply = ""
+			if ready(sent) {
 				message.Reply, awaited = inbox+strconv.Itoa(sent), awaited+1
 			}
 			if err := conn.PublishMsg(message); err != nil {
@@ -79,7 +80,8 @@ func sendWindow(ctx context.Context, conn *nats.Conn, window []*nats.Msg, ready 
 			if err != nil || !visit(a) {
 				return err
 			}
-			if answered = max(answered, a.Index); a.Error != nil {
+			answered = max(answered, a.Index)
+			if a.Error != nil {
 				end = sent
 			}
 			awaited, heard = awaited-1, time.Now()
