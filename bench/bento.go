@@ -1,7 +1,6 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -33,12 +32,8 @@ type bento struct{}
 func (bento) path(l *lab) string { return filepath.Join(l.folder, "bento") }
 
 func (b bento) provide(l *lab) error {
-	module, err := inRepository("bench", "bento")
-	if err != nil {
-		return err
-	}
 	fmt.Fprintln(os.Stderr, "building Bento")
-	return quietly(exec.CommandContext(l.ctx, "go", "build", "-C", module, "-o", b.path(l)))
+	return quietly(exec.CommandContext(l.ctx, "go", "build", "-C", inRepository("bench/bento"), "-o", b.path(l)))
 }
 
 // bentoJob is timed until Bento has acknowledged every event, as it does not end by itself.
@@ -46,8 +41,7 @@ func bentoJob(name string, in input, f filter) job {
 	j := in.job("bento/"+name, atLeastOnce)
 	j.needs = append(j.needs, bento{})
 	j.run = func(t *trial) error {
-		config := []byte(bentoConfig(t.url, in, f))
-		if err := errors.Join(t.createStream(output), os.WriteFile(filepath.Join(t.dir, "bento.yaml"), config, 0o600)); err != nil {
+		if err := os.WriteFile(filepath.Join(t.dir, "bento.yaml"), []byte(bentoConfig(t.url, in, f)), 0o600); err != nil {
 			return err
 		}
 		var busy time.Duration
@@ -61,9 +55,10 @@ func bentoJob(name string, in input, f filter) job {
 				return err == nil && consumer.CachedInfo().AckFloor.Stream == uint64(in.count)
 			})
 		})
-		if t.sample.wall = busy; err != nil {
+		if err != nil {
 			return err
 		}
+		t.sample.wall = busy
 		return t.checkPassed(in, f, inAnyOrderWithRepeats)
 	}
 	return j

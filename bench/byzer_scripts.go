@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"path/filepath"
@@ -32,10 +33,7 @@ func prepareScripts(l *lab) ([]job, error) {
 func printing(j job, script, row string) job {
 	j.run = func(t *trial) error {
 		out, err := t.time(t.tidemark("run", script, "--format", "csv"))
-		if _, got, _ := strings.Cut(strings.TrimSpace(out), "\n"); err == nil && got != row {
-			return fmt.Errorf("wrong output: expected %s, got %s", row, got)
-		}
-		return err
+		return cmp.Or(err, checkCSV(out, row))
 	}
 	return j
 }

@@ -5,8 +5,6 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 
 	"github.com/tidemark/tidemark/internal/sql/duck"
 	"github.com/tidemark/tidemark/internal/testkit/tpch"
@@ -17,17 +15,13 @@ func init() {
 	programs["duckdb"] = runDuckDB
 }
 
-// runDuckDB runs a file of statements on a database with DuckDB's own settings.
+// runDuckDB runs statements on a database with DuckDB's own settings.
 func runDuckDB(ctx context.Context, arguments []string) error {
-	statements, err := os.ReadFile(arguments[0])
-	if err != nil {
-		return err
-	}
 	db, err := sql.Open("duckdb", "")
 	if err != nil {
 		return err
 	}
-	_, err = db.ExecContext(ctx, string(statements))
+	_, err = db.ExecContext(ctx, arguments[0])
 	return errors.Join(err, db.Close())
 }
 
@@ -40,18 +34,18 @@ func prepareTPCH(l *lab) ([]job, error) {
 	if err = errors.Join(err, db.Close()); err != nil {
 		return nil, err
 	}
-	statements, file := suite.EachTable("create view %s as from '%s';"), filepath.Join(l.folder, "queries.sql")
+	statements := suite.EachTable("create view %s as from '%s';")
 	for i, query := range suite.Queries {
 		statements += fmt.Sprintf("copy (%s) to '%d.csv';\n", query, i+1)
 	}
 	return []job{
 		{name: "duckdb", count: len(suite.Queries), unit: "queries", run: func(t *trial) error {
-			_, err := t.time(t.program("duckdb", file))
+			_, err := t.time(t.program("duckdb", statements))
 			return errors.Join(err, suite.Check(t.dir))
 		}},
 		{name: "script", count: len(suite.Queries), unit: "queries", baseline: "duckdb", run: func(t *trial) error {
 			_, err := t.time(t.tidemark("run", suite.Script()))
 			return errors.Join(err, suite.Check(t.dir))
 		}},
-	}, os.WriteFile(file, []byte(statements), 0o600)
+	}, nil
 }

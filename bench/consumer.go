@@ -16,15 +16,12 @@ const (
 	durable        = "peer"
 )
 
-func init() { programs["filter"] = filterByHand }
+func init() { programs["filter"] = client(filterByHand) }
 
 // consumerJob is the filter as a Go program.
 func consumerJob(name string, in input, f filter) job {
 	j := in.job("go/"+name, atLeastOnce)
 	j.run = func(t *trial) error {
-		if err := t.createStream(output); err != nil {
-			return err
-		}
 		if _, err := t.time(t.program("filter", t.url, in.subject(), strconv.Itoa(f.percent))); err != nil {
 			return err
 		}
@@ -33,9 +30,9 @@ func consumerJob(name string, in input, f filter) job {
 	return j
 }
 
-// filterByHand takes a server, a stream and a percentage. At 100 it writes every field, and else three.
-func filterByHand(ctx context.Context, arguments []string) error {
-	percent, err := strconv.Atoi(arguments[2])
+// filterByHand takes a stream and a percentage. At 100 it writes every field, and else three.
+func filterByHand(ctx context.Context, js jetstream.JetStream, arguments []string) error {
+	percent, err := strconv.Atoi(arguments[1])
 	if err != nil {
 		return err
 	}
@@ -58,7 +55,7 @@ func filterByHand(ctx context.Context, arguments []string) error {
 			return json.Marshal(e)
 		}
 	}
-	return connected(arguments[0], func(js jetstream.JetStream) error { return relay(ctx, js, arguments[1], true, convert) })
+	return relay(ctx, js, arguments[0], true, convert)
 }
 
 // relayed is a message, and the answer to what was published for it, if anything.
@@ -122,7 +119,8 @@ func acknowledge(ctx context.Context, queue <-chan relayed) error {
 				return ctx.Err()
 			}
 		}
-		if count++; count%consumerWindow == 0 {
+		count++
+		if count%consumerWindow == 0 {
 			if err := last.message.Ack(); err != nil {
 				return err
 			}

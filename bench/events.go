@@ -1,11 +1,15 @@
 package main
 
 import (
+	"bytes"
+	"cmp"
 	"fmt"
 	"iter"
 	"math/rand/v2"
 	"strconv"
 	"time"
+
+	"github.com/nats-io/nats.go"
 )
 
 const eventSchema = "id bigint, ts timestamp, shop string, customer bigint, score int, amount double, status string, page string, session string"
@@ -69,13 +73,24 @@ func (in input) countPassing(percent int) (count int) {
 	return count
 }
 
-func (in input) lines(yield func([]byte) bool) {
-	var line []byte
-	for e := range in.passing(100) {
-		if line = e.appendJSON(line[:0]); !yield(line) {
-			return
-		}
+// provide makes the stream.
+func (in input) provide(l *lab) error {
+	if err := l.createStream(in.subject()); err != nil {
+		return err
 	}
+	nextEvent, stop := iter.Pull(in.passing(100))
+	defer stop()
+	e, more := nextEvent()
+	messages := 0
+	err := publishAll(l.ctx, l.js.Conn(), in.subject(), max(1, answerEvery/in.perMessage), func(message *nats.Msg) bool {
+		lines := message.Data[:0]
+		for held := 0; more && held < in.perMessage; held++ {
+			lines = append(e.appendJSON(lines), '\n')
+			e, more = nextEvent()
+		}
+		message.Data = bytes.TrimSuffix(lines, []byte("\n"))
+		messages++
+		return more
+	})
+	return cmp.Or(err, l.checkStored(in.subject(), messages))
 }
-
-func (in input) provide(l *lab) error { return l.fill(in.subject(), in.lines, in.perMessage) }

@@ -50,20 +50,18 @@ func stalledJob(in input) job {
 	j.once, j.limit = true, ""
 	j.run = func(t *trial) error {
 		config := jetstream.StreamConfig{Name: output, Subjects: []string{output}, MaxMsgs: 1, Discard: jetstream.DiscardNew}
-		if _, err := t.js.CreateStream(t.ctx, config); err != nil {
-			return err
-		}
-		wait, err := t.start(t.tidemark("run", stalled.script, "--once"))
-		if err != nil {
+		if _, err := t.js.UpdateStream(t.ctx, config); err != nil {
 			return err
 		}
 		logs, still := t.watchLogs(), time.Duration(t.size(10, 1))*time.Second
-		stallErr := t.await("the flow to stand still", 5*time.Minute, func() bool { return logs.unchangedFor() > still })
-		config.MaxMsgs = -1
-		_, updateErr := t.js.UpdateStream(t.ctx, config)
-		_, err = wait()
-		t.note("%d%% pass, and the sink stalls for over %s; logs at most %s", half.percent, still, megabytes(logs.stop()))
-		if err := errors.Join(stallErr, updateErr, err); err != nil {
+		_, err := t.during(t.tidemark("run", stalled.script, "--once"), func() error {
+			stallErr := t.await("the flow to stand still", 5*time.Minute, func() bool { return logs.unchangedFor() > still })
+			config.MaxMsgs = -1
+			_, err := t.js.UpdateStream(t.ctx, config)
+			return errors.Join(stallErr, err)
+		})
+		t.note("%d%% pass, and the sink stalls for over %s; logs at most %s", half.percent, still, megabytes(logs.peak.Load()))
+		if err != nil {
 			return err
 		}
 		return stalled.check(t)

@@ -11,6 +11,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/tidemark/tidemark/internal/testkit/pgtest"
 )
 
 // group is jobs that share their input, and a NATS server of their own.
@@ -42,15 +44,12 @@ type job struct {
 	once bool
 	// needs are made before the first round, and only for the jobs that were chosen.
 	needs []need
-	// run starts the timed process with [trial.time] or [trial.start], and then checks its output.
+	// run starts the timed process with [trial.time] or [trial.while], and then checks its output.
 	run func(*trial) error
 }
 
 // need is an input, a server or a binary that jobs share. Equal ones are provided once.
 type need interface{ provide(*lab) error }
-
-// errSkipped is from a need that this machine cannot meet.
-var errSkipped = errors.New("skipped")
 
 var groups = map[string]group{}
 
@@ -59,11 +58,7 @@ func register(g group) { groups[g.name] = g }
 // runGroup runs the jobs in turn, round after round, so that a slow minute hits a job and its baseline alike.
 func runGroup(ctx context.Context, g group, o options, b binaries, folder string, asked []string) (results []*result, err error) {
 	l := &lab{ctx: ctx, options: o, binaries: b, folder: filepath.Join(folder, g.name)}
-	defer func() {
-		if err = errors.Join(err, l.close()); err != nil {
-			err = fmt.Errorf("%s: %w", g.name, err)
-		}
-	}()
+	defer l.close()
 	fmt.Fprintf(os.Stderr, "%s: preparing\n", g.name)
 	if err := l.open(); err != nil {
 		return nil, err
@@ -82,8 +77,8 @@ func runGroup(ctx context.Context, g group, o options, b binaries, folder string
 				continue
 			}
 			measured, failure := l.try(r.job)
-			if r.failed = failure != nil; r.failed {
-				err = errors.Join(err, fmt.Errorf("%s: %w", r.name, failure))
+			if failure != nil {
+				err = errors.Join(err, r.fail(failure))
 				continue
 			}
 			r.samples = append(r.samples, measured)
@@ -93,7 +88,12 @@ func runGroup(ctx context.Context, g group, o options, b binaries, folder string
 	return results, errors.Join(err, ctx.Err())
 }
 
-// provideFor meets the jobs' needs, and returns the jobs that are not skipped.
+func (r *result) fail(why error) error {
+	r.failed = true
+	return fmt.Errorf("%s: %w", r.name, why)
+}
+
+// provideFor meets the jobs' needs, and returns the jobs but those that need a PostgreSQL which is not installed.
 func (l *lab) provideFor(results []*result) (kept []*result, err error) {
 	outcomes := map[need]error{}
 	for _, r := range results {
@@ -104,12 +104,12 @@ func (l *lab) provideFor(results []*result) (kept []*result, err error) {
 			}
 			failure = cmp.Or(failure, outcomes[n])
 		}
-		if errors.Is(failure, errSkipped) {
-			fmt.Fprintf(os.Stderr, "%s/%s: %v\n", r.group, r.name, failure)
+		if errors.Is(failure, pgtest.ErrMissing) {
+			fmt.Fprintf(os.Stderr, "%s/%s: skipped: %v\n", r.group, r.name, failure)
 			continue
 		}
-		if r.failed = failure != nil; r.failed {
-			err = errors.Join(err, fmt.Errorf("%s: %w", r.name, failure))
+		if failure != nil {
+			err = errors.Join(err, r.fail(failure))
 		}
 		kept = append(kept, r)
 	}

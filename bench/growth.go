@@ -20,7 +20,8 @@ func init() {
 func series(name string, sizes []int, flowOf func(size int) flow) (jobs []job) {
 	for i, size := range sizes {
 		j := flowOf(size).job(fmt.Sprint(name, "/", size))
-		if j.limit, j.comparesTime = "", true; i > 0 {
+		j.limit, j.comparesTime = "", true
+		if i > 0 {
 			j.baseline = jobs[0].name
 		}
 		jobs = append(jobs, j)

@@ -2,18 +2,20 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/tidemark/tidemark/internal/testkit/freeport"
+	"github.com/tidemark/tidemark/internal/testkit/pgtest"
 )
 
 type binaries struct{ tidemarkPath, serverPath, benchPath string }
@@ -34,13 +36,10 @@ func build(ctx context.Context, folder, tidemark string) (b binaries, err error)
 	return b, err
 }
 
-// inRepository is the path of a folder of the clone that we run in.
-func inRepository(folders ...string) (string, error) {
-	out, err := exec.Command("go", "list", "-m", "-f", "{{.Dir}}", "github.com/tidemark/tidemark").Output()
-	if err != nil {
-		return "", fmt.Errorf("run the benchmark in a clone: go list: %w", err)
-	}
-	return filepath.Join(strings.TrimSpace(string(out)), filepath.Join(folders...)), nil
+// inRepository is the path of a folder of the clone that we were built in.
+func inRepository(folder string) string {
+	_, file, _, _ := runtime.Caller(0)
+	return filepath.Join(file, "..", "..", folder)
 }
 
 // quietly runs a command, and shows its output only if it fails.
@@ -59,8 +58,29 @@ type lab struct {
 	folder string
 	url    string
 	js     jetstream.JetStream
-	// closers run when the group is done, last first.
-	closers []func() error
+	// postgres is there once a job has needed it.
+	postgres *pgtest.Server
+	cleanups
+}
+
+// cleanups undo what a group or a trial has set up, last first.
+type cleanups []func()
+
+func (c *cleanups) atEnd(undo func()) { *c = append(*c, undo) }
+
+func (c *cleanups) close() {
+	for _, undo := range slices.Backward(*c) {
+		undo()
+	}
+}
+
+// background starts a process that is not timed, and is killed at the end if it is still there.
+func (c *cleanups) background(command *exec.Cmd) error {
+	err := command.Start()
+	if err == nil {
+		c.atEnd(func() { _, _ = command.Process.Kill(), command.Wait() })
+	}
+	return err
 }
 
 // size picks the full figure, or that of -short.
@@ -74,43 +94,31 @@ func (l *lab) size(full, short int) int {
 // events is how many a stream job takes, with -short and -scale.
 func (l *lab) events(full int) int { return max(1, int(float64(l.size(full, shortEvents))*l.scale)) }
 
-func (l *lab) open() error {
-	if err := os.Mkdir(l.folder, 0o750); err != nil {
-		return err
-	}
-	l.closers = append(l.closers, func() error { return os.RemoveAll(l.folder) })
-	server := exec.Command(l.serverPath, "--addr", "127.0.0.1", "--port", "-1", "--jetstream", "--store_dir", l.folder, "--ports_file_dir", l.folder)
-	if err := server.Start(); err != nil {
-		return err
-	}
-	l.closers = append(l.closers, func() error {
-		err := server.Process.Kill()
-		_ = server.Wait() // it reports the kill
-		return err
-	})
-	var ports struct{ Nats []string }
-	err := poll(l.ctx, "the NATS server to start", 30*time.Second, nil, func() bool {
-		text, err := os.ReadFile(filepath.Join(l.folder, fmt.Sprintf("nats-server_%d.ports", server.Process.Pid)))
-		return err == nil && json.Unmarshal(text, &ports) == nil && len(ports.Nats) > 0
-	})
-	if err != nil {
-		return err
-	}
-	l.url = ports.Nats[0]
-	conn, err := nats.Connect(l.url)
-	if err != nil {
-		return err
-	}
-	l.closers = append(l.closers, func() error { conn.Close(); return nil })
-	l.js, err = jetstream.New(conn, jetstream.WithDefaultTimeout(time.Minute))
-	return err
+// server is a NATS server with JetStream, and its URL.
+func (l *lab) server(store string) (*exec.Cmd, string) {
+	port := fmt.Sprint(freeport.Port())
+	return exec.Command(l.serverPath, "--addr", "127.0.0.1", "--port", port, "--jetstream", "--store_dir", store), "nats://127.0.0.1:" + port
 }
 
-func (l *lab) close() (err error) {
-	for _, closer := range slices.Backward(l.closers) {
-		err = errors.Join(err, closer())
+func (l *lab) open() error {
+	l.atEnd(func() { _ = os.RemoveAll(l.folder) }) // to make room; run reports what cannot be removed
+	server, url := l.server(l.folder)
+	if err := errors.Join(os.Mkdir(l.folder, 0o750), l.background(server)); err != nil {
+		return err
 	}
-	return err
+	conn, err := nats.Connect(url, nats.RetryOnFailedConnect(true), nats.ReconnectWait(100*time.Millisecond), nats.MaxReconnects(-1))
+	if err != nil {
+		return err
+	}
+	l.atEnd(conn.Close)
+	l.url = url
+	l.js, err = jetstream.New(conn, jetstream.WithDefaultTimeout(time.Minute))
+	return errors.Join(err, poll(l.ctx, "the NATS server to start", 30*time.Second, nil, conn.IsConnected))
+}
+
+// untimed runs a script that makes input for the jobs.
+func (l *lab) untimed(script string) error {
+	return quietly((&trial{lab: l, dir: l.folder}).tidemark("run", script))
 }
 
 func poll(ctx context.Context, what string, limit time.Duration, exited <-chan struct{}, done func() bool) error {
@@ -145,7 +153,7 @@ func (l *lab) streams(subject string) ([]*jetstream.StreamInfo, error) {
 	return found, list.Err()
 }
 
-// try runs a job once, and removes the files, streams and consumers that it made.
+// try runs a job once, with an empty output stream, and removes the files, streams and consumers that it made.
 func (l *lab) try(j job) (sample, error) {
 	before, err := l.streams(">")
 	if err != nil {
@@ -155,9 +163,14 @@ func (l *lab) try(j job) (sample, error) {
 	if t.dir, err = os.MkdirTemp(l.folder, "run-"); err != nil {
 		return sample{}, err
 	}
-	if err = j.run(t); err == nil && t.sample.wall == 0 {
+	err = l.createStream(output)
+	if err == nil {
+		err = j.run(t)
+	}
+	if err == nil && t.sample.wall == 0 {
 		err = errors.New("the job timed no process")
 	}
+	t.close()
 	after, listErr := l.streams(">")
 	for _, stream := range after {
 		if !slices.ContainsFunc(before, func(old *jetstream.StreamInfo) bool { return old.Config.Name == stream.Config.Name }) {

@@ -17,7 +17,7 @@ import (
 const liveSubject = "live"
 
 func init() {
-	programs["republish"] = republish
+	programs["republish"] = client(republish)
 	register(group{name: "latency", about: "from publish to output as EVENTS-A-SECOND/SCHEDULE, beside a consumer that only republishes", prepare: prepareLatency})
 }
 
@@ -39,20 +39,19 @@ func prepareLatency(l *lab) (jobs []job, err error) {
 	return jobs, nil
 }
 
-// republish takes a server, and passes on one message in so many without looking at it.
-func republish(ctx context.Context, arguments []string) error {
-	every, err := strconv.Atoi(arguments[1])
+// republish takes a number, and passes on one message in so many without looking at it.
+func republish(ctx context.Context, js jetstream.JetStream, arguments []string) error {
+	every, err := strconv.Atoi(arguments[0])
 	if err != nil {
 		return err
 	}
 	seen := -1
-	err = connected(arguments[0], func(js jetstream.JetStream) error {
-		return relay(ctx, js, liveSubject, false, func(data []byte) ([]byte, error) {
-			if seen++; seen%every != 0 {
-				return nil, nil
-			}
-			return data, nil
-		})
+	err = relay(ctx, js, liveSubject, false, func(data []byte) ([]byte, error) {
+		seen++
+		if seen%every != 0 {
+			return nil, nil
+		}
+		return data, nil
 	})
 	if ctx.Err() != nil {
 		return nil
@@ -64,7 +63,7 @@ func (ld load) job(l *lab, name, guarantee string, process func(*trial) *exec.Cm
 	warmUp := l.size(3, 1) * ld.rate
 	events := warmUp + l.size(15, 1)*ld.rate
 	return job{name: fmt.Sprint(ld.rate, "/", name), count: events, unit: "events", guarantee: guarantee, run: func(t *trial) error {
-		if err := errors.Join(t.createStream(liveSubject), t.createStream(output)); err != nil {
+		if err := t.createStream(liveSubject); err != nil {
 			return err
 		}
 		var began time.Time

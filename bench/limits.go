@@ -15,8 +15,8 @@ import (
 )
 
 func init() {
-	programs["count"] = countMessages
-	programs["publish"] = publishLines
+	programs["count"] = client(countMessages)
+	programs["publish"] = client(publishLines)
 }
 
 // readLimit is a consumer that only counts the messages of streams that have one event in each.
@@ -36,16 +36,13 @@ func (in input) readLimit() job {
 	return readLimit(fmt.Sprint("read-limit/", in.count), in.count, []string{in.subject()}, in)
 }
 
-// countMessages takes a server and its streams.
-func countMessages(ctx context.Context, arguments []string) error {
-	return connected(arguments[0], func(js jetstream.JetStream) (err error) {
-		count := 0
-		for _, stream := range arguments[1:] {
-			err = errors.Join(err, readStream(ctx, js, stream, func([]byte) error { count++; return nil }))
-		}
-		fmt.Println(count)
-		return err
-	})
+func countMessages(ctx context.Context, js jetstream.JetStream, streams []string) (err error) {
+	count := 0
+	for _, stream := range streams {
+		err = errors.Join(err, readStream(ctx, js, stream, func([]byte) error { count++; return nil }))
+	}
+	fmt.Println(count)
+	return err
 }
 
 // payloads is a file of an input's events, so that a publisher has only to read them.
@@ -59,8 +56,8 @@ func (p payloads) provide(l *lab) error {
 		return err
 	}
 	lines := bufio.NewWriter(file)
-	for line := range input(p).lines {
-		_, _ = lines.Write(append(line, '\n')) // Flush has the error
+	for e := range input(p).passing(100) {
+		_, _ = lines.Write(append(e.appendJSON(lines.AvailableBuffer()), '\n')) // Flush has the error
 	}
 	return errors.Join(lines.Flush(), file.Close())
 }
@@ -75,10 +72,9 @@ func publishLimit(in input, headers bool) job {
 	j.run = func(t *trial) (err error) {
 		prefix := ""
 		if headers {
-			prefix, err = t.sinkIDPrefix()
-		}
-		if err := errors.Join(err, t.createStream(output)); err != nil {
-			return err
+			if prefix, err = t.sinkIDPrefix(); err != nil {
+				return err
+			}
 		}
 		if _, err := t.time(t.program("publish", t.url, payloads(in).path(t.lab), prefix)); err != nil {
 			return err
@@ -91,7 +87,7 @@ func publishLimit(in input, headers bool) job {
 // sinkIDPrefix runs a flow of two rows to see how the sink begins its ids.
 func (t *trial) sinkIDPrefix() (string, error) {
 	script := stored + "select id from range(2) as t; run t as AddWaterMark.`` as passed;\n" + saveOutput("passed", "")
-	if err := errors.Join(t.createStream(output), t.untimed(script)); err != nil {
+	if err := t.untimed(script); err != nil {
 		return "", err
 	}
 	stream, err := t.js.Stream(t.ctx, output)
@@ -106,37 +102,28 @@ func (t *trial) sinkIDPrefix() (string, error) {
 	if prefix == "" {
 		return "", fmt.Errorf("the sink's headers have no id to imitate: %v", second.Header)
 	}
-	return prefix, t.js.DeleteStream(t.ctx, output)
+	return prefix, errors.Join(t.js.DeleteStream(t.ctx, output), t.createStream(output))
 }
 
-// publishLines takes a server, a file, and the prefix of the messages' ids if they have any.
-func publishLines(ctx context.Context, arguments []string) error {
-	file, err := os.Open(arguments[1])
+// publishLines takes a file, and the prefix of the messages' ids if they have any.
+func publishLines(ctx context.Context, js jetstream.JetStream, arguments []string) error {
+	file, err := os.Open(arguments[0])
 	if err != nil {
 		return err
 	}
 	defer func() { _ = file.Close() }()
-	return connected(arguments[0], func(js jetstream.JetStream) error {
-		out, err := newPipeline(js.Conn(), answerEvery)
-		if err != nil {
-			return err
-		}
-		message, prefix := &nats.Msg{Subject: output, Header: nats.Header{}}, arguments[2]
-		lines := bufio.NewScanner(bufio.NewReaderSize(file, 1<<20))
-		for number := 0; lines.Scan(); number++ {
-			if number > 0 {
-				if err := out.send(ctx, message); err != nil {
-					return err
-				}
-			}
-			if message.Data = append(message.Data[:0], lines.Bytes()...); prefix == "" {
-				continue
-			}
+	lines, prefix, number := bufio.NewScanner(bufio.NewReaderSize(file, 1<<20)), arguments[1], 0
+	lines.Scan()
+	err = publishAll(ctx, js.Conn(), output, answerEvery, func(message *nats.Msg) bool {
+		message.Data = append(message.Data[:0], lines.Bytes()...)
+		if prefix != "" {
 			if number > 0 {
 				message.Header[jetstream.ExpectedLastMsgIDHeader] = message.Header[jetstream.MsgIDHeader]
 			}
 			message.Header.Set(jetstream.MsgIDHeader, prefix+strconv.Itoa(number))
 		}
-		return errors.Join(lines.Err(), out.finish(ctx, message))
+		number++
+		return lines.Scan()
 	})
+	return errors.Join(lines.Err(), err)
 }

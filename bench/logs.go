@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"sync/atomic"
 	"time"
 )
@@ -9,30 +10,27 @@ const logSubjects = "tidemark.log.>"
 
 // logWatch follows the bytes that the services' logs hold on the server.
 type logWatch struct {
-	peak int64
+	peak atomic.Int64
 	grew atomic.Pointer[time.Time]
-	done chan struct{}
 }
 
-func (l *lab) watchLogs() *logWatch {
-	w := &logWatch{done: make(chan struct{})}
+// watchLogs looks ten times a second, until the trial ends.
+func (t *trial) watchLogs() *logWatch {
+	w := &logWatch{}
+	ctx, stop := context.WithCancel(t.ctx)
+	t.atEnd(stop)
 	go func() {
-		for ticks := time.Tick(100 * time.Millisecond); ; {
-			select {
-			case <-w.done:
-				return
-			case now := <-ticks:
-				logs, _ := l.streams(logSubjects) // a missed look is made up for by the next
-				var size int64
-				for _, log := range logs {
-					size += int64(log.State.Bytes)
-				}
-				// A sink that retries writes a few small records each time.
-				if size > w.peak+w.peak/100 {
-					w.grew.Store(&now)
-				}
-				w.peak = max(w.peak, size)
+		for ticks := time.Tick(100 * time.Millisecond); ctx.Err() == nil; <-ticks {
+			logs, _ := t.streams(logSubjects) // a missed look is made up for by the next
+			size, peak := int64(0), w.peak.Load()
+			for _, log := range logs {
+				size += int64(log.State.Bytes)
 			}
+			// A sink that retries writes a few small records each time.
+			if size > peak+peak/100 {
+				w.grew.Store(new(time.Now()))
+			}
+			w.peak.Store(max(peak, size))
 		}
 	}()
 	return w
@@ -44,10 +42,4 @@ func (w *logWatch) unchangedFor() time.Duration {
 		return time.Since(*grew)
 	}
 	return 0
-}
-
-// stop returns the most that the logs held.
-func (w *logWatch) stop() int64 {
-	w.done <- struct{}{}
-	return w.peak
 }

@@ -47,8 +47,10 @@ func run(ctx context.Context) (err error) {
 	program := flag.String("program", "", "be one of the baseline programs; the benchmark passes this to itself")
 	flag.Usage = usage
 	flag.Parse()
-	if *program != "" {
-		return runProgram(ctx, *program, flag.Args())
+	if baseline := programs[*program]; baseline != nil {
+		return baseline(ctx, flag.Args())
+	} else if *program != "" {
+		return fmt.Errorf("there is no program %q", *program)
 	}
 	if o.scale <= 0 || o.runs < 0 {
 		return errors.New("-scale and -runs must be above 0")
@@ -69,7 +71,10 @@ func run(ctx context.Context) (err error) {
 	var results []*result
 	for _, name := range names {
 		measured, failure := runGroup(ctx, groups[name], o, binaries, folder, flag.Args())
-		results, err = append(results, measured...), errors.Join(err, failure)
+		results = append(results, measured...)
+		if failure != nil {
+			err = errors.Join(err, fmt.Errorf("%s: %w", name, failure))
+		}
 	}
 	if *chart != "" {
 		err = errors.Join(err, writeChart(*chart, results))

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"path/filepath"
 	"sync/atomic"
@@ -16,8 +17,8 @@ func init() {
 
 // parquet stores a query's rows, and returns the statement that loads them as `input`.
 func (l *lab) parquet(query string) (load string, err error) {
-	path, t := filepath.Join(l.folder, "input.parquet"), &trial{lab: l, dir: l.folder}
-	_, err = t.time(t.tidemark("run", fmt.Sprintf("%s as input; save overwrite input as parquet.`%s`;", query, path)))
+	path := filepath.Join(l.folder, "input.parquet")
+	err = l.untimed(fmt.Sprintf("%s as input; save overwrite input as parquet.`%s`;", query, path))
 	return fmt.Sprintf("load parquet.`%s` as input;\n", path), err
 }
 
@@ -109,10 +110,7 @@ func countingBus(j job) job {
 			return err
 		}
 		defer func() { _ = listener.Unsubscribe() }()
-		if err := listener.SetPendingLimits(-1, -1); err != nil {
-			return err
-		}
-		if err := t.js.Conn().Flush(); err != nil {
+		if err := errors.Join(listener.SetPendingLimits(-1, -1), t.js.Conn().Flush()); err != nil {
 			return err
 		}
 		err = run(t)

@@ -72,7 +72,7 @@ func (s nexmarkStream) stored() string {
 
 func (s nexmarkStream) provide(l *lab) error {
 	save := fmt.Sprintf("save append %s as jetstream.`%s` where rowsPerMessage=\"%d\";", s.table, s.subject(), s.perMessage)
-	return errors.Join(l.createStream(s.subject()), (&trial{lab: l, dir: l.folder}).untimed(s.generated()+save))
+	return errors.Join(l.createStream(s.subject()), l.untimed(s.generated()+save))
 }
 
 // nexmarkQuery is a script with its include spelled out. As a need it is the script's result over bounded tables.
@@ -98,10 +98,7 @@ func prepareNexmark(l *lab) (jobs []job, err error) {
 }
 
 func readNexmark(events int) (queries []nexmarkQuery, err error) {
-	folder, err := inRepository("examples", "nexmark")
-	if err != nil {
-		return nil, err
-	}
+	folder := inRepository("examples/nexmark")
 	included, err := os.ReadFile(filepath.Join(folder, "events.byzer"))
 	files, globErr := filepath.Glob(filepath.Join(folder, "q*.byzer"))
 	for _, file := range files {
@@ -154,11 +151,7 @@ func (q nexmarkQuery) job(perMessage int, schedule string) job {
 		if _, err := t.time(t.tidemark("run", script, "--once")); err != nil {
 			return err
 		}
-		file := filepath.Join(t.dir, "check.sql")
-		if err := os.WriteFile(file, []byte(q.comparison(t.lab)), 0o600); err != nil {
-			return err
-		}
-		return quietly(t.program("duckdb", file))
+		return quietly(t.program("duckdb", q.comparison(t.lab)))
 	}
 	return j
 }
@@ -173,7 +166,7 @@ func (q nexmarkQuery) provide(l *lab) error {
 			script += fmt.Sprintf("select max(dateTime) - interval 4 seconds as reached from %s as t; save append t as parquet.`${out}/reached`;\n", s.table)
 		}
 	}
-	return (&trial{lab: l, dir: l.folder}).untimed(script)
+	return l.untimed(script)
 }
 
 // comparison is DuckDB's SQL that fails unless the stream gave the same rows as the bounded tables.

@@ -15,6 +15,8 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/tidemark/tidemark/internal/testkit/freeport"
 )
 
 func init() {
@@ -45,7 +47,6 @@ type outage struct {
 func (o outage) job() job {
 	return job{name: o.name, count: 1, unit: "outages", run: func(t *trial) error {
 		c, err := t.newCluster(o.servers)
-		defer c.close()
 		if err != nil {
 			return err
 		}
@@ -92,24 +93,18 @@ func (t *trial) newCluster(size int) (*cluster, error) {
 	c := &cluster{trial: t}
 	var routes []string
 	for range size {
-		client, err := freeAddress()
-		route, failure := freeAddress()
-		if err := errors.Join(err, failure); err != nil {
-			return c, err
-		}
-		c.urls, routes = append(c.urls, "nats://"+client), append(routes, "nats://"+route)
+		routes = append(routes, "nats://"+freeport.Address())
 	}
-	for i, url := range c.urls {
+	for i, route := range routes {
 		name := fmt.Sprint("n", i)
-		server := t.command(t.serverPath, "--name", name, "--addr", "127.0.0.1", "--port", url[strings.LastIndex(url, ":")+1:],
-			"--jetstream", "--store_dir", filepath.Join(t.dir, name))
+		server, url := t.server(filepath.Join(t.dir, name))
 		if size > 1 {
-			server.Args = append(server.Args, "--cluster_name", "bench", "--cluster", routes[i], "--routes", strings.Join(routes, ","))
+			server.Args = append(server.Args, "--name", name, "--cluster_name", "bench", "--cluster", route, "--routes", strings.Join(routes, ","))
 		}
-		if err := server.Start(); err != nil {
+		if err := t.background(server); err != nil {
 			return c, err
 		}
-		c.servers = append(c.servers, server)
+		c.servers, c.urls = append(c.servers, server), append(c.urls, url)
 	}
 	conn, err := nats.Connect(strings.Join(c.urls, ","), nats.RetryOnFailedConnect(true), nats.MaxReconnects(-1),
 		nats.ReconnectWait(10*time.Millisecond), nats.ReconnectJitter(0, 0), nats.ReconnectBufSize(-1),
@@ -117,6 +112,7 @@ func (t *trial) newCluster(size int) (*cluster, error) {
 	if err != nil {
 		return c, err
 	}
+	t.atEnd(conn.Close)
 	if c.js, err = jetstream.New(conn, jetstream.WithDefaultTimeout(250*time.Millisecond)); err != nil {
 		return c, err
 	}
@@ -130,15 +126,6 @@ func (t *trial) newCluster(size int) (*cluster, error) {
 		return err == nil
 	})
 	return c, errors.Join(waited, err)
-}
-
-func (c *cluster) close() {
-	if c.js != nil {
-		c.js.Conn().Close()
-	}
-	for _, server := range c.servers {
-		_, _ = server.Process.Kill(), server.Wait()
-	}
 }
 
 // load sends a thousand rows a second until stop is called. Those that NATS misses are not sent again.
@@ -171,11 +158,11 @@ func (c *cluster) endLeader(signal syscall.Signal) error {
 	if err := old.Process.Signal(signal); err != nil {
 		return err
 	}
-	if _ = old.Wait(); c.dead != "" {
+	_ = old.Wait() // it reports the signal
+	if c.dead != "" {
 		return nil
 	}
-	c.servers[0] = c.command(old.Path, old.Args[1:]...)
-	return c.servers[0].Start()
+	return c.background(c.command(old.Path, old.Args[1:]...))
 }
 
 // isServing says whether JetStream has a leader to list the streams, and each stream one of its own.
@@ -215,12 +202,8 @@ func (c *cluster) checkOutput() error {
 	ctx, cancel := context.WithTimeout(c.ctx, time.Minute)
 	defer cancel()
 	in, err := c.js.Stream(ctx, "in")
-	out, failure := c.js.Stream(ctx, "out")
-	if err := errors.Join(err, failure); err != nil {
+	if err != nil {
 		return err
 	}
-	if sent, got := in.CachedInfo().State.Msgs, out.CachedInfo().State.Msgs; sent != got {
-		return fmt.Errorf("wrong output: %d rows for %d", got, sent)
-	}
-	return nil
+	return (&lab{ctx: ctx, js: c.js}).checkStored("out", int(in.CachedInfo().State.Msgs))
 }

@@ -2,12 +2,9 @@ package main
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
-	"net/http"
 	"slices"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/tidemark/tidemark/internal/testkit/freeport"
@@ -44,40 +41,29 @@ func processScript(schedule string, operators int) string {
 		processInput.load("", "events") +
 		"select id, 0 as hops from events as start;\n" +
 		"run start as chain.`` as finish;\n" +
-		"save append finish as jetstream.`finish`;"
+		saveOutput("finish", "")
 }
 
 func processJob(schedule string, operators int) job {
 	script := processScript(schedule, operators)
 	return job{name: schedule, count: operators, unit: "operators", run: func(t *trial) error {
-		if err := errors.Join(t.checkExplained(script, schedule, operators), t.createStream("finish")); err != nil {
+		if err := t.checkExplained(script, schedule, operators); err != nil {
 			return err
 		}
-		address, err := freeAddress()
-		if err != nil {
-			return err
-		}
-		command, began := t.tidemark("run", script, "--http", address), time.Now()
-		wait, err := t.start(command)
-		if err != nil {
-			return err
-		}
-		err = t.await("/readyz", 2*time.Minute, func() bool {
-			response, err := http.Get("http://" + address + "/readyz")
-			return err == nil && response.Body.Close() == nil && response.StatusCode == http.StatusOK
-		})
-		if t.note("ready after %.1f s", time.Since(began).Seconds()); err == nil {
-			err = t.await("the rows", 2*time.Minute, func() bool {
-				stream, err := t.js.Stream(t.ctx, "finish")
-				return err == nil && stream.CachedInfo().State.Msgs >= processRows
-			})
+		address, began := freeport.Address(), time.Now()
+		err := t.while(t.tidemark("run", script, "--http", address), func() error {
+			if err := t.awaitReady(address); err != nil {
+				return err
+			}
+			t.note("ready after %.1f s", time.Since(began).Seconds())
+			err := t.awaitMessages(output, processRows)
 			t.note("rows through after %.1f s", time.Since(began).Seconds())
+			return err
+		})
+		if err != nil {
+			return err
 		}
-		signalErr := command.Process.Signal(syscall.SIGTERM)
-		if _, waitErr := wait(); errors.Join(err, signalErr, waitErr) != nil {
-			return errors.Join(err, signalErr, waitErr)
-		}
-		return t.expect("load jetstream.`finish` where bounded=\"true\" and schema=\"id bigint, hops int\" as finish;\n"+
+		return t.expect("load jetstream.`"+output+"` where bounded=\"true\" and schema=\"id bigint, hops int\" as finish;\n"+
 			"select count(*), count(distinct id), min(hops), max(hops) from finish as checked;",
 			fmt.Sprintf("%d,%[1]d,%d,%[2]d", processRows, operators/2))
 	}}
@@ -97,16 +83,9 @@ func (t *trial) checkExplained(script, schedule string, operators int) error {
 		sizes = append(sizes, len(service.Operators))
 	}
 	services := len(explained.Services)
-	if t.note("%d services", services); schedule == "serial" && slices.Max(sizes) < operators || schedule != "serial" && services < operators {
+	t.note("%d services", services)
+	if schedule == "serial" && slices.Max(sizes) < operators || schedule != "serial" && services < operators {
 		return fmt.Errorf("explain lists services of %v operators", sizes[1:])
 	}
 	return nil
-}
-
-func freeAddress() (string, error) {
-	listener, err := freeport.Listen()
-	if err != nil {
-		return "", err
-	}
-	return listener.Addr().String(), listener.Close()
 }

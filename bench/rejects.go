@@ -29,7 +29,8 @@ func prepareRejects(l *lab) (jobs []job, _ error) {
 		for _, percent := range []int{0, 1, 50} {
 			script := in.load("", "events") + "select " + fmt.Sprintf(f.sql, percent) + " as id, shop, amount from events as checked;\n" + saveOutput("checked", "")
 			j := flow{in: in, script: script, check: func(t *trial) error { return t.checkRejected(in, f, percent) }}.job(fmt.Sprintf("%s/%d%%", f.name, percent))
-			if j.limit, j.unit = "", "rows"; percent > 0 {
+			j.limit, j.unit = "", "rows"
+			if percent > 0 {
 				j.baseline, j.comparesCPU = f.name+"/0%", true
 			}
 			jobs = append(jobs, j)

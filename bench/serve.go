@@ -10,10 +10,11 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 	"time"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/tidemark/tidemark/internal/testkit/freeport"
 )
 
 const salesRows = 1000
@@ -40,28 +41,24 @@ func cellsOf(user int) [][2]string {
 // usersJob times every cell from a fresh start of the server, the first ones too.
 func usersJob(name string, users, rounds int) job {
 	return job{name: name, count: users * rounds * len(cellsOf(0)), unit: "cells", run: func(t *trial) error {
-		address, err := freeAddress()
-		if err := errors.Join(err, t.makeUsers(users)); err != nil {
+		if err := t.makeUsers(users); err != nil {
 			return err
 		}
-		command := t.command(t.tidemarkPath, "serve", "--config", "settings.yaml", "--http", address, "--nats", t.url, "--log-level", "error")
-		wait, err := t.start(command)
+		var times []time.Duration
+		var busy time.Duration
+		address := freeport.Address()
+		server := t.command(t.tidemarkPath, "serve", "--config", "settings.yaml", "--http", address, "--nats", t.url, "--log-level", "error")
+		err := t.while(server, func() (err error) {
+			if err := t.awaitReady(address); err != nil {
+				return err
+			}
+			began := time.Now()
+			times, err = runCells("http://"+address, users, rounds)
+			busy = time.Since(began)
+			return err
+		})
 		if err != nil {
 			return err
-		}
-		err = t.await("/readyz", time.Minute, func() bool {
-			response, err := http.Get("http://" + address + "/readyz")
-			return err == nil && response.Body.Close() == nil && response.StatusCode == http.StatusOK
-		})
-		var times []time.Duration
-		began := time.Now()
-		if err == nil {
-			times, err = runCells("http://"+address, users, rounds)
-		}
-		busy := time.Since(began)
-		err = errors.Join(err, command.Process.Signal(syscall.SIGTERM))
-		if _, waitErr := wait(); errors.Join(err, waitErr) != nil {
-			return errors.Join(err, waitErr)
 		}
 		t.sample.wall = busy // the processor time has the server's start in it too
 		slices.Sort(times)

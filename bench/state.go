@@ -7,8 +7,9 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
-	"syscall"
 	"time"
+
+	"github.com/tidemark/tidemark/internal/testkit/freeport"
 )
 
 const (
@@ -34,26 +35,24 @@ func init() {
 // afterwards: some that add keys, and as many that each close a window of them.
 func stateJob(name string, open, steps int) job {
 	return job{name: name, count: 2 * steps, unit: "steps", once: true, run: func(t *trial) error {
-		address, err := freeAddress()
-		if err := errors.Join(err, t.createStream("keys"), t.createStream("counts"), t.publishKeys(open, hoursAhead, 0)); err != nil {
+		if err := errors.Join(t.createStream("keys"), t.createStream("counts"), t.publishKeys(open, hoursAhead, 0)); err != nil {
 			return err
 		}
 		if _, err := t.time(t.tidemark("run", stateScript, "--once")); err != nil {
 			return err
 		}
-		loading, began := t.sample, time.Now()
-		command := t.tidemark("run", stateScript, "--http", address)
-		wait, err := t.start(command)
+		loading, began, address := t.sample, time.Now(), freeport.Address()
+		var recovery, adding, closing time.Duration
+		err := t.while(t.tidemark("run", stateScript, "--http", address), func() error {
+			var errs [3]error
+			_, errs[0] = t.stepTime(address, 1, func(int) error { return t.publishKeys(1, hoursAhead, 0) })
+			recovery = time.Since(began)
+			adding, errs[1] = t.stepTime(address, steps, func(step int) error { return t.publishKeys(keysPerStep, step, 0) })
+			closing, errs[2] = t.stepTime(address, steps, func(step int) error { return t.publishKeys(keysPerStep, step, step+1) })
+			return errors.Join(errs[:]...)
+		})
 		if err != nil {
 			return err
-		}
-		_, err = t.stepTime(address, 1, func(int) error { return t.publishKeys(1, hoursAhead, 0) })
-		recovery := time.Since(began)
-		adding, addErr := t.stepTime(address, steps, func(step int) error { return t.publishKeys(keysPerStep, step, 0) })
-		closing, closeErr := t.stepTime(address, steps, func(step int) error { return t.publishKeys(keysPerStep, step, step+1) })
-		err = errors.Join(err, addErr, closeErr, command.Process.Signal(syscall.SIGTERM))
-		if _, waitErr := wait(); err != nil || waitErr != nil {
-			return errors.Join(err, waitErr)
 		}
 		t.sample.wall, t.sample.peakBytes = adding+closing, max(t.sample.peakBytes, loading.peakBytes)
 		perStep := func(total time.Duration) float64 { return total.Seconds() * 1000 / float64(steps) }

@@ -3,15 +3,10 @@ package main
 import (
 	"errors"
 	"fmt"
-	"net"
+	"net/url"
 	"os"
-	"os/exec"
-	"os/user"
-	"path/filepath"
-	"strconv"
-	"syscall"
 
-	"github.com/jackc/pgx/v5"
+	"github.com/tidemark/tidemark/internal/testkit/pgtest"
 )
 
 func parquetFlow(in input) flow { return storingFlow(in, "", "parquet.`stored`") }
@@ -22,13 +17,9 @@ func postgresFlow(in input) flow {
 	f.extraNeeds = []need{postgres{}}
 	f.check = func(t *trial) error {
 		checkErr := check(t)
-		conn, err := pgx.Connect(t.ctx, os.Getenv(postgresVariable))
-		if err != nil {
-			return errors.Join(checkErr, err)
-		}
 		// The checkpoint keeps this run's writes out of the next job's time.
-		_, err = conn.Exec(t.ctx, "drop schema public cascade; create schema public; checkpoint")
-		return errors.Join(checkErr, err, conn.Close(t.ctx))
+		_, err := t.postgres.Query("postgres", "drop schema public cascade; create schema public; checkpoint")
+		return errors.Join(checkErr, err)
 	}
 	return f
 }
@@ -54,49 +45,11 @@ const postgresVariable = "BENCH_POSTGRES"
 type postgres struct{}
 
 func (postgres) provide(l *lab) error {
-	initdb, err := exec.LookPath("initdb")
-	if debian, _ := filepath.Glob("/usr/lib/postgresql/*/bin/initdb"); len(debian) > 0 {
-		initdb = debian[len(debian)-1]
-	} else if err != nil {
-		return fmt.Errorf("%w: PostgreSQL is not installed; on Debian: apt-get install postgresql", errSkipped)
-	}
-	// Not in the lab's folder, which another user cannot enter.
-	folder, err := os.MkdirTemp("", "tidemark-bench-postgres-")
-	if err != nil {
+	l.postgres = &pgtest.Server{Plain: true}
+	l.atEnd(l.postgres.Remove)
+	if err := l.postgres.Create(); err != nil {
 		return err
 	}
-	l.closers = append(l.closers, func() error { return os.RemoveAll(folder) })
-	owner, ownerErr := unprivilegedOwner(folder)
-	address, err := freeAddress()
-	if err := errors.Join(ownerErr, err); err != nil {
-		return err
-	}
-	control := func(arguments ...string) error {
-		command := exec.Command(filepath.Join(filepath.Dir(initdb), "pg_ctl"), append(arguments, "--pgdata", "data")...)
-		command.Dir, command.SysProcAttr = folder, &syscall.SysProcAttr{Credential: owner}
-		return quietly(command)
-	}
-	if err := control("initdb", "-o", "--username bench --auth trust --encoding UTF8 --no-locale --no-sync"); err != nil {
-		return err
-	}
-	host, port, _ := net.SplitHostPort(address)
-	if err := control("start", "--log", "log", "-o", fmt.Sprintf("-h %s -p %s -k ''", host, port)); err != nil {
-		return err
-	}
-	l.closers = append(l.closers, func() error { return control("stop", "--mode", "immediate") })
-	return os.Setenv(postgresVariable, "postgres://bench@"+address+"/postgres?sslmode=disable")
-}
-
-// unprivilegedOwner gives a folder to nobody if we are root, as which PostgreSQL does not run.
-func unprivilegedOwner(folder string) (*syscall.Credential, error) {
-	if os.Geteuid() != 0 {
-		return nil, nil
-	}
-	account, err := user.Lookup("nobody")
-	if err != nil {
-		return nil, err
-	}
-	id, idErr := strconv.Atoi(account.Uid)
-	group, groupErr := strconv.Atoi(account.Gid)
-	return &syscall.Credential{Uid: uint32(id), Gid: uint32(group)}, errors.Join(idErr, groupErr, os.Chown(folder, id, group))
+	user := url.UserPassword("tester", pgtest.Password)
+	return os.Setenv(postgresVariable, fmt.Sprintf("postgres://%s@127.0.0.1:%d/postgres?sslmode=disable", user, l.postgres.Port))
 }

@@ -2,9 +2,10 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
-	"iter"
+	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -24,32 +25,41 @@ func connected(url string, use func(jetstream.JetStream) error) error {
 	return use(js)
 }
 
-// fill makes a stream of lines.
-func (l *lab) fill(subject string, lines iter.Seq[[]byte], perMessage int) error {
-	if err := l.createStream(subject); err != nil {
-		return err
-	}
-	out, err := newPipeline(l.js.Conn(), max(1, answerEvery/perMessage))
+const (
+	answerEvery     = 250
+	answersInFlight = 8
+)
+
+// publishAll publishes as fast as a stream stores, and returns once all is stored. It asks for an answer
+// only to one message in every so many and to the last, and never lets the server run dry.
+// next fills in the message, and says whether more are to follow.
+func publishAll(ctx context.Context, conn *nats.Conn, subject string, every int, next func(*nats.Msg) (more bool)) error {
+	answers, err := conn.SubscribeSync(conn.NewInbox())
 	if err != nil {
 		return err
 	}
-	message, held := &nats.Msg{Subject: subject}, 0
-	for line := range lines {
-		if held == perMessage {
-			if err := out.send(l.ctx, message); err != nil {
+	defer func() { _ = answers.Unsubscribe() }()
+	message, awaited := nats.NewMsg(subject), 0
+	for sent, more := 1, true; more; sent++ {
+		more, message.Reply = next(message), ""
+		if sent%every == 0 || !more {
+			message.Reply = answers.Subject
+			awaited++
+		}
+		if err := conn.PublishMsg(message); err != nil {
+			return err
+		}
+		for ; awaited > answersInFlight || !more && awaited > 0; awaited-- {
+			answer, err := answers.NextMsg(time.Minute)
+			if err := cmp.Or(err, ctx.Err()); err != nil {
 				return err
 			}
-			message.Data, held = message.Data[:0], 0
+			if bytes.Contains(answer.Data, []byte(`"error"`)) {
+				return fmt.Errorf("the stream answered %s", answer.Data)
+			}
 		}
-		if held++; held > 1 {
-			message.Data = append(message.Data, '\n')
-		}
-		message.Data = append(message.Data, line...)
 	}
-	if err := out.finish(l.ctx, message); err != nil {
-		return err
-	}
-	return l.checkStored(subject, out.sent)
+	return nil
 }
 
 func (l *lab) checkStored(name string, messages int) error {
@@ -72,7 +82,8 @@ func readStream(ctx context.Context, js jetstream.JetStream, stream string, each
 			return
 		}
 		err := each(message.Data())
-		if left--; err != nil || left == 0 {
+		left--
+		if err != nil || left == 0 {
 			left = 0
 			done <- err
 		}

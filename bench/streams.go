@@ -79,12 +79,10 @@ func (f flow) job(name string) job {
 	j := f.in.job(name, exactlyOnce)
 	j.count, j.needs = j.count+f.extraEvents, append(j.needs, f.extraNeeds...)
 	j.run = func(t *trial) error {
-		if err := t.createStream(output); err != nil {
-			return err
-		}
 		logs := t.watchLogs()
 		_, err := t.time(t.tidemark("run", f.script, "--once"))
-		if t.note("logs at most %s", megabytes(logs.stop())); err != nil {
+		t.note("logs at most %s", megabytes(logs.peak.Load()))
+		if err != nil {
 			return err
 		}
 		return f.check(t)

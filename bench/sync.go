@@ -2,10 +2,10 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/tidemark/tidemark/internal/testkit/freeport"
 )
 
 func init() {
@@ -29,41 +31,23 @@ func init() {
 			{"filter", in, func(e embedded, in input) error { return e.timeFlow(in, onePercent) }},
 			{"pass-through", in, func(e embedded, in input) error { return e.timeFlow(in, passThrough) }},
 		} {
-			baseline := ""
+			baseline, needs := "", []need{payloads(kind.in)}
 			for _, fsync := range []string{"interval", "always"} {
-				jobs = append(jobs, job{name: kind.name + "/" + fsync, baseline: baseline, count: kind.in.count, unit: "events", run: func(t *trial) error {
-					e, err := t.embed(fsync, kind.in)
-					if err != nil {
-						return err
-					}
-					return kind.run(e, kind.in)
+				jobs = append(jobs, job{name: kind.name + "/" + fsync, baseline: baseline, count: kind.in.count, unit: "events", needs: needs, run: func(t *trial) error {
+					return kind.run(embedded{t, fsync, freeport.Address()}, kind.in)
 				}})
 				baseline = kind.name + "/" + fsync
 			}
 		}
 		return jobs, nil
 	}})
-	programs["producer"] = produce
+	programs["producer"] = client(produce)
 }
-
-const eventsFile = "events.json"
 
 // embedded is a trial on a server that tidemark embeds, which stores in the trial's folder.
 type embedded struct {
 	*trial
 	fsync, listen string
-}
-
-func (t *trial) embed(fsync string, in input) (e embedded, err error) {
-	e = embedded{trial: t, fsync: fsync}
-	if e.listen, err = freeAddress(); err != nil {
-		return e, err
-	}
-	var lines []byte
-	for line := range in.lines {
-		lines = append(append(lines, line...), '\n')
-	}
-	return e, os.WriteFile(filepath.Join(t.dir, eventsFile), lines, 0o600)
 }
 
 func (e embedded) tidemark(arguments ...string) *exec.Cmd {
@@ -72,18 +56,13 @@ func (e embedded) tidemark(arguments ...string) *exec.Cmd {
 
 // serving runs the server, untimed, for the length of a call that gets a trial on it.
 func (e embedded) serving(use func(*trial) error) error {
-	probes, err := freeAddress()
-	if err != nil {
-		return err
-	}
+	probes := freeport.Address()
 	server := e.tidemark("worker", "--http", probes)
 	if err := server.Start(); err != nil {
 		return err
 	}
-	err = poll(e.ctx, "the embedded server", time.Minute, nil, func() bool {
-		response, err := http.Get("http://" + probes + "/readyz")
-		return err == nil && response.Body.Close() == nil && response.StatusCode == http.StatusOK
-	})
+	// The timed process may have ended, which must not end this wait.
+	err := (&trial{lab: e.lab}).awaitReady(probes)
 	if err == nil {
 		err = connected(e.listen, func(js jetstream.JetStream) error { return use(&trial{lab: &lab{ctx: e.ctx, js: js}}) })
 	}
@@ -92,10 +71,8 @@ func (e embedded) serving(use func(*trial) error) error {
 
 func (e embedded) timePublish(in input) error {
 	return e.serving(func(server *trial) error {
-		if _, err := e.time(e.tidemark("publish", output, eventsFile)); err != nil {
-			return err
-		}
-		return server.checkStored(output, in.count)
+		_, err := e.time(e.tidemark("publish", output, payloads(in).path(e.lab)))
+		return cmp.Or(err, server.checkStored(output, in.count))
 	})
 }
 
@@ -104,10 +81,8 @@ func (e embedded) timeProducer(in input) error {
 		if err := server.createStream(output); err != nil {
 			return err
 		}
-		if _, err := e.time(e.program("producer", e.listen)); err != nil {
-			return err
-		}
-		return server.checkStored(output, in.count)
+		_, err := e.time(e.program("producer", e.listen, payloads(in).path(e.lab)))
+		return cmp.Or(err, server.checkStored(output, in.count))
 	})
 }
 
@@ -117,7 +92,7 @@ func (e embedded) timeFlow(in input, f filter) error {
 	if err := os.WriteFile(filepath.Join(e.dir, "job.byzer"), []byte(flow.script), 0o600); err != nil {
 		return err
 	}
-	if err := e.serving(func(*trial) error { return quietly(e.tidemark("publish", in.subject(), eventsFile)) }); err != nil {
+	if err := e.serving(func(*trial) error { return quietly(e.tidemark("publish", in.subject(), payloads(in).path(e.lab))) }); err != nil {
 		return err
 	}
 	if _, err := e.time(e.tidemark("run", "job.byzer", "--once")); err != nil {
@@ -126,23 +101,21 @@ func (e embedded) timeFlow(in input, f filter) error {
 	return e.serving(flow.check)
 }
 
-// produce is a client that sends each event as a message of its own, without waiting in between.
-func produce(ctx context.Context, arguments []string) error {
-	lines, err := os.ReadFile(eventsFile)
+// produce takes a file. It is a client that sends each line as a message of its own, without waiting in between.
+func produce(ctx context.Context, js jetstream.JetStream, arguments []string) error {
+	lines, err := os.ReadFile(arguments[0])
 	if err != nil {
 		return err
 	}
-	return connected(arguments[0], func(js jetstream.JetStream) error {
-		for line := range bytes.Lines(lines) {
-			if _, err := js.PublishAsync(output, line, jetstream.WithStallWait(time.Minute)); err != nil {
-				return fmt.Errorf("publishing: %w", err)
-			}
+	for line := range bytes.Lines(lines) {
+		if _, err := js.PublishAsync(output, line, jetstream.WithStallWait(time.Minute)); err != nil {
+			return fmt.Errorf("publishing: %w", err)
 		}
-		select {
-		case <-js.PublishAsyncComplete():
-			return nil
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-	})
+	}
+	select {
+	case <-js.PublishAsyncComplete():
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 }

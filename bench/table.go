@@ -138,7 +138,8 @@ func printTable(w io.Writer, results []*result) error {
 			cells[1] = "--:"
 		}
 		for i, r := range results {
-			if cells = append(cells, ""); r.measured() {
+			cells = append(cells, "")
+			if r.measured() {
 				cells[2+i] = c.cell(r)
 			}
 		}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -13,11 +14,15 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
 )
 
 // trial is one run of a job, in an empty folder.
 type trial struct {
 	*lab
+	// cleanups are the trial's own, and hide those of the lab.
+	cleanups
 	dir    string
 	sample sample
 	exited chan struct{}
@@ -60,6 +65,10 @@ func (t *trial) program(name string, arguments ...string) *exec.Cmd {
 	return t.command(t.benchPath, append([]string{"-program", name, "--"}, arguments...)...)
 }
 
+func (t *trial) worker(flags ...string) *exec.Cmd {
+	return t.command(t.tidemarkPath, append([]string{"worker", "--nats", t.url, "--log-level", "warn"}, flags...)...)
+}
+
 func (t *trial) command(path string, arguments ...string) *exec.Cmd {
 	command := exec.CommandContext(t.ctx, path, arguments...)
 	command.Dir = t.dir
@@ -68,56 +77,46 @@ func (t *trial) command(path string, arguments ...string) *exec.Cmd {
 
 // time runs the job's process to its end, and returns its standard output.
 func (t *trial) time(command *exec.Cmd) (string, error) {
-	wait, err := t.start(command)
-	if err != nil {
-		return "", err
-	}
-	return wait()
-}
-
-// start is time for a job that has something to do while its process runs.
-func (t *trial) start(command *exec.Cmd) (wait func() (string, error), err error) {
-	// Linux starts a child's peak memory at its parent's, so make ours small first.
-	debug.FreeOSMemory()
-	_ = os.WriteFile("/proc/self/clear_refs", []byte("5"), 0)
-	var stdout, stderr bytes.Buffer
-	if command.Stderr = &stderr; command.Stdout == nil {
-		command.Stdout = &stdout
-	}
-	began := time.Now()
-	if err := command.Start(); err != nil {
-		return nil, err
-	}
-	var ended time.Time
-	var failure error
-	t.exited = make(chan struct{})
-	go func() {
-		failure = command.Wait()
-		ended = time.Now()
-		close(t.exited)
-	}()
-	return func() (string, error) {
-		if <-t.exited; failure != nil {
-			return "", fmt.Errorf("%w\n%s", failure, stderr.Bytes())
-		}
-		state := command.ProcessState
-		t.sample.wall, t.sample.cpu = ended.Sub(began), state.UserTime()+state.SystemTime()
-		if t.sample.peakBytes = state.SysUsage().(*syscall.Rusage).Maxrss; runtime.GOOS != "darwin" {
-			t.sample.peakBytes <<= 10
-		}
-		return stdout.String(), nil
-	}, nil
+	return t.during(command, func() error { return nil })
 }
 
 // while makes a process that runs for ever the job's, for the length of a call.
 func (t *trial) while(command *exec.Cmd, use func() error) error {
-	wait, err := t.start(command)
-	if err != nil {
-		return err
+	_, err := t.during(command, func() error { return errors.Join(use(), command.Process.Signal(syscall.SIGTERM)) })
+	return err
+}
+
+// during is time for a job that has something to do while its process runs.
+func (t *trial) during(command *exec.Cmd, use func() error) (string, error) {
+	// Linux starts a child's peak memory at its parent's, so make ours small first.
+	debug.FreeOSMemory()
+	_ = os.WriteFile("/proc/self/clear_refs", []byte("5"), 0)
+	var stdout, stderr bytes.Buffer
+	command.Stdout, command.Stderr = &stdout, &stderr
+	began := time.Now()
+	if err := command.Start(); err != nil {
+		return "", err
 	}
-	err = errors.Join(use(), command.Process.Signal(syscall.SIGTERM))
-	_, exit := wait()
-	return errors.Join(err, exit)
+	var wall time.Duration
+	var failure error
+	t.exited = make(chan struct{})
+	go func() {
+		failure = command.Wait()
+		wall = time.Since(began)
+		close(t.exited)
+	}()
+	err := use()
+	<-t.exited
+	if failure != nil {
+		return "", errors.Join(err, fmt.Errorf("%w\n%s", failure, stderr.Bytes()))
+	}
+	state := command.ProcessState
+	t.sample.wall, t.sample.cpu = wall, state.UserTime()+state.SystemTime()
+	t.sample.peakBytes = state.SysUsage().(*syscall.Rusage).Maxrss
+	if runtime.GOOS != "darwin" {
+		t.sample.peakBytes <<= 10
+	}
+	return stdout.String(), err
 }
 
 // await polls until done says so, for as long as the started process runs.
@@ -125,23 +124,39 @@ func (t *trial) await(what string, limit time.Duration, done func() bool) error 
 	return poll(t.ctx, what, limit, t.exited, done)
 }
 
-func (t *trial) untimed(script string) error { return quietly(t.tidemark("run", script)) }
+func (t *trial) awaitMessages(stream string, count int) error {
+	return t.await(fmt.Sprint(count, " messages in ", stream), 2*time.Minute, func() bool { return t.checkStored(stream, count) == nil })
+}
+
+// awaitReady waits for /readyz of a tidemark that serves HTTP at the address.
+func (t *trial) awaitReady(address string) error {
+	return t.await("/readyz", 2*time.Minute, func() bool {
+		response, err := http.Get("http://" + address + "/readyz")
+		return err == nil && response.Body.Close() == nil && response.StatusCode == http.StatusOK
+	})
+}
 
 // expect runs a script, untimed, and compares its last table, as CSV without the header.
 func (t *trial) expect(script, want string) error {
 	out, err := t.tidemark("run", script, "--format", "csv").CombinedOutput()
-	if _, got, _ := strings.Cut(strings.TrimSpace(string(out)), "\n"); err != nil || got != want {
-		return fmt.Errorf("wrong output: expected %s, but the check printed\n%s", want, out)
+	return errors.Join(err, checkCSV(string(out), want))
+}
+
+func checkCSV(printed, want string) error {
+	if _, got, _ := strings.Cut(strings.TrimSpace(printed), "\n"); got != want {
+		return fmt.Errorf("wrong output: expected %s, but the script printed\n%s", want, printed)
 	}
 	return nil
 }
 
-// programs are baselines written in Go. The benchmark runs itself to time one as a whole process.
-var programs = map[string]func(ctx context.Context, arguments []string) error{}
+// program is a baseline written in Go. The benchmark runs itself to time one as a whole process.
+type program func(ctx context.Context, arguments []string) error
 
-func runProgram(ctx context.Context, name string, arguments []string) error {
-	if programs[name] == nil {
-		return fmt.Errorf("there is no program %q", name)
+var programs = map[string]program{}
+
+// client is a program whose first argument is a NATS server, and that gets the others.
+func client(run func(context.Context, jetstream.JetStream, []string) error) program {
+	return func(ctx context.Context, arguments []string) error {
+		return connected(arguments[0], func(js jetstream.JetStream) error { return run(ctx, js, arguments[1:]) })
 	}
-	return programs[name](ctx, arguments)
 }

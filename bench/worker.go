@@ -3,13 +3,11 @@ package main
 import (
 	"errors"
 	"fmt"
-	"os"
 	"os/exec"
-	"regexp"
-	"strconv"
-	"strings"
 	"syscall"
 	"time"
+
+	"github.com/prometheus/procfs"
 )
 
 func init() {
@@ -23,13 +21,7 @@ func init() {
 func (t *trial) submitCopy(name string) error {
 	script := fmt.Sprintf("set flowName = %q; load jetstream.`%[1]s_in` where schema=\"n bigint\" as t;"+
 		"select n from t where n >= 0 as kept; save append kept as jetstream.`%[1]s_out`;", name)
-	return errors.Join(t.createStream(name+"_in"), t.createStream(name+"_out"), t.submit(script))
-}
-
-func (t *trial) submit(script string) error { return quietly(t.tidemark("submit", script)) }
-
-func (t *trial) worker(flags ...string) *exec.Cmd {
-	return t.command(t.tidemarkPath, append([]string{"worker", "--nats", t.url, "--log-level", "warn"}, flags...)...)
+	return errors.Join(t.createStream(name+"_in"), t.createStream(name+"_out"), quietly(t.tidemark("submit", script)))
 }
 
 // roundTrip sends each flow its nth row, and waits until all have come out.
@@ -47,21 +39,13 @@ func (t *trial) roundTrip(n int, flows ...string) error {
 	return nil
 }
 
-func (t *trial) awaitMessages(stream string, count int) error {
-	return t.await(fmt.Sprint(count, " messages in ", stream), 2*time.Minute, func() bool {
-		found, err := t.js.Stream(t.ctx, stream)
-		return err == nil && found.CachedInfo().State.Msgs == uint64(count)
-	})
-}
-
 // takeoverJob ends a worker that has all of a flow's services, while another stands by.
 func takeoverJob(name string, signal syscall.Signal) job {
 	return job{name: name, count: 1, unit: "takeovers", once: true, run: func(t *trial) error {
 		owner := t.worker("--only", "t", "--only", "save_kept")
-		if err := errors.Join(t.submitCopy("copy"), owner.Start()); err != nil {
+		if err := errors.Join(t.submitCopy("copy"), t.background(owner)); err != nil {
 			return err
 		}
-		defer func() { _, _ = owner.Process.Kill(), owner.Wait() }()
 		return t.while(t.worker(), func() error {
 			err := t.await("both leases", time.Minute, func() bool {
 				leases, err := t.js.Stream(t.ctx, "KV_tidemark_workers")
@@ -87,10 +71,9 @@ func idleJob(in input) job {
 	filtering := onePercent.flow(in)
 	return job{name: "idle", count: in.count, unit: "events", once: true, needs: []need{in}, run: func(t *trial) error {
 		source, sink := t.worker("--only", "events"), t.worker("--only", "save_passed")
-		if err := errors.Join(t.createStream(output), t.submit(filtering.script), sink.Start()); err != nil {
+		if err := errors.Join(quietly(t.tidemark("submit", filtering.script)), t.background(sink)); err != nil {
 			return err
 		}
-		defer func() { _, _ = sink.Process.Kill(), sink.Wait() }()
 		return t.while(source, func() error {
 			if err := t.awaitMessages(output, in.countPassing(onePercent.percent)); err != nil {
 				return err
@@ -126,27 +109,14 @@ func manyFlowsJob(count int) job {
 	}}
 }
 
-var anonymousMemory = regexp.MustCompile(`RssAnon:\s*(\d+) kB`)
-
 // noteIdle watches a process that has nothing to do. It needs Linux.
 func (t *trial) noteIdle(name string, command *exec.Cmd) {
-	read := func(file string) string {
-		text, _ := os.ReadFile(fmt.Sprintf("/proc/%d/%s", command.Process.Pid, file))
-		return string(text)
-	}
-	// In hundredths of a second, so those of one second are a percentage.
-	used := func() (ticks int) {
-		if _, after, ok := strings.Cut(read("stat"), ") "); ok {
-			user, _ := strconv.Atoi(strings.Fields(after)[11])
-			system, _ := strconv.Atoi(strings.Fields(after)[12])
-			ticks = user + system
-		}
-		return ticks
-	}
-	before, seconds := used(), t.size(10, 1)
+	process, _ := procfs.NewProc(command.Process.Pid) // without it, Stat fails
+	seconds := t.size(10, 1)
+	before, beforeErr := process.Stat()
 	time.Sleep(time.Duration(seconds) * time.Second)
-	if match := anonymousMemory.FindStringSubmatch(read("status")); match != nil {
-		kilobytes, _ := strconv.ParseInt(match[1], 10, 64)
-		t.note("%s idles on %.1f%% of a core and %s", name, float64(used()-before)/float64(seconds), megabytes(kilobytes<<10))
+	after, afterErr := process.Stat()
+	if status, err := process.NewStatus(); errors.Join(beforeErr, afterErr, err) == nil {
+		t.note("%s idles on %.1f%% of a core and %s", name, 100*(after.CPUTime()-before.CPUTime())/float64(seconds), megabytes(int64(status.RssAnon)))
 	}
 }

@@ -87,7 +87,7 @@ func startCluster(t *testing.T, servers []server.Options) *bus {
 	t.Helper()
 	var routes []string
 	for i := range servers {
-		port := must(freeport.Port())
+		port := freeport.Port()
 		servers[i].Cluster.Port, routes = port, append(routes, fmt.Sprint("nats://127.0.0.1:", port))
 	}
 	var buses []*bus

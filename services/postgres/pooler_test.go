@@ -27,8 +27,7 @@ func (w *world) pool(sessions int) {
 	} else if err != nil {
 		w.t.Skip("PgBouncer is not installed; on Debian: apt-get install pgbouncer")
 	}
-	w.port, err = freeport.Port()
-	w.Check(err)
+	w.port = freeport.Port()
 	base := filepath.Join(w.server.Dir, w.database)
 	w.Check(os.WriteFile(base+".users", fmt.Appendf(nil, "%q %q\n", "tester", password), 0o644))
 	w.Check(os.WriteFile(base+".ini", fmt.Appendf(nil, "[databases]\n%s = host=127.0.0.1 port=%d\n[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = %d\nunix_socket_dir =\n"+

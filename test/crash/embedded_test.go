@@ -13,6 +13,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/tidemark/tidemark/internal/testkit/flowtest"
+	"github.com/tidemark/tidemark/internal/testkit/freeport"
 )
 
 // machine is a lab whose server is the one that tidemark embeds, with its store on a disk of the test.
@@ -25,7 +26,7 @@ type machine struct {
 // newMachine runs the copying flow, whose files go to a folder.
 func newMachine(t *testing.T, store *disk, folder string, settings ...string) (*machine, *process) {
 	l := &lab{t: t, store: t.TempDir(), dice: rand.New(rand.NewPCG(1, 2))}
-	address := fmt.Sprint("127.0.0.1:", flowtest.FreePort(t))
+	address := freeport.Address()
 	l.url = "nats://" + address
 	m := &machine{lab: l, folder: folder, script: filepath.Join(l.store, "flow.byzer")}
 	m.settings = append(settings, "--listen", address, "--data", filepath.Join(store.path, "data"))
@@ -110,7 +111,7 @@ func TestAPowerLossLosesAcknowledgedLinesWithoutSyncing(t *testing.T) {
 
 func TestAFullDiskEndsTheProcessAndLosesNothing(t *testing.T) {
 	t.Parallel()
-	store, probes := newTmpfs(t, "64m"), fmt.Sprint("127.0.0.1:", flowtest.FreePort(t))
+	store, probes := newTmpfs(t, "64m"), freeport.Address()
 	m, run := newMachine(t, store, t.TempDir(), "--http", probes)
 	stop := m.produce()
 	m.letWork(run, never)

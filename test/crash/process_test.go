@@ -16,6 +16,7 @@ import (
 
 	"github.com/tidemark/tidemark/internal/running/bus"
 	"github.com/tidemark/tidemark/internal/testkit/flowtest"
+	"github.com/tidemark/tidemark/internal/testkit/freeport"
 	"github.com/tidemark/tidemark/pkg/cli"
 )
 
@@ -55,7 +56,7 @@ type lab struct {
 
 func newLab(t *testing.T) *lab {
 	t.Parallel()
-	l := &lab{t: t, store: t.TempDir(), port: flowtest.FreePort(t), dice: rand.New(rand.NewPCG(1, 2))}
+	l := &lab{t: t, store: t.TempDir(), port: freeport.Port(), dice: rand.New(rand.NewPCG(1, 2))}
 	l.url = fmt.Sprint("nats://127.0.0.1:", l.port)
 	l.startServer()
 	l.World = flowtest.On(t, l.connect())

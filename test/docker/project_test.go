@@ -3,7 +3,6 @@ package docker
 import (
 	"context"
 	"fmt"
-	"net"
 	"slices"
 	"strings"
 	"testing"
@@ -29,10 +28,7 @@ type project struct {
 func newProject(t *testing.T, name string, files ...string) *project {
 	p := &project{t: t, name: prefix + "-" + name, files: files, ports: map[string]string{}}
 	for _, variable := range []string{"PROMETHEUS_PORT", "NATS_PORT", "NATS_PORT_1", "NATS_PORT_2", "NATS_PORT_3"} {
-		listener, err := freeport.Listen()
-		check(t, err)
-		defer listener.Close() // only once all are picked, so that they differ
-		_, p.ports[variable], _ = net.SplitHostPort(listener.Addr().String())
+		p.ports[variable] = fmt.Sprint(freeport.Port())
 	}
 	t.Cleanup(func() {
 		if t.Failed() {

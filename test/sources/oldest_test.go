@@ -12,6 +12,7 @@ import (
 
 	"github.com/tidemark/tidemark/internal/running/bus"
 	"github.com/tidemark/tidemark/internal/testkit/flowtest"
+	"github.com/tidemark/tidemark/internal/testkit/freeport"
 )
 
 const (
@@ -35,7 +36,7 @@ func startOldest(t *testing.T) *oldest {
 		t.Skip(installOldest)
 	}
 	t.Parallel()
-	port := fmt.Sprint(flowtest.FreePort(t))
+	port := fmt.Sprint(freeport.Port())
 	o := &oldest{t: t, command: []string{program, "-js", "-a", "127.0.0.1", "-p", port, "-sd", t.TempDir()}}
 	o.start()
 	t.Cleanup(o.stop)

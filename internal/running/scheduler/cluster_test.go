@@ -18,6 +18,7 @@ import (
 	"github.com/tidemark/tidemark/internal/running/flowstore"
 	"github.com/tidemark/tidemark/internal/running/monitor"
 	"github.com/tidemark/tidemark/internal/testkit/flowtest"
+	"github.com/tidemark/tidemark/internal/testkit/freeport"
 )
 
 // connect makes a world on somebody's server, where the streams and the bucket of flowtest.EverySink exist.
@@ -71,7 +72,7 @@ func TestThreeReplicasOutliveAServer(t *testing.T) {
 
 func TestADomainBehindALeafNode(t *testing.T) {
 	t.Parallel()
-	port := flowtest.FreePort(t)
+	port := freeport.Port()
 	flowtest.NewServer(t, fmt.Sprintf("jetstream { domain: hub }\nleafnodes { listen: 127.0.0.1:%d }", port))
 	leaf := flowtest.NewServer(t, fmt.Sprintf("jetstream { domain: edge }\nleafnodes { remotes: [{url: \"nats://127.0.0.1:%d\"}] }", port))
 	options := bus.Options{URL: leaf.ClientURL(), Domain: "hub"}

@@ -13,6 +13,7 @@ import (
 	"github.com/tidemark/tidemark/internal/running/flowstore"
 	"github.com/tidemark/tidemark/internal/running/monitor"
 	"github.com/tidemark/tidemark/internal/testkit/flowtest"
+	"github.com/tidemark/tidemark/internal/testkit/freeport"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
@@ -27,7 +28,7 @@ func stuckFlows(t *testing.T) map[string]func(*flowtest.World) stuckFlow {
 	save := func(to, options string) string {
 		return script(fmt.Sprintf(`save append events as %s where name="store"%s;`, to, options))
 	}
-	nowhere := save("jetstream.'out'", fmt.Sprintf(` and url="nats://127.0.0.1:%d"`, flowtest.FreePort(t)))
+	nowhere := save("jetstream.'out'", fmt.Sprintf(` and url="nats://127.0.0.1:%d"`, freeport.Port()))
 	on := func(w *flowtest.World, subjects ...string) func() []string {
 		return func() (rows []string) {
 			for _, subject := range subjects {

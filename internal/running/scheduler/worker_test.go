@@ -13,6 +13,7 @@ import (
 	"github.com/tidemark/tidemark/internal/running/monitor"
 	"github.com/tidemark/tidemark/internal/running/placement"
 	"github.com/tidemark/tidemark/internal/testkit/flowtest"
+	"github.com/tidemark/tidemark/internal/testkit/freeport"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
@@ -210,7 +211,7 @@ func TestStatusSaysWhatEachServiceWaitsFor(t *testing.T) {
 
 func TestASinkThatIsDownFromTheStartIsWaitedFor(t *testing.T) {
 	w := newWorld(t)
-	w.Submit(load + script(fmt.Sprintf(`save append events as jetstream.'out' where name="far" and url="nats://127.0.0.1:%d";`, flowtest.FreePort(t))))
+	w.Submit(load + script(fmt.Sprintf(`save append events as jetstream.'out' where name="far" and url="nats://127.0.0.1:%d";`, freeport.Port())))
 	w.Work(anything)
 	awaitService(w, "far", monitor.Restarting, "the sink far, which is down")
 }

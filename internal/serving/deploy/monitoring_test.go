@@ -17,6 +17,7 @@ import (
 	"github.com/tidemark/tidemark/internal/serving/cli"
 	"github.com/tidemark/tidemark/internal/testkit/clitest"
 	"github.com/tidemark/tidemark/internal/testkit/flowtest"
+	"github.com/tidemark/tidemark/internal/testkit/freeport"
 )
 
 // captures lists the first group of each match, sorted.
@@ -33,7 +34,7 @@ func scrape(t *testing.T) (page string) {
 	w := flowtest.New(t)
 	w.Publish("in", `{"ts":"2020-01-01T00:00:00Z"}`)
 	w.Submit("load jetstream.`in` where schema=\"ts timestamp\" and eventTime=\"ts\" as events; save append events as jetstream.`out` where create=\"true\";")
-	address := fmt.Sprint("127.0.0.1:", flowtest.FreePort(t))
+	address := freeport.Address()
 	ctx, stop := context.WithCancel(t.Context())
 	exited := make(chan int)
 	go func() {

@@ -65,12 +65,7 @@ func Run(t *testing.T, folder string, variables ...string) {
 		Setup: func(env *testscript.Env) error {
 			env.Vars = append(append(env.Vars, "ROOT="+Root()), variables...)
 			for _, name := range []string{"TIDEMARK_LISTEN", "HTTP", "SPARE"} {
-				listener, err := freeport.Listen()
-				if err != nil {
-					return err
-				}
-				defer listener.Close() // only once all three are picked, so that they differ
-				env.Setenv(name, listener.Addr().String())
+				env.Setenv(name, freeport.Address())
 			}
 			return nil
 		},

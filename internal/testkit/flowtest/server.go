@@ -25,7 +25,7 @@ type Server struct {
 // JetStream, if the text turns it on, stores in a folder of the test.
 func NewServer(t testing.TB, config string) *Server {
 	t.Helper()
-	s := &Server{t: t, folder: t.TempDir(), port: FreePort(t)}
+	s := &Server{t: t, folder: t.TempDir(), port: freeport.Port()}
 	options, err := server.ProcessConfigFile(s.write(config))
 	if err == nil {
 		options.NoSigs = true
@@ -45,7 +45,7 @@ func NewServer(t testing.TB, config string) *Server {
 // NewCluster starts three servers with JetStream, and waits until they have found each other.
 func NewCluster(t testing.TB) (servers []*Server) {
 	t.Helper()
-	ports := []any{FreePort(t), FreePort(t), FreePort(t)}
+	ports := []any{freeport.Port(), freeport.Port(), freeport.Port()}
 	routes := fmt.Sprintf("nats://127.0.0.1:%d, nats://127.0.0.1:%d, nats://127.0.0.1:%d", ports...)
 	for i, port := range ports {
 		servers = append(servers, NewServer(t, fmt.Sprintf(
@@ -73,14 +73,4 @@ func (s *Server) write(config string) string {
 		s.t.Fatal(err)
 	}
 	return path
-}
-
-// FreePort is a loopback port that nothing listens on just now.
-func FreePort(t testing.TB) int {
-	t.Helper()
-	port, err := freeport.Port()
-	if err != nil {
-		t.Fatal(err)
-	}
-	return port
 }

@@ -5,24 +5,25 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net"
+	"sync"
 )
 
-// Listen is for a port that will be given up and opened again. It picks one below those that
-// the system hands out by itself, so that no connection takes it meanwhile.
-func Listen() (listener net.Listener, err error) {
+var given sync.Map
+
+// Port is a port of the loopback interface that nothing listens on just now, and that this process was not given before.
+// It lies below those that the system hands out by itself, so that no connection takes it meanwhile.
+func Port() int {
 	for range 100 {
-		if listener, err = net.Listen("tcp", fmt.Sprint("127.0.0.1:", 10_000+rand.IntN(22_000))); err == nil {
-			break
+		port := 10_000 + rand.IntN(22_000)
+		if _, before := given.LoadOrStore(port, true); before {
+			continue
+		}
+		if listener, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", port)); err == nil && listener.Close() == nil {
+			return port
 		}
 	}
-	return listener, err
+	panic("cannot listen on any port of 127.0.0.1")
 }
 
-// Port is a port of the loopback interface that nothing listens on just now.
-func Port() (int, error) {
-	listener, err := Listen()
-	if err != nil {
-		return 0, err
-	}
-	return listener.Addr().(*net.TCPAddr).Port, listener.Close()
-}
+// Address is [Port] with its host.
+func Address() string { return fmt.Sprint("127.0.0.1:", Port()) }

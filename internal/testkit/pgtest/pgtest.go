@@ -1,9 +1,10 @@
-// Package pgtest runs a real PostgreSQL for tests.
+// Package pgtest runs a real PostgreSQL for tests and benchmarks.
 package pgtest
 
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -12,10 +13,10 @@ import (
 	"strconv"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
 
-	"github.com/tidemark/tidemark/internal/testkit/flowtest"
 	"github.com/tidemark/tidemark/internal/testkit/freeport"
 )
 
@@ -28,9 +29,12 @@ type Server struct {
 	Dir   string
 	Owner *syscall.Credential
 	Port  int
-
-	programs string
+	// Plain leaves the server with PostgreSQL's own settings.
+	Plain bool
 }
+
+// ErrMissing is from [Server.Create], on a machine without PostgreSQL.
+var ErrMissing = errors.New("PostgreSQL is not installed; on Debian: apt-get install postgresql")
 
 // programs finds the server's programs, which Debian keeps off the path.
 func programs() string {
@@ -50,14 +54,16 @@ func Need(t *testing.T) {
 		return
 	}
 	if os.Getenv("TIDEMARK_CI") == "1" {
-		t.Fatal("PostgreSQL is not installed")
+		t.Fatal(ErrMissing)
 	}
-	t.Skip("PostgreSQL is not installed; on Debian: apt-get install postgresql")
+	t.Skip(ErrMissing)
 }
 
 // Create makes the server and starts it.
 func (s *Server) Create() (err error) {
-	s.programs = programs()
+	if programs() == "" {
+		return ErrMissing
+	}
 	if s.Dir, err = os.MkdirTemp("", "tidemark-postgres"); err != nil {
 		return err
 	}
@@ -73,9 +79,7 @@ func (s *Server) Create() (err error) {
 			return err
 		}
 	}
-	if s.Port, err = freeport.Port(); err != nil {
-		return err
-	}
+	s.Port = freeport.Port()
 	if err := os.WriteFile(filepath.Join(s.Dir, "password"), []byte(Password), 0o644); err != nil {
 		return err
 	}
@@ -85,10 +89,14 @@ func (s *Server) Create() (err error) {
 	return s.Start()
 }
 
-// Start gives the server defaults that spell values in unusual ways, and that may forget a commit.
+// Start gives a server that is not plain defaults that spell values in unusual ways, and that may forget a commit.
 func (s *Server) Start() error {
-	return s.run("pg_ctl", "start", "-w", "-D", "data", "-l", "log", "-o", fmt.Sprintf("-p %d -h 127.0.0.1 -k '' -c fsync=off -c shared_buffers=16MB "+
-		"-c synchronous_commit=off -c DateStyle=German -c IntervalStyle=iso_8601 -c TimeZone=Asia/Kolkata -c bytea_output=escape -c extra_float_digits=-3", s.Port))
+	options := fmt.Sprintf("-p %d -h 127.0.0.1 -k ''", s.Port)
+	if !s.Plain {
+		options += " -c fsync=off -c shared_buffers=16MB -c synchronous_commit=off" +
+			" -c DateStyle=German -c IntervalStyle=iso_8601 -c TimeZone=Asia/Kolkata -c bytea_output=escape -c extra_float_digits=-3"
+	}
+	return s.run("pg_ctl", "start", "-w", "-D", "data", "-l", "log", "-o", options)
 }
 
 // Crash ends the server without a checkpoint.
@@ -103,7 +111,7 @@ func (s *Server) Remove() {
 }
 
 func (s *Server) run(program string, arguments ...string) error {
-	command := exec.Command(filepath.Join(s.programs, program), arguments...)
+	command := exec.Command(filepath.Join(programs(), program), arguments...)
 	command.Dir, command.SysProcAttr = s.Dir, &syscall.SysProcAttr{Credential: s.Owner}
 	if output, err := command.CombinedOutput(); err != nil {
 		return fmt.Errorf("%s: %w\n%s", program, err, output)
@@ -124,7 +132,7 @@ func (s *Server) Connect(ctx context.Context, database string) (*pgconn.PgConn, 
 
 // Query runs statements, and gives the last one's rows with | between their values.
 func (s *Server) Query(database, statements string) (rows []string, err error) {
-	ctx, cancel := context.WithTimeout(context.Background(), flowtest.Patience)
+	ctx, cancel := context.WithTimeout(context.Background(), 90*time.Second)
 	defer cancel()
 	conn, err := s.Connect(ctx, database)
 	if err != nil {
