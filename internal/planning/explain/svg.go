@@ -11,54 +11,57 @@ import (
 
 // WriteSVG draws flows: processes as boxes, rows as solid edges, triggers as dashed ones, and marked tables in colour.
 func WriteSVG(w io.Writer, plans []*plan.Plan) error {
-	top := &diagram.Frame{Title: "The script has no flow: each action is one query."}
-	for _, p := range plans {
-		top.Title, top.Frames = "flows", append(top.Frames, frameOf(p))
+	top := frame("The script has no flow: each action is one query.")
+	for i, p := range plans {
+		top.Title, top.Inside = "flows", append(top.Inside, frameOf(p, fmt.Sprint(i, " ")))
 	}
 	if len(plans) == 1 {
-		top = top.Frames[0]
+		top = top.Inside[0]
 	}
 	return diagram.WriteSVG(w, top)
 }
 
-func frameOf(p *plan.Plan) *diagram.Frame {
+func frame(title string) *diagram.Box { return &diagram.Box{Label: diagram.Label{Title: title}} }
+
+// frameOf draws a flow. The prefix tells the IDs of its nodes from those of other flows.
+func frameOf(p *plan.Plan, prefix string) *diagram.Box {
 	type call struct {
-		around *diagram.Frame
+		around *diagram.Box
 		plan.Process
 	}
-	flow := &diagram.Frame{Title: "flow " + p.Name}
-	frames, drawn := map[call]*diagram.Frame{}, map[string]*diagram.Node{}
+	flow, frames := frame("flow "+p.Name), map[call]*diagram.Box{}
 	for _, node := range p.Nodes {
-		box := boxOf(node)
+		box := &diagram.Box{ID: prefix + node.ID, Label: labelOf(node)}
 		for _, from := range node.From {
-			box.In = append(box.In, diagram.Edge{From: drawn[from]})
+			box.In = append(box.In, diagram.Edge{From: prefix + from})
 		}
 		if node.TriggerFrom != "" {
-			box.In = append(box.In, diagram.Edge{From: drawn[node.TriggerFrom], Dashed: true})
+			box.In = append(box.In, diagram.Edge{From: prefix + node.TriggerFrom, Dashed: true})
 		}
-		frame := flow
+		around := flow
 		for _, process := range node.Processes {
-			key := call{frame, process}
+			key := call{around, process}
 			if frames[key] == nil {
-				frames[key] = &diagram.Frame{Title: fmt.Sprintf("process %s as %s", process.Name, process.Call)}
-				if frame.Frames = append(frame.Frames, frames[key]); process.Serial {
+				frames[key] = frame(fmt.Sprintf("process %s as %s", process.Name, process.Call))
+				around.Inside = append(around.Inside, frames[key])
+				if process.Serial {
 					frames[key].Title += ", serial"
 				}
 			}
-			frame = frames[key]
+			around = frames[key]
 		}
-		frame.Nodes, drawn[node.ID] = append(frame.Nodes, box), box
+		around.Inside = append(around.Inside, box)
 	}
 	return flow
 }
 
-func boxOf(n *plan.Node) *diagram.Node {
-	box := &diagram.Node{Title: n.Name, Text: does(n), Square: n.IsSource() || n.IsSink()}
+func labelOf(n *plan.Node) diagram.Label {
+	label := diagram.Label{Title: n.Name, Text: does(n), Square: n.IsSource() || n.IsSink()}
 	if n.Output.Marks != "" {
-		box.Notes = []string{"marks of " + n.Output.Marks}
+		label.Notes = []string{"marks of " + n.Output.Marks}
 	}
 	if len(n.Output.Variables) > 0 {
-		box.Notes = append(box.Notes, "with "+strings.Join(n.Output.Variables.Names(), ", "))
+		label.Notes = append(label.Notes, "with "+strings.Join(n.Output.Variables.Names(), ", "))
 	}
-	return box
+	return label
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/tidemark/tidemark/internal/planning/explain"
+	"github.com/tidemark/tidemark/internal/planning/explain/diagram"
 	"github.com/tidemark/tidemark/internal/planning/plan"
 	"github.com/tidemark/tidemark/internal/running/commitloop"
 	"github.com/tidemark/tidemark/internal/running/flowstore"
@@ -116,6 +117,27 @@ func kindOf(node *plan.Node) string {
 		return "sink"
 	}
 	return "operator"
+}
+
+// arrangeBoxes places a graph that a page is about to draw. It reads no flow: the page knows the sizes
+// of its boxes, and which of them are folded.
+func arrangeBoxes(r *request) error {
+	const longest = 512 << 10 // some thousands of boxes
+	var boxes []*diagram.Box
+	var spacing diagram.Spacing
+	given := r.text("boxes")
+	if len(given) > longest {
+		return refuse(http.StatusRequestEntityTooLarge, "the graph is too large to draw")
+	}
+	if json.Unmarshal([]byte(given), &boxes) != nil || lacksBox(boxes) || json.Unmarshal([]byte(r.text("spacing")), &spacing) != nil {
+		return refuse(http.StatusBadRequest, "expected a list of boxes, and their spacing")
+	}
+	return r.reply(diagram.Box{Rect: diagram.Arrange(boxes, spacing), Inside: boxes})
+}
+
+// lacksBox says whether null stands for a box, at any depth.
+func lacksBox(boxes []*diagram.Box) bool {
+	return slices.ContainsFunc(boxes, func(box *diagram.Box) bool { return box == nil || lacksBox(box.Inside) })
 }
 
 // listRejects gives the latest rejects, newest first.

@@ -163,7 +163,7 @@ func (s *Server) Handler() http.Handler {
 		"GET /api/file": downloadFile, "PUT /api/file": uploadFile, "DELETE /api/file": deleteFile,
 		"GET /api/notebooks": listNotebooks, "GET /api/notebook": readNotebook, "PUT /api/notebook": saveNotebook,
 		"DELETE /api/notebook": deleteNotebook, "GET /api/notebook/script": exportNotebook,
-		"GET /api/flows": listFlows, "GET /api/flow": showFlow, "GET /api/flow/rejects": listRejects,
+		"GET /api/flows": listFlows, "GET /api/flow": showFlow, "GET /api/flow/rejects": listRejects, "POST /api/layout": arrangeBoxes,
 		"POST /api/flow/stop": stopFlow, "POST /api/flow/resume": resumeFlow, "POST /api/flow/reset": resetFlow,
 		"GET /metrics": metrics,
 	} {

@@ -32,8 +32,11 @@ async function refresh(own = visit) {
   byId('flow').hidden = !(byId('no-flow').hidden = Boolean(name));
   if (!name) return;
   if (name !== flow?.name || JSON.stringify(next.nodes) !== JSON.stringify(flow.nodes)) {
-    services = new Map();
-    graph = new Graph(byId('graph'), next.nodes, showDetail);
+    const fresh = new Graph(byId('graph'), next.nodes, showDetail);
+    await fresh.arrange();
+    if (own !== visit) return;
+    [graph, services] = [fresh, new Map()];
+    graph.draw();
   }
   flow = next;
   graph.update(services = withRates(flow.services));

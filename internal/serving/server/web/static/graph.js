@@ -1,9 +1,10 @@
 // A flow as a graph: a card for each operator, and a box that folds for each call of a process.
 
-import {compact, count, fill, h, svg} from './dom.js';
-import {arrange} from './layout.js';
+import {call} from './api.js';
+import {compact, count, fill, h, reporting, svg} from './dom.js';
 
-const card = {width: 280, height: 82}, shortCard = {...card, height: 44}, padding = 12, header = 34;
+const card = {width: 280, height: 82}, shortCard = {...card, height: 44};
+const spacing = {across: 28, down: 32, lane: 8, header: 34, padding: 12};
 // A wide graph shrinks to fit, as far as it can still be read.
 const smallestZoom = 0.7, margin = 16;
 // foldAbove is the number of operators above which processes start folded.
@@ -18,14 +19,15 @@ const position = (element, {x, y, width, height}) => {
 export const stateOf = service => service.stuck ? 'stuck' : service.state;
 
 export class Graph {
-  #toggled = new Set();
+  // open says, for each process that the user has clicked, whether it is unfolded.
+  #open = new Map();
   #cards = [];
   #services = new Map();
+  #layout;
+  #asked = 0;
 
   constructor(element, nodes, onSelect) {
     Object.assign(this, {element, nodes, onSelect, selected: nodes[0]});
-    element.onkeydown = event => this.#walk(event);
-    this.#draw();
   }
 
   // A service's figures stand on its first operator.
@@ -37,43 +39,52 @@ export class Graph {
       if (typeof key !== 'string') return {...this.#leads(key) ? card : shortCard, members, key: `node ${key.name}`};
       const path = members[0].processes.slice(0, depth + 1), id = JSON.stringify(path.map(process => process.call));
       const box = {...card, members, key: id, process: path.at(-1), serial: path.some(process => process.serial)};
-      if (this.#toggled.has(id) !== this.nodes.length > foldAbove) return box;
-      const inner = this.#group(members, depth + 1);
-      return {...box, inner, width: inner.width + 2 * padding, height: inner.height + header + padding};
+      const isOpen = this.#open.get(id) ?? this.nodes.length <= foldAbove;
+      return isOpen ? {...box, inner: this.#group(members, depth + 1)} : box;
     });
-    const boxOf = new Map(boxes.flatMap(box => box.members.map(node => [node.name, box])));
-    const edges = nodes.flatMap(node => [...(node.inputs ?? []).map(source => ({source})), node.trigger && {source: node.trigger, trigger: true}]
-      .filter(edge => edge && boxOf.has(edge.source) && boxOf.get(edge.source) !== boxOf.get(node.name))
-      .map(edge => ({...edge, target: node.name, from: boxOf.get(edge.source), to: boxOf.get(node.name)})));
     // A process may read a table that is defined after its first operator.
-    boxes.sort((a, b) => nodes.indexOf(a.members.at(-1)) - nodes.indexOf(b.members.at(-1)));
-    return {boxes, edges, ...arrange(boxes, edges)};
+    return boxes.sort((a, b) => nodes.indexOf(a.members.at(-1)) - nodes.indexOf(b.members.at(-1)));
   }
 
-  #draw() {
-    const top = this.#group(this.nodes, 0), elements = [], edges = [], cardOf = new Map();
+  // arrange has the server place the boxes as they are folded now. It is false if a later call has overtaken it.
+  async arrange() {
+    const own = ++this.#asked, top = this.#group(this.nodes, 0);
+    const flatten = boxes => boxes.flatMap(box => [box, ...flatten(box.inner ?? box.inside ?? [])]);
+    const boxes = flatten(top), cards = boxes.filter(box => !box.inner);
+    const cardOf = new Map(cards.flatMap(box => box.members.map(node => [node.name, box])));
+    for (const to of cards) {
+      to.edges = to.members.flatMap(node => [...(node.inputs ?? []).map(source => ({source})), node.trigger && {source: node.trigger, trigger: true}])
+        .filter(edge => edge && cardOf.has(edge.source) && cardOf.get(edge.source) !== to)
+        .map(edge => ({...edge, from: cardOf.get(edge.source), to}));
+    }
+    const describe = ({key, width, height, inner, edges}) => ({id: key, width, height, inside: inner?.map(describe), in: edges?.map(edge => ({from: edge.from.key}))});
+    const picture = await (await call('POST', 'layout', {}, {body: JSON.stringify({boxes: top.map(describe), spacing})})).json();
+    flatten(picture.inside).forEach(({x, y, width, height, in: edges}, i) => {
+      Object.assign(boxes[i], {x, y, width, height});
+      edges?.forEach(({lanes}, j) => Object.assign(boxes[i].edges[j], {lanes}));
+    });
+    if (own === this.#asked) this.#layout = {picture, boxes, edges: cards.flatMap(box => box.edges)};
+    return own === this.#asked;
+  }
+
+  // draw shows what arrange has placed.
+  draw() {
+    const {picture: top, boxes, edges} = this.#layout;
     this.#cards = [];
-    const visit = (group, left, above) => {
-      for (const box of [...group.boxes, ...group.edges.flatMap(edge => edge.lanes ?? [])]) Object.assign(box, {x: box.x + left, y: box.y + above});
-      edges.push(...group.edges);
-      for (const box of group.boxes) {
-        elements.push(position(box.inner ? this.#frame(box) : this.#card(box), box));
-        if (box.inner) visit(box.inner, box.x + padding, box.y + header);
-        else box.members.forEach(node => cardOf.set(node.name, box));
-      }
-    };
-    visit(top, 0, 0);
-    this.edges = edges.map(edge => ({source: this.nodes.find(node => node.name === edge.source), element: drawEdge(edge, cardOf)}));
+    const elements = boxes.map(box => position(box.inner ? this.#frame(box) : this.#card(box), box));
+    this.edges = edges.map(edge => ({source: this.nodes.find(node => node.name === edge.source), element: drawEdge(edge)}));
+    this.element.onkeydown = event => this.#walk(event);
     Object.assign(this.element.style, {width: `${top.width}px`, height: `${top.height}px`});
     fill(this.element, svg('svg', {width: top.width, height: top.height, 'aria-hidden': 'true'}, this.edges.map(edge => edge.element)), elements);
     this.update(this.#services);
   }
 
   #folder(box, attributes, ...children) {
-    const onclick = () => {
-      if (!this.#toggled.delete(box.key)) this.#toggled.add(box.key);
-      this.#draw();
-    };
+    const onclick = reporting(async () => {
+      this.#open.set(box.key, !box.inner);
+      // Meanwhile another flow may have taken this one's place.
+      if (await this.arrange() && this.#cards[0].element.isConnected) this.draw();
+    });
     return h('button', {...attributes, 'data-key': box.key, 'aria-expanded': String(Boolean(box.inner)), onclick}, children);
   }
 
@@ -137,8 +148,8 @@ export class Graph {
 
 const schedule = box => h('span', {class: 'badge'}, box.serial ? 'serial' : 'parallel');
 
-function drawEdge({source, target, trigger, lanes = []}, cardOf) {
-  const from = cardOf.get(source), to = cardOf.get(target), side = from.x < to.x ? -1 : 1, aside = trigger ? side * card.width / 4 : 0;
+function drawEdge({from, to, trigger, lanes = []}) {
+  const side = from.x < to.x ? -1 : 1, aside = trigger ? side * card.width / 4 : 0;
   const end = [to.x + to.width / 2 + aside, to.y - 6];
   let [x, y] = [from.x + from.width / 2 + aside, from.y + from.height], d = `M${x},${y}`;
   const curve = (x2, y2) => {
