@@ -191,7 +191,7 @@ func (n *instance) step(ctx context.Context, in Input, ports map[string]*port, r
 	result.Ports[n.ID] = Delivery{Files: s.exported, Progress: out.Progress}
 	result.Stats[n.ID] = s.stats(out)
 	if result.Stats[n.ID].RowsIn > 0 {
-		noteRows()
+		AfterRows()
 	}
 	return nil
 }

@@ -10,6 +10,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/tidemark/tidemark/internal/sql/batch"
+	"github.com/tidemark/tidemark/internal/sql/bounded"
 	"github.com/tidemark/tidemark/internal/sql/rowjson"
 	"github.com/tidemark/tidemark/internal/sql/sift"
 	"github.com/tidemark/tidemark/pkg/operator"
@@ -92,8 +93,7 @@ func (s *step) reject(r Reject, why error) error {
 
 // plainMessage leaves out DuckDB's echo of SQL that the user did not write.
 func plainMessage(err error) string {
-	message, _, _ := strings.Cut(fmt.Sprint(err), "\n\nLINE ")
-	return message
+	return fmt.Sprint(bounded.WithoutEcho(err))
 }
 
 func (s *step) RejectRows(ctx context.Context, query string, reason operator.Reason, why error) error {

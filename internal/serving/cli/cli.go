@@ -31,6 +31,7 @@ const brokenGrace = 5 * time.Second
 
 // Main runs the command line with the built-in operators and these, and exits.
 func Main(operators ...*operator.Spec) {
+	tuneMemory()
 	ctx, release := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	// The first signal stops in good order; a second one ends the process at once.
 	context.AfterFunc(ctx, release)

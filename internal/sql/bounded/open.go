@@ -188,14 +188,15 @@ func (o *Opened) Close(ctx context.Context) error {
 	return errors.Join(failures...)
 }
 
-var echo = regexp.MustCompile(`\n+LINE \d+:.*(\n *\^+)?`)
+var echo = regexp.MustCompile(`\n+LINE \d+:.*(\n *\^+)?|database/sql/driver: API error: `)
 
 type quietError struct{ error }
 
 func (e quietError) Error() string { return echo.ReplaceAllString(e.error.Error(), "") }
 func (e quietError) Unwrap() error { return e.error }
 
-// WithoutEcho leaves out DuckDB's quotation of the failed SQL, which is not what the user wrote.
+// WithoutEcho leaves out DuckDB's quotation of the failed SQL, which is not what the user wrote,
+// and what the driver puts before the error of a function in Go.
 func WithoutEcho(err error) error {
 	if err == nil || !echo.MatchString(err.Error()) {
 		return err

@@ -17,7 +17,8 @@ import "C"
 // a small query's buffers back to the system, and a third of the next one goes on getting them again.
 const keptFree = 4 << 20
 
-func init() { C.keep(keptFree) }
+// TuneAllocator has the C allocator keep that much. It holds for the whole process, so only a program's main may call it.
+func TuneAllocator() { C.keep(keptFree) }
 
 // FreeOSMemory gives back what DuckDB has freed in the C library's heaps. Its large buffers have an allocator of their own.
 func FreeOSMemory() { C.release() }

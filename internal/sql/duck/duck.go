@@ -6,6 +6,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"net/url"
 	"path/filepath"
 	"runtime"
 	"time"
@@ -14,7 +15,6 @@ import (
 	"github.com/duckdb/duckdb-go/v2"
 	"github.com/rs/zerolog"
 
-	"github.com/tidemark/tidemark/internal/sql/duck/instance"
 	"github.com/tidemark/tidemark/internal/sql/udf"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
@@ -34,13 +34,23 @@ type Database struct {
 	memory  memory
 }
 
+// settings are those that DuckDB starts with.
+var settings = url.Values{
+	"autoinstall_known_extensions": {"false"},
+	"autoload_known_extensions":    {"false"},
+	// Scratch files are read once or twice; caching them only takes memory.
+	"enable_external_file_cache": {"false"},
+	// With none, a recursive query can wait for ever for a read that only its own thread could do.
+	"async_threads": {"1"},
+}
+
 // Open makes an empty database whose time zone is UTC.
 func Open(config Config) (*Database, error) {
 	scratch, err := newScratch(config.ScratchDir)
 	if err != nil {
 		return nil, err
 	}
-	connector, err := instance.New()
+	connector, err := duckdb.NewConnector("?"+settings.Encode(), nil)
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("opening DuckDB: %w", err), scratch.Close())
 	}

@@ -1,4 +1,4 @@
-package engine
+package cli
 
 import (
 	"os"
@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/tidemark/tidemark/internal/running/engine"
 	"github.com/tidemark/tidemark/internal/sql/duck"
 )
 
@@ -20,7 +21,12 @@ const (
 	usualGC, mostGC, stepGC = 100, 400, 50
 )
 
-// noteRows is called by every step with rows.
+// tuneMemory fits the garbage collector and the C allocator to flows. Both belong to the whole process, so only [Main] does this.
+func tuneMemory() {
+	duck.TuneAllocator()
+	engine.AfterRows = noteRows
+}
+
 func noteRows() {
 	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
 	metrics.Read(live)
