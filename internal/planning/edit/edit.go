@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tidemark/tidemark/internal/nats/subject"
 	"github.com/tidemark/tidemark/internal/planning/plan"
 	"github.com/tidemark/tidemark/pkg/operator"
 	"github.com/tidemark/tidemark/services/jetstream"
@@ -19,6 +20,11 @@ import (
 // role is what a node's state belongs to: a source's position, for one, to its subject.
 func role(n *plan.Node) string {
 	return fmt.Sprint(n.Verb, " ", n.Operator, " ", n.Path, " ", n.Server(), " ", n.StateIdentity, " ", n.Partitions)
+}
+
+// ShareMessages says whether two nodes touch some of the same messages on NATS.
+func ShareMessages(a, b operator.Footprint) bool {
+	return a.NATSServers == b.NATSServers && slices.ContainsFunc(a.Subjects, func(pattern string) bool { return len(subject.Overlapping(b.Subjects, pattern)) > 0 })
 }
 
 // Inherit says which node of an edited plan takes over each old node's state, by the old ID.

@@ -39,6 +39,7 @@ type OperatorSummary struct {
 	Variables string            `json:"variables,omitempty"`
 	State     string            `json:"state,omitempty"`
 	Announces string            `json:"announces,omitempty"`
+	Plan      string            `json:"plan,omitempty"`
 	SQL       string            `json:"sql,omitempty"`
 	Lookups   map[string]string `json:"lookups,omitempty"`
 }
@@ -75,7 +76,7 @@ func Summary(p *plan.Plan) []ServiceSummary {
 
 func summarize(p *plan.Plan, node *plan.Node) OperatorSummary {
 	s := OperatorSummary{
-		Name: node.ID, Does: does(node), At: node.At, Inputs: node.From, Trigger: node.TriggerFrom,
+		Name: node.ID, Does: does(node), At: node.At, Inputs: node.From, Trigger: node.TriggerFrom, Plan: node.Logical,
 		State: secret.Mask(node.StateIdentity.String()), Marks: node.Output.Marks, Variables: strings.Join(node.Output.Variables.Spark(), ", "),
 	}
 	if !node.IsSink() {
@@ -151,7 +152,7 @@ func Text(p *plan.Plan) string {
 			fmt.Fprintf(&text, "    %s: %s (%s)\n", o.Name, o.Does, o.At)
 			lines := [][2]string{
 				{"reads", strings.Join(o.Inputs, ", ")}, {"waits for", o.Trigger}, {"columns", o.Columns},
-				{"marks of", o.Marks}, {"variables", o.Variables}, {"keeps", o.State}, {"announces", o.Announces}, {"sql", o.SQL},
+				{"marks of", o.Marks}, {"variables", o.Variables}, {"keeps", o.State}, {"announces", o.Announces}, {"plan", o.Plan}, {"sql", o.SQL},
 			}
 			for _, name := range slices.Sorted(maps.Keys(o.Lookups)) {
 				lines = append(lines, [2]string{"looks up", operator.Ident(name) + " as " + o.Lookups[name]})

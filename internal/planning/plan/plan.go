@@ -35,6 +35,8 @@ type Node struct {
 	// Strict makes a reject stop the flow.
 	Strict  bool     `json:"strict,omitempty"`
 	Lookups []Lookup `json:"lookups,omitempty"`
+	// Logical shows the typed plan of a select, or of an operator that was cut out of one. It is not stored.
+	Logical string `json:"-"`
 	// Announces is the name under which the node's finished marks are announced, or "".
 	Announces string `json:"announces,omitempty"`
 	// Processes lists the calls that the node lies in, outermost first.

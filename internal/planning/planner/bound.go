@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tidemark/tidemark/internal/planning/logical"
 	"github.com/tidemark/tidemark/internal/sql/sqltree"
 	"github.com/tidemark/tidemark/pkg/operator"
 	"github.com/tidemark/tidemark/services/join"
@@ -18,78 +19,53 @@ var errNoBound = errors.New("a join of two streams would keep every row for ever
 	"as in: and b.ts between a.ts and a.ts + interval 10 minutes. Rows further apart then do not match. " + overStoredRows)
 
 // shifted is the operand to which an expression adds a constant interval, or nil.
-func shifted(expression sqltree.Node) sqltree.Node {
-	operands, name := argumentsOf(expression), expression.Text("function_name")
+func shifted(expression logical.Expr) logical.Expr {
+	operands, name := expression.Arguments(), expression.Function()
 	switch {
-	case len(operands) != 2 || name != "+" && name != "-" || windowOfTime(expression) != nil:
-	case isConstant(operands[1]) && operands[1].Contains(isInterval):
+	case len(operands) != 2 || name != "+" && name != "-" || logical.WindowOfTime(expression) != nil:
+	case sqltree.IsConstant(operands[1]) && operands[1].Contains(sqltree.IsInterval):
 		return operands[0]
-	case name == "+" && isConstant(operands[0]) && operands[0].Contains(isInterval):
+	case name == "+" && sqltree.IsConstant(operands[0]) && operands[0].Contains(sqltree.IsInterval):
 		return operands[1]
 	}
 	return nil
 }
 
-func isInterval(n sqltree.Node) bool {
-	return strings.HasPrefix(n.Text("function_name"), "to_") || strings.EqualFold(n.Text("id"), "interval") || strings.EqualFold(n.Text("type_name"), "interval")
-}
-
 // timeIn finds the time column that an operand shifts by a constant, if it does. side is -1 otherwise.
-func timeIn(operand sqltree.Node, inputs [2]*vertex) (side int, column operator.Column) {
+func timeIn(operand logical.Expr, inputs [2]*vertex) (side int, column operator.Column) {
 	for shifted(operand) != nil {
 		operand = shifted(operand)
 	}
-	path := operand.Texts("column_names")
-	if len(path) != 2 {
-		return -1, column
-	}
-	side = slices.Index(join.Aliases[:], path[0])
-	column, _ = inputs[side].Output.Schema.Find(path[1])
-	if !hasName(inputs[side].Output.TimeColumns, path[1]) || column.Type != operator.Timestamp && column.Type != operator.LocalTimestamp {
+	side, column = inputColumn(operand, inputs)
+	if side < 0 || !sqltree.HasName(inputs[side].Output.TimeColumns, column.Name) || column.Type != operator.Timestamp && column.Type != operator.LocalTimestamp {
 		return -1, column
 	}
 	return side, column
 }
 
-// windowTimes spells out the bound in each condition that two windows are the same.
-func (c *cutter) windowTimes(terms []sqltree.Node) (bounds []sqltree.Node) {
-	isWindow := func(operand sqltree.Node) bool {
-		for _, v := range c.vertices {
-			column, _ := v.Output.Schema.Find(columnName(operand))
-			if _, isStruct := column.Type.Fields(); isStruct && hasName(v.Output.TimeColumns, column.Name) {
-				return true
-			}
-		}
-		return false
+// boundWindows spells out the bound in each condition that two windows are the same. The sides have been analysed.
+func (j *joining) boundWindows() {
+	isWindow := func(operand logical.Expr) bool {
+		return slices.ContainsFunc(j.sides[:], func(side logical.Node) bool {
+			column, _ := logical.Resolve(side, operand)
+			_, isStruct := column.Type.Fields()
+			return isStruct && column.Time
+		})
 	}
-	call := func(name string, arguments ...sqltree.Node) sqltree.Node {
-		for i, argument := range arguments {
-			arguments[i] = sqltree.Node{"name": "", "expression": argument}
-		}
-		return sqltree.Node{
-			"class": "FUNCTION", "type": "FUNCTION", "function_name": name, "qualified_name": sqltree.Node{"path": []any{name}},
-			"is_operator": name == "-", "arguments": anys(arguments), "order_bys": sqltree.Node{"type": "ORDER_MODIFIER"},
+	for _, term := range j.terms {
+		if comparison, operands := term.Comparison(); comparison == "EQUAL" && isWindow(operands[0]) && isWindow(operands[1]) {
+			j.terms = append(j.terms, sqltree.Compare(comparison, logical.WindowTime(operands[0]), logical.WindowTime(operands[1])))
 		}
 	}
-	for _, term := range terms {
-		if term.Text("type") != "COMPARE_EQUAL" || !isWindow(term.Child("left")) || !isWindow(term.Child("right")) {
-			continue
-		}
-		bound := term.Clone()
-		for _, side := range []string{"left", "right"} {
-			bound[side] = call("-", call("struct_extract", bound.Child(side), sqltree.Constant("STRING", "end")), call("to_microseconds", sqltree.Constant("INTEGER", "1")))
-		}
-		bounds = append(bounds, bound)
-	}
-	return bounds
 }
 
 // findBound works out how far apart the times of two matching rows can be.
-func (c *cutter) findBound(ctx context.Context, settings *join.Settings, terms []sqltree.Node, inputs [2]*vertex) error {
+func (c *cutter) findBound(ctx context.Context, j *joining, inputs [2]*vertex) error {
+	settings := &j.Settings
 	settings.Least, settings.Most = math.MinInt64, math.MaxInt64
-	for _, term := range terms {
-		kind := strings.TrimSuffix(strings.TrimPrefix(term.Text("type"), "COMPARE_"), "OREQUALTO")
-		operands := [2]sqltree.Node{term.Child("left"), term.Child("right")}
+	for _, term := range j.terms {
+		comparison, operands := term.Comparison()
+		kind := strings.TrimSuffix(comparison, "OREQUALTO")
 		first, _ := timeIn(operands[0], inputs)
 		second, _ := timeIn(operands[1], inputs)
 		if first+second != 1 || !slices.Contains([]string{"EQUAL", "LESSTHAN", "GREATERTHAN"}, kind) {
@@ -130,7 +106,7 @@ func (c *cutter) findBound(ctx context.Context, settings *join.Settings, terms [
 
 // measureShift finds the least and the most that an operand moves its time by, in microseconds.
 // Months, and days in the script's zone, vary in length, so it tries each day of four years.
-func (c *cutter) measureShift(ctx context.Context, operand sqltree.Node, side int, column operator.Column, shift *[2]int64) error {
+func (c *cutter) measureShift(ctx context.Context, operand logical.Expr, side int, column operator.Column, shift *[2]int64) error {
 	if shifted(operand) == nil {
 		return nil
 	}

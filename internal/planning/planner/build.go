@@ -10,6 +10,7 @@ import (
 
 	"github.com/tidemark/tidemark/internal/language/catalog"
 	"github.com/tidemark/tidemark/internal/planning/plan"
+	"github.com/tidemark/tidemark/internal/sql/sqltree"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
@@ -35,8 +36,9 @@ type builder struct {
 	// path is the definitions that are being built, outermost first.
 	path []*catalog.Definition
 	ids  map[string]bool
-	// aggregateNames is read from DuckDB on first use.
-	aggregateNames []string
+	// functions and spellings are worked out on first use.
+	functions *sqltree.Functions
+	spellings map[string]string
 }
 
 func (p Planner) builder(flow *catalog.Flow, previous *plan.Plan) *builder {
@@ -45,7 +47,7 @@ func (p Planner) builder(flow *catalog.Flow, previous *plan.Plan) *builder {
 
 // Stores says whether a flow keeps its logs, and so resumes where it stopped.
 func Stores(flow *catalog.Flow) bool {
-	saves := slices.ContainsFunc(flow.Saves, func(d *catalog.Definition) bool { return d.Spec.Name != "console" })
+	saves := slices.ContainsFunc(flow.Saves, func(d *catalog.Definition) bool { return !d.Spec.Footprint(&d.Node).Stdout })
 	return saves && (flow.Named || slices.ContainsFunc(flow.Saves, (*catalog.Definition).Unbounded))
 }
 
@@ -118,8 +120,8 @@ func (b *builder) vertex(ctx context.Context, d *catalog.Definition) (v *vertex,
 	default:
 		v, err = b.operation(ctx, d)
 	}
-	if subjects := b.partitionedSubjects(d, v); err == nil && subjects != nil {
-		v, err = b.splitSource(d, v, subjects)
+	if paths := b.splitPaths(d, v); err == nil && len(paths) > 1 {
+		v, err = b.splitSource(d, v, paths)
 	} else if err == nil {
 		v, err = b.timed(d, v)
 	}

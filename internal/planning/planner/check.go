@@ -4,15 +4,15 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/tidemark/tidemark/internal/planning/edit"
 	"github.com/tidemark/tidemark/pkg/operator"
-	"github.com/tidemark/tidemark/services/jetstream"
 )
 
 // check refuses what can be told to go wrong from the graph as a whole.
 func check(vertices []*vertex, stored bool) error {
 	saves := map[string]bool{}
 	for _, v := range vertices {
-		if !stored && v.IsSource() && v.Options.Has("consumer") {
+		if !stored && v.IsSource() && v.footprint().Consumer != "" {
 			return v.def.Fail(operator.BadOption("consumer", "a script that only prints would take this consumer's messages for good; save them somewhere too"))
 		}
 		if v.Output.StreamSet && len(v.readers) > 1 {
@@ -25,10 +25,8 @@ func check(vertices []*vertex, stored bool) error {
 					"give each its own: run %[2]s as DatasetCopy.`` as copied;", spec.Name, v.Name))
 			}
 		}
-		if v.changesBy != nil {
-			if err := checkChanges(v); err != nil {
-				return err
-			}
+		if err := checkChanges(v); err != nil {
+			return v.def.Fail(err)
 		}
 		if !v.IsSink() {
 			continue
@@ -43,15 +41,11 @@ func check(vertices []*vertex, stored bool) error {
 		}
 		saves[strings.ToLower(v.Announces)] = true
 		for _, source := range vertices {
-			if source.IsSource() && source.Output.Unbounded && readsOwnOutput(source, v) {
+			if source.IsSource() && source.Output.Unbounded && edit.ShareMessages(source.footprint(), v.footprint()) {
 				return v.def.Fail(fmt.Errorf("the flow would read its own output: %s loads `%s`, which takes in `%s`; save elsewhere, or load less",
 					source.Name, source.Path, v.Path))
 			}
 		}
 	}
 	return nil
-}
-
-func readsOwnOutput(source, sink *vertex) bool {
-	return jetstream.ReadsOwnOutput(&source.Node.Node, &sink.Node.Node)
 }

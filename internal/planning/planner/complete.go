@@ -13,17 +13,17 @@ func saveMode(sink *vertex) string { return strings.ToLower(sink.Options.Text("m
 // planComplete gives a save of a stream with mode="complete" the whole table after each change, or refuses it.
 func planComplete(sink *vertex) error {
 	const otherModes = `mode="update" writes the rows that change, and kv with keyCol, or jdbc with idCol, holds the whole table`
-	aggregate, shared := sink.inputs[0], false
-	for aggregate.changesBy == nil && len(aggregate.inputs) == 1 {
-		aggregate, shared = aggregate.inputs[0], shared || len(aggregate.readers) > 1
+	aggregate, shared := sink.runningAggregate, false
+	for v := sink.inputs[0]; v != aggregate && len(v.inputs) > 0; v = v.inputs[0] {
+		shared = shared || len(v.readers) > 1
 	}
 	switch {
-	case aggregate.changesBy == nil:
+	case aggregate == nil:
 		return fmt.Errorf(`mode="complete" is for a running aggregate, a group by without a window. The rows of %s never change, `+
 			"so leave the mode out, and each is written once", sink.Inputs[0].Name)
-	case sink.Options.Has("keyCol") || sink.Options.Has("idCol"):
+	case keyOption(sink) != "":
 		return nil // the upserts add up to it
-	case sink.Operator != "console":
+	case !sink.footprint().Stdout:
 		return fmt.Errorf(`mode="complete" goes to console only, and not to %s; %s`, sink.Operator, otherModes)
 	case shared || len(aggregate.readers) > 1:
 		return fmt.Errorf(`mode="complete" needs the running aggregate %s to itself, and another statement reads it too; `+

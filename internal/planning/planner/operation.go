@@ -50,6 +50,9 @@ func (b *builder) operation(ctx context.Context, d *catalog.Definition) (*vertex
 	if err := b.translateOptions(ctx, v, d.Spec); err != nil {
 		return nil, err
 	}
+	if isCopy(v) {
+		v.lineage = inputs[0].lineage
+	}
 	spec := d.Spec
 	if spec.Name == mark.Add && v.Options.Has("window") {
 		var err error

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/tidemark/tidemark/internal/language/catalog"
+	"github.com/tidemark/tidemark/internal/planning/logical"
 	"github.com/tidemark/tidemark/internal/planning/plan"
 	"github.com/tidemark/tidemark/pkg/operator"
 	"github.com/tidemark/tidemark/services/query"
@@ -29,6 +30,7 @@ func fuse(vertices []*vertex) {
 		}
 		s := v.selection
 		s.before = append(slices.Clip(first.selection.before), operator.Ident(first.relation())+" as ("+first.selection.SQL+")")
+		v.Logical = logical.Chain(v.Logical, first.relation(), first.Logical)
 		s.Inputs, s.Reorders = first.selection.Inputs, s.Reorders || first.selection.Reorders
 		if v.Tables = slices.Clip(first.Tables); v.Tables == nil {
 			v.Tables = []string{first.Name}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tidemark/tidemark/internal/planning/logical"
 	"github.com/tidemark/tidemark/internal/sql/sqltree"
 	"github.com/tidemark/tidemark/pkg/operator"
 	"github.com/tidemark/tidemark/services/window"
@@ -70,52 +71,26 @@ var recipes = func() map[string]recipe {
 	return all
 }()
 
-// aggregateMacros are DuckDB's macros that stand for aggregates.
-var aggregateMacros = []string{"geomean", "geometric_mean", "wavg", "weighted_avg", "json_group_array", "json_group_object", "json_group_structure"}
-
-// aggregates returns the test for a call of an aggregate.
-func (b *builder) aggregates(ctx context.Context) (func(sqltree.Node) bool, error) {
-	if b.aggregateNames == nil {
-		var name string
-		names := slices.Clone(aggregateMacros)
-		err := b.Env.DB.Each(ctx, "select distinct function_name from duckdb_functions() where function_type = 'aggregate'", []any{&name}, func() error {
-			names = append(names, name)
-			return nil
-		})
-		if err != nil {
-			return nil, err
-		}
-		b.aggregateNames = names
-	}
-	return func(n sqltree.Node) bool {
-		return n.Text("class") == "FUNCTION" && slices.Contains(b.aggregateNames, n.Text("function_name"))
-	}, nil
-}
-
 // overColumns is a call whose arguments, filter and order are columns of a projection, or constants.
-func overColumns(call sqltree.Node, before *projection) sqltree.Node {
+func overColumns(call logical.Expr, before *projection) logical.Expr {
 	call = call.Clone()
-	inputs := append(argumentsOf(call), call.Child("filter"))
-	for _, order := range call.Child("order_bys").List("orders") {
-		inputs = append(inputs, order.Child("expression"))
-	}
-	for _, input := range inputs {
-		if input != nil && !isConstant(input) {
-			become(input, before.add(input, "value"))
+	for _, input := range slices.Concat(call.Arguments(), []logical.Expr{call.Filter()}, call.Order()) {
+		if input != nil && !sqltree.IsConstant(input) {
+			input.ReadColumn(before.add(input, "value"))
 		}
 	}
 	return call
 }
 
 // splitAggregates fills in how a grouping keeps and finishes its calls, and returns their types.
-func (b *builder) splitAggregates(ctx context.Context, g *window.Grouping, calls []sqltree.Node, rows operator.Schema) (operator.Schema, error) {
+func (b *builder) splitAggregates(ctx context.Context, g *window.Grouping, calls []logical.Expr, rows operator.Schema) (operator.Schema, error) {
 	if len(calls) == 0 {
 		return nil, nil
 	}
-	g.Rows = slices.ContainsFunc(calls, func(call sqltree.Node) bool { _, ok := recipeFor(call, rows); return !ok && !call.Bool("distinct") })
+	g.Rows = slices.ContainsFunc(calls, func(call logical.Expr) bool { _, ok := recipeFor(call, rows); return !ok && !call.IsDistinct() })
 	whole := make([]string, len(calls))
 	for i, call := range calls {
-		if g.Rows && !call.Bool("distinct") {
+		if g.Rows && !call.IsDistinct() {
 			inOrderOfArrival(call)
 		}
 		var err error
@@ -124,13 +99,13 @@ func (b *builder) splitAggregates(ctx context.Context, g *window.Grouping, calls
 		}
 		value := whole[i]
 		if r, ok := recipeFor(call, rows); !ok || g.Rows {
-			call.Walk(func(n sqltree.Node) bool {
-				if name := columnName(n); name != "" && !slices.Contains(g.Keys, name) && !slices.Contains(g.Kept, name) {
+			call.Walk(func(n logical.Expr) bool {
+				if name := n.ColumnName(); name != "" && !slices.Contains(g.Keys, name) && !slices.Contains(g.Kept, name) {
 					g.Kept = append(g.Kept, name)
 				}
 				return true
 			})
-		} else if value, err = b.follow(ctx, g, r, call); err != nil {
+		} else if value, err = b.addParts(ctx, g, r, call); err != nil {
 			return nil, err
 		}
 		g.Values = append(g.Values, value)
@@ -139,16 +114,16 @@ func (b *builder) splitAggregates(ctx context.Context, g *window.Grouping, calls
 	return b.Env.DB.Describe(ctx, fmt.Sprintf("select %s from (select *, 0 as %s from (%s))", strings.Join(whole, ", "), window.SequenceColumn, rows.Empty()))
 }
 
-func recipeFor(call sqltree.Node, rows operator.Schema) (recipe, bool) {
-	name, arguments := call.Text("function_name"), argumentsOf(call)
+func recipeFor(call logical.Expr, rows operator.Schema) (recipe, bool) {
+	name, arguments := call.Function(), call.Arguments()
 	r, ok := recipes[fmt.Sprint(name, "/", len(arguments))]
-	if !ok || call.Bool("distinct") || len(call.Child("order_bys").List("orders")) > 0 {
+	if !ok || call.IsDistinct() || call.Order() != nil {
 		return r, false
 	}
 	if name != "sum" && name != "avg" {
 		return r, true
 	}
-	column, _ := rows.Find(columnName(arguments[0]))
+	column, _ := rows.Find(arguments[0].ColumnName())
 	if column.Type.IsInteger() && !strings.HasSuffix(string(column.Type), "HUGEINT") {
 		// A sum of these is a HUGEINT, which would be stored as text.
 		r.parts = append([]string{"(" + r.parts[0] + ")::decimal(38, 0)"}, r.parts[1:]...)
@@ -157,10 +132,10 @@ func recipeFor(call sqltree.Node, rows operator.Schema) (recipe, bool) {
 	return r, name == "sum" || isDecimal || column.Type.IsInteger() || column.Type == operator.Double || column.Type == operator.Float
 }
 
-// follow adds a recipe's parts to a grouping, and returns the aggregate that finishes them.
-func (b *builder) follow(ctx context.Context, g *window.Grouping, r recipe, call sqltree.Node) (string, error) {
+// addParts adds a recipe's parts to a grouping, and returns the aggregate that finishes them.
+func (b *builder) addParts(ctx context.Context, g *window.Grouping, r recipe, call logical.Expr) (string, error) {
 	fillings, filter := []string{"@", window.SequenceColumn}, "true"
-	for i, argument := range append(argumentsOf(call), call.Child("filter")) {
+	for i, argument := range append(call.Arguments(), call.Filter()) {
 		if argument == nil {
 			continue
 		}
@@ -168,7 +143,7 @@ func (b *builder) follow(ctx context.Context, g *window.Grouping, r recipe, call
 		if err != nil {
 			return "", err
 		}
-		if fillings = append(fillings, fmt.Sprint("$", i+1), "("+text+")"); i == len(argumentsOf(call)) {
+		if fillings = append(fillings, fmt.Sprint("$", i+1), "("+text+")"); i == len(call.Arguments()) {
 			filter = fmt.Sprint("$", i+1)
 		}
 	}
@@ -187,11 +162,9 @@ func (b *builder) follow(ctx context.Context, g *window.Grouping, r recipe, call
 }
 
 // inOrderOfArrival makes an aggregate whose answer depends on the order of its rows see them as they came.
-func inOrderOfArrival(call sqltree.Node) {
-	name := call.Text("function_name")
-	if !slices.Contains(orderedAggregates, name) && !strings.HasPrefix(name, "arg") && name != "mode" || slices.Contains(aggregateMacros, name) {
-		return
+func inOrderOfArrival(call logical.Expr) {
+	name := call.Function()
+	if (logical.DependsOnOrder(name) || strings.HasPrefix(name, "arg") || name == "mode") && !slices.Contains(sqltree.AggregateMacros, name) {
+		call.OrderBy(window.SequenceColumn)
 	}
-	order := sqltree.Node{"type": "ASCENDING", "null_order": "ORDER_DEFAULT", "expression": sqltree.ColumnReference(window.SequenceColumn)}
-	call["order_bys"] = sqltree.Node{"type": "ORDER_MODIFIER", "orders": anys(append(call.Child("order_bys").List("orders"), order))}
 }

@@ -7,9 +7,9 @@ import (
 	"strings"
 
 	"github.com/tidemark/tidemark/internal/language/catalog"
+	"github.com/tidemark/tidemark/internal/planning/logical"
 	"github.com/tidemark/tidemark/internal/sql/sqltree"
 	"github.com/tidemark/tidemark/pkg/operator"
-	"github.com/tidemark/tidemark/services/jetstream"
 	"github.com/tidemark/tidemark/services/window"
 )
 
@@ -19,6 +19,9 @@ type keyedOperator struct {
 	settings   any
 	identity   operator.StateIdentity
 	inputs     []*vertex
+	// plan gives the operator's typed plan over scans of its inputs, which have those aliases.
+	plan    func(inputs []logical.Node) logical.Node
+	aliases [2]string
 	// keys has the key's columns in each input.
 	keys   [][]string
 	schema operator.Schema
@@ -27,7 +30,7 @@ type keyedOperator struct {
 }
 
 // keyed plans an operator, once for each partition.
-func (c *cutter) keyed(ctx context.Context, o keyedOperator, in scope) (*vertex, error) {
+func (c *cutter) keyed(ctx context.Context, o keyedOperator) (*vertex, error) {
 	partitions, hashed := c.flow.Parallelism, slices.Clone(o.inputs)
 	if partitions < 2 || keyText(o.inputs[0].Output.Schema, o.keys[0]) == "" {
 		return c.instance(o, o.role, o.inputs)
@@ -37,7 +40,7 @@ func (c *cutter) keyed(ctx context.Context, o keyedOperator, in scope) (*vertex,
 		// MD5, and not DuckDB's own hash, as a key must stay in its partition through every upgrade.
 		hash := fmt.Sprintf("('0x' || left(md5(%s), 8))::bigint %% %d as %s", keyText(input.Output.Schema, o.keys[i]), partitions, operator.Ident(column))
 		var err error
-		if hashed[i], err = c.over(ctx, "keys", input, input.Output.Schema.List()+", "+hash, "true", in); err != nil {
+		if hashed[i], err = c.over(ctx, "keys", input, input.Output.Schema.List()+", "+hash, "true"); err != nil {
 			return nil, err
 		}
 		hashed[i].service = hashed[i].ID
@@ -47,7 +50,7 @@ func (c *cutter) keyed(ctx context.Context, o keyedOperator, in scope) (*vertex,
 		role, inputs := fmt.Sprint("part", p+1), slices.Clone(hashed)
 		var err error
 		for i, input := range hashed {
-			if inputs[i], err = c.over(ctx, role+"_rows", input, o.inputs[i].Output.Schema.List(), fmt.Sprint(operator.Ident(column), " = ", p), in); err != nil {
+			if inputs[i], err = c.over(ctx, role+"_rows", input, o.inputs[i].Output.Schema.List(), fmt.Sprint(operator.Ident(column), " = ", p)); err != nil {
 				return nil, err
 			}
 		}
@@ -64,18 +67,24 @@ func (c *cutter) keyed(ctx context.Context, o keyedOperator, in scope) (*vertex,
 
 func (c *cutter) instance(o keyedOperator, role string, inputs []*vertex) (*vertex, error) {
 	v := c.helper(c.def, role, o.name, inputs...)
-	v.Output.Schema, v.Output.TimeColumns, v.StateIdentity = o.schema, nil, o.identity
+	scans := make([]logical.Node, len(inputs))
+	for i, input := range inputs {
+		scans[i] = &logical.Scan{Table: input.relation(), Alias: o.aliases[i], Source: input.properties()}
+	}
+	root := o.plan(scans)
+	v.lineage = logical.Analyse(root).Output(o.schema)
+	v.Output.Schema, v.Output.TimeColumns, v.StateIdentity, v.Logical = o.schema, nil, o.identity, logical.Print(root)
 	return v, v.SetSettings(o.settings)
 }
 
 // over plans a plain select over one vertex.
-func (c *cutter) over(ctx context.Context, role string, input *vertex, list, where string, in scope) (*vertex, error) {
+func (c *cutter) over(ctx context.Context, role string, input *vertex, list, where string) (*vertex, error) {
 	tree, err := sqltree.Parse(ctx, c.Env.DB, "select "+list+" from "+operator.Ident(input.relation())+" where "+where)
 	if err != nil {
 		return nil, err
 	}
-	c.offer(input, in)
-	return c.rows(ctx, role, tree, in)
+	c.vertices[input.relation()] = input
+	return c.rows(ctx, role, logical.Lower(tree, map[string]logical.Properties{strings.ToLower(input.relation()): input.properties()}, c.functions))
 }
 
 // keyText is SQL that spells those columns of a key whose equal values have one spelling, or "".
@@ -99,35 +108,28 @@ func keyText(schema operator.Schema, key []string) string {
 
 func (b *builder) gather(d *catalog.Definition, parts []*vertex, settings window.Gathering) (*vertex, error) {
 	v := b.helper(d, "gathered", window.Gather, parts...)
+	v.lineage = parts[0].lineage
 	if !settings.Windows {
 		v.passesColumns = []string{}
 	}
 	return v, v.SetSettings(settings)
 }
 
-// partitionedSubjects deals out the listed subjects of a source that is to be split. It is nil for any other table.
-func (b *builder) partitionedSubjects(d *catalog.Definition, v *vertex) [][]string {
-	if v == nil || v.def != d || !v.Output.Unbounded || v.Output.StreamSet || v.Options.Has("consumer") {
+// splitPaths has a path for each part of a source that can be read in parts. It is nil for any other table.
+func (b *builder) splitPaths(d *catalog.Definition, v *vertex) []string {
+	if v == nil || v.def != d || d.Spec == nil || d.Spec.Split == nil || !v.Output.Unbounded {
 		return nil
 	}
-	subjects := jetstream.Subjects(&v.Node.Node)
-	dealt := make([][]string, max(min(len(subjects), b.flow.Parallelism), 0))
-	if len(dealt) < 2 {
-		return nil
-	}
-	for i, subject := range subjects {
-		dealt[i%len(dealt)] = append(dealt[i%len(dealt)], subject)
-	}
-	return dealt
+	return d.Spec.Split(&v.Node.Node, b.flow.Parallelism)
 }
 
-// splitSource plans a source that has been planned whole once for each share of its subjects.
-func (b *builder) splitSource(d *catalog.Definition, whole *vertex, subjects [][]string) (*vertex, error) {
-	parts := make([]*vertex, len(subjects))
+// splitSource plans a source that has been planned whole once for each share of its path.
+func (b *builder) splitSource(d *catalog.Definition, whole *vertex, paths []string) (*vertex, error) {
+	parts := make([]*vertex, len(paths))
 	for p := range parts {
 		source := b.helper(d, fmt.Sprint("part", p+1), whole.Operator)
 		source.Node.Node, source.service = whole.Node.Node, ""
-		source.Path, source.Listed, source.Partitions = strings.Join(subjects[p], ","), whole.Path, len(parts)
+		source.Path, source.Listed, source.Partitions = paths[p], whole.Path, len(parts)
 		var err error
 		if parts[p], err = b.timed(d, source); err != nil {
 			return nil, err

@@ -1,6 +1,7 @@
 package planner
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,17 +10,27 @@ import (
 
 	"github.com/tidemark/tidemark/internal/language/catalog"
 	"github.com/tidemark/tidemark/internal/language/dialect"
-	"github.com/tidemark/tidemark/internal/planning/plan"
+	"github.com/tidemark/tidemark/internal/planning/logical"
+	"github.com/tidemark/tidemark/internal/sql/batch"
 	"github.com/tidemark/tidemark/internal/sql/sqltree"
 	"github.com/tidemark/tidemark/pkg/operator"
 	"github.com/tidemark/tidemark/services/query"
 )
 
+// errNotRowByRow says that a row of a select's result may depend on two rows of a stream.
+var errNotRowByRow = errors.New("the select does not go row by row")
+
+// errBoundedSide is errNotRowByRow for a union of a stream and a lookup table.
+var errBoundedSide = fmt.Errorf("%w", errNotRowByRow)
+
 // selection is a select while it is being planned.
 type selection struct {
 	query.Settings
-	// tree is the query as the dialect gave it.
-	tree sqltree.Node
+	// tree is the query as the dialect gave it, and analysis its typed plan.
+	tree     sqltree.Node
+	analysis *logical.Analysis
+	// lookups has the definitions of the lookup tables, by the names that the tree reads.
+	lookups map[string]*catalog.Definition
 	// before has the selects that were fused into this one, as definitions for a WITH.
 	before []string
 }
@@ -32,72 +43,176 @@ func (s *selection) settings() query.Settings {
 	return settings
 }
 
-// relation is the name by which SQL reads a vertex.
-func (v *vertex) relation() string { return v.ID + "@flow" }
-
 // selection plans a select, or an operator that is one. If top is given the definition is a plain
 // one, which must go row by row over that input, or else the error is errNotRowByRow.
-func (b *builder) selection(ctx context.Context, d *catalog.Definition, top *vertex) (*vertex, error) {
-	streams := make([]*vertex, len(d.Inputs))
+func (b *builder) selection(ctx context.Context, d *catalog.Definition, top *vertex) (_ *vertex, err error) {
+	inputs := make([]*vertex, len(d.Inputs))
 	for i, input := range d.Inputs {
-		var err error
 		if i == 0 && top != nil {
-			streams[0] = top
+			inputs[0] = top
 		} else if !input.Plain() {
-			if streams[i], err = b.vertex(ctx, input); err != nil {
+			if inputs[i], err = b.vertex(ctx, input); err != nil {
 				return nil, err
 			}
 		}
 	}
-	v, err := b.selectFrom(ctx, d, streams, top != nil)
-	if errors.Is(err, errNotRowByRow) && top == nil {
-		return b.continuous(ctx, d, streams)
+	v, failure := b.planSelect(ctx, d, inputs, top != nil)
+	if failure == nil || top != nil || !topFirst(inputs)[0].endless() {
+		return v, failure
 	}
-	return v, err
+	// Two kinds of select go row by row on a second try. A bounded table in a union is no lookup table, as its
+	// rows go out once. And a window over a lookup table is plain SQL, which the dialect spells out if it is let.
+	if errors.Is(failure, errBoundedSide) {
+		for i, input := range d.Inputs {
+			if inputs[i], err = b.vertex(ctx, input); err != nil {
+				return nil, err
+			}
+		}
+	}
+	if v, err := b.planSelect(ctx, d, inputs, true); err == nil {
+		return v, nil
+	}
+	if errors.Is(failure, errNotRowByRow) {
+		failure = refusal(logical.Obstacle{}, d, topFirst(inputs)[0].Output.Name)
+	}
+	return nil, failure
 }
 
-// selectFrom plans a select whose inputs are those vertices, and lookup tables where there is none.
-func (b *builder) selectFrom(ctx context.Context, d *catalog.Definition, streams []*vertex, onlyRowByRow bool) (_ *vertex, err error) {
-	v := b.newVertex(d, d.Name, operator.Node{Verb: operator.Run, Operator: query.Select})
+// planSelect plans a select whose inputs are those vertices, and lookup tables where there is none.
+// It finds how often the select must run to mean what it means over files.
+func (b *builder) planSelect(ctx context.Context, d *catalog.Definition, inputs []*vertex, onlyRowByRow bool) (_ *vertex, err error) {
+	v := b.newVertex(d, d.Name, operator.Node{Verb: operator.Run, Operator: query.Select}, topFirst(inputs)...)
 	defer func() {
 		if err != nil {
 			delete(b.ids, v.ID)
 		}
 	}()
-	tables := make([]dialect.Table, len(streams))
-	for i, input := range streams {
-		if input != nil {
-			tables[i] = dialect.Table{Relation: input.relation(), Schema: input.Output.Schema}
-			continue
-		}
-		lookup, err := b.lookup(ctx, v, d.Inputs[i])
-		if err != nil {
-			return nil, err
-		}
-		v.Lookups, tables[i] = append(v.Lookups, lookup), dialect.Table{Relation: lookup.Table, Schema: lookup.Query.Schema}
-	}
-	v.read(topFirst(streams)...)
+	top := v.inputs[0]
 	if err := joinMarks(v); err != nil {
 		return nil, err
 	}
-	translated, err := b.translate(ctx, v, tables)
-	if err != nil {
+	if err := b.translate(ctx, v, inputs, top.endless() && !onlyRowByRow); err != nil {
 		return nil, err
 	}
-	v.Output.Schema, v.selection, v.follows = translated.Schema, &selection{tree: translated.Tree}, true
-	err = b.chooseMode(ctx, v, onlyRowByRow)
-	if errors.Is(err, errNotRowByRow) && !onlyRowByRow && len(v.Lookups) > 0 && translated.Tree.Contains(isUnion) {
-		// A bounded table in a union is no lookup table: its rows go out once.
-		delete(b.ids, v.ID)
-		all := make([]*vertex, len(streams))
-		for i, input := range d.Inputs {
-			if all[i], err = b.vertex(ctx, input); err != nil {
-				return nil, err
-			}
+	isStream := func(i int) bool { return i == 0 || v.Inputs[i].Unbounded }
+	root := b.lower(v, isStream)
+	hasUnion := logical.Has(root, func(n *logical.Union) bool { return n.Operation == "union" })
+	hasBoundedSide := logical.Has(root, func(n *logical.Union) bool { return n.Stream && n.HasBoundedSide() })
+	switch {
+	case top.Output.Marks != "" && (hasUnion || !v.StateIdentity.IsZero()): // it pairs the marks of several inputs
+		return v, b.eachMark(ctx, v)
+	case top.endless() && hasBoundedSide:
+		if b.rowByRow(ctx, v, b.lower(v, func(int) bool { return true })) == nil {
+			return v, nil
 		}
-		return b.selectFrom(ctx, d, all, false)
+		return nil, cmp.Or(refuseObstacles(root, v), errBoundedSide)
 	}
-	return v, err
+	switch err := b.rowByRow(ctx, v, root); {
+	case !errors.Is(err, errNotRowByRow) || onlyRowByRow:
+		return v, err
+	case top.endless():
+		return v, b.cut(ctx, v, root)
+	case top.Output.Marks != "":
+		return v, b.eachMark(ctx, v)
+	}
+	return v, b.atEnd(ctx, v)
+}
+
+// lower gives the typed plan of a select that takes some inputs as streams, and waits for all rows of the others.
+func (b *builder) lower(v *vertex, isStream func(input int) bool) logical.Node {
+	v.setInputs(isStream)
+	tables := map[string]logical.Properties{}
+	for i, input := range v.inputs {
+		if tables[strings.ToLower(input.relation())] = bounded(input.Output.Schema); isStream(i) {
+			tables[strings.ToLower(input.relation())] = input.properties()
+		}
+	}
+	for _, lookup := range v.Lookups {
+		tables[strings.ToLower(lookup.Table)] = bounded(lookup.Query.Schema)
+	}
+	return logical.Lower(v.selection.tree.Clone(), tables, b.functions)
+}
+
+func (v *vertex) setInputs(isStream func(input int) bool) {
+	v.selection.Inputs = nil
+	for i, input := range v.inputs {
+		v.selection.Inputs = append(v.selection.Inputs, query.Input{Relation: input.relation(), Whole: !isStream(i)})
+	}
+}
+
+// analyse makes a plan the select's own.
+func (v *vertex) analyse(root logical.Node) {
+	v.selection.analysis = logical.Analyse(root)
+	v.Logical = logical.Print(root)
+}
+
+// rowByRow makes the select pass the hidden columns of its streams on, if it can.
+func (b *builder) rowByRow(ctx context.Context, v *vertex, root logical.Node) error {
+	if !logical.RowByRow(root) {
+		return errNotRowByRow
+	}
+	v.analyse(root)
+	return b.emitRowByRow(ctx, v, logical.CarryingTree(root))
+}
+
+// emitRowByRow completes a select that has been analysed, with the tree that carries its hidden columns.
+func (b *builder) emitRowByRow(ctx context.Context, v *vertex, tree sqltree.Node) error {
+	if tree.Contains(func(n sqltree.Node) bool { return n.Function() == dialect.StreamWindow }) {
+		return errors.New("a window over a bounded table needs a select of its own, apart from the stream")
+	}
+	variable := "(select %s from " + query.MarksTable + " where " + query.NumberColumn + " = " + operator.MarkColumn + ")"
+	if err := b.fillPlaceholders(ctx, tree, operator.MarkColumn, variable); err != nil {
+		return err
+	}
+	sql, err := sqltree.Print(ctx, b.Env.DB, tree)
+	if err != nil {
+		return err
+	}
+	// DuckDB refuses an aggregate that a macro hides beside the hidden columns, and a part that reads the query around it.
+	schema, err := b.Env.DB.Describe(ctx, standIns(v, sql))
+	own := len(schema) - len(batch.Hidden)
+	if err != nil || own < 1 || v.Output.Schema != nil && own != len(v.Output.Schema) {
+		return errors.Join(ctx.Err(), errNotRowByRow)
+	}
+	if v.Output.Schema == nil {
+		v.Output.Schema = schema[:own:own]
+	}
+	s := v.selection
+	s.Mode, s.SQL, s.Reorders = query.RowByRow, sql, logical.Reorders(s.analysis.Root)
+	v.lineage = s.analysis.Output(v.Output.Schema)
+	v.Output.Timed = slices.ContainsFunc(v.Inputs, func(in operator.Table) bool { return in.Timed })
+	v.Output.TimeColumns = v.lineage.TimeColumns()
+	return nil
+}
+
+// atEnd plans a select that runs once, when all of its inputs have ended.
+func (b *builder) atEnd(ctx context.Context, v *vertex) (err error) {
+	root := b.lower(v, func(int) bool { return true })
+	v.analyse(root)
+	v.Output.Timed, v.Output.TimeColumns = false, inheritedTime(v.def, v.Output.Schema)
+	v.selection.Mode = query.AtEnd
+	v.selection.SQL, err = sqltree.Print(ctx, b.Env.DB, logical.Tree(root))
+	return err
+}
+
+// standIns puts empty tables in front of a select's SQL, so that it can be described.
+func standIns(v *vertex, sql string) string {
+	marks := operator.Schema{{Name: query.NumberColumn, Type: operator.BigInt}}
+	for i, variable := range v.Output.Variables {
+		marks = append(marks, operator.Column{Name: query.VariableColumn(i), Type: variable.Type})
+	}
+	tables := []string{query.MarksTable + " as (" + marks.Empty() + ")"}
+	for i, input := range v.selection.Inputs {
+		rows := batch.Empty(v.Inputs[i].Schema)
+		if input.Whole {
+			rows = "(" + v.Inputs[i].Schema.Empty() + ")"
+		}
+		tables = append(tables, operator.Ident(input.Relation)+" as (from "+rows+")")
+	}
+	for _, lookup := range v.Lookups {
+		tables = append(tables, operator.Ident(lookup.Table)+" as ("+lookup.Query.Schema.Empty()+")")
+	}
+	return "with " + strings.Join(tables, ", ") + " from (" + sql + ")"
 }
 
 // topFirst lists the distinct vertices, with the marked ones first and then the unbounded.
@@ -119,70 +234,4 @@ func topFirst(streams []*vertex) []*vertex {
 	}
 	slices.SortStableFunc(inputs, func(x, y *vertex) int { return rank(x) - rank(y) })
 	return inputs
-}
-
-// joinMarks works out the marks and the variables of a select over several inputs.
-func joinMarks(v *vertex) error {
-	top := v.Inputs[0]
-	v.StateIdentity = plan.PairingIdentity(v.Inputs)
-	for _, in := range v.Inputs[1:] {
-		switch {
-		case top.Marks == "" || in.Marks == "" && !in.Unbounded:
-			continue
-		case in.Marks == "":
-			return fmt.Errorf("%s is marked and %s is a stream without marks, so there is no telling which of its rows go with a mark; "+
-				"mark %[2]s too with AddWaterMark, or take the marks off %[1]s with ClearWaterMark", top.Name, in.Name)
-		case in.Windowed != top.Windowed:
-			return fmt.Errorf("the marks of %s and %s do not pair up, as one has windows and the other numbers; "+
-				`give AddWaterMark a window="…" for both, or for neither`, top.Name, in.Name)
-		case in.Windowed && in.Marks != top.Marks:
-			v.Output.Marks = v.ID // the top has no number for a window that it lacks
-		}
-		for _, variable := range in.Variables {
-			if !slices.Contains(v.Output.Variables.Names(), variable.Name) {
-				v.Output.Variables = append(slices.Clip(v.Output.Variables), variable)
-			}
-		}
-	}
-	return nil
-}
-
-func (b *builder) translate(ctx context.Context, v *vertex, tables []dialect.Table) (translated *dialect.Translated, err error) {
-	if v.def.Query == nil {
-		translated, err = b.operatorAsSelect(ctx, v, tables)
-	} else if err = b.installPlaceholders(ctx); err == nil {
-		translated, err = b.Compiler.Translate(ctx, v.def, tables, markFunctions(v.Output, v.Inputs[0].Name))
-	}
-	if err != nil {
-		return nil, err
-	}
-	return translated, nil
-}
-
-// operatorAsSelect asks a lazy operator for its SQL over empty views of its inputs.
-func (b *builder) operatorAsSelect(ctx context.Context, v *vertex, tables []dialect.Table) (_ *dialect.Translated, err error) {
-	db, node := b.Env.DB, v.def.Node
-	var relations []string
-	for i, table := range tables {
-		relation := operator.Ident(table.Relation)
-		if _, err := db.Exec(ctx, "create or replace view "+relation+" as "+table.Schema.Empty()); err != nil {
-			return nil, err
-		}
-		defer func() {
-			_, dropped := db.Exec(ctx, "drop view if exists "+relation)
-			err = errors.Join(err, dropped)
-		}()
-		relations = append(relations, relation)
-		node.Inputs = append(node.Inputs, operator.Table{Name: v.def.Inputs[i].Name, Schema: table.Schema, Unbounded: true})
-	}
-	answer, err := v.def.Spec.Query(ctx, b.Env, &node, relations)
-	if err != nil {
-		return nil, err
-	}
-	translated := &dialect.Translated{SQL: answer.SQL}
-	if translated.Schema, err = db.Describe(ctx, answer.SQL); err != nil {
-		return nil, err
-	}
-	translated.Tree, err = sqltree.Parse(ctx, db, answer.SQL)
-	return translated, err
 }

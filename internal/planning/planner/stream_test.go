@@ -168,7 +168,7 @@ func TestEditsKeepStateThatFits(t *testing.T) {
 		"select k, sum(n + 1) as n, max(n) as most from once group by window(ts, '1 minute'), k",
 		"select k, n from once",
 	} {
-		w.Fails(flow(edit), "table out", "windows of 1m0s", "tidemark reset flow")
+		w.Fails(flow(edit), "table out", "windows (size: 1m0s", "tidemark reset flow")
 	}
 	w.Fails("set parallelism = 2;"+flow("select k, sum(n) as n, max(n) as most from once group by window(ts, '1 minute'), k"), "table out", "parallelism 1")
 	w.Publish("a", at(3, "x", 2), at(4, "x", 4), at(60, "x", 9))
@@ -270,7 +270,7 @@ func TestEditsThatWouldChangeResultsSilently(t *testing.T) {
 	}
 	w.Publish("a", at(1, "eu", 100))
 	w.Once(sums("eu", "eu"))
-	w.Fails("set timeZone = 'Asia/Tokyo';"+sums("eu", "eu"), "in UTC", "in Asia/Tokyo")
+	w.Fails("set timeZone = 'Asia/Tokyo';"+sums("eu", "eu"), "zone: UTC", "zone: Asia/Tokyo")
 	w.Fails(strings.Replace(sums("eu", "eu"), "`a`", "`a,b`", 1), "table a", "read again")
 	w.Publish("a", at(86_400, "eu", 10))
 	w.Once(sums("europe", "eu"))

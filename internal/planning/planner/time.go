@@ -8,7 +8,6 @@ import (
 	"github.com/tidemark/tidemark/internal/language/catalog"
 	"github.com/tidemark/tidemark/internal/planning/plan"
 	"github.com/tidemark/tidemark/pkg/operator"
-	"github.com/tidemark/tidemark/services/jetstream"
 	"github.com/tidemark/tidemark/services/query"
 	"github.com/tidemark/tidemark/services/window"
 )
@@ -37,7 +36,7 @@ func (b *builder) timed(d *catalog.Definition, input *vertex) (*vertex, error) {
 	clock := window.Clock{Column: column.Name, Delay: d.Time.Delay, MaxAhead: d.Time.MaxAhead, Idle: d.Time.Idle}
 	for _, source := range sourcesOf(input) {
 		source.Output.Timed, clock.Stamped = true, true
-		clock.Subjects = append(clock.Subjects, jetstream.Subjects(&source.Node.Node)...)
+		clock.Subjects = append(clock.Subjects, source.footprint().Subjects...)
 	}
 	return v, v.SetSettings(clock)
 }

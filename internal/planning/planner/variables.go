@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/tidemark/tidemark/internal/language/dialect"
+	"github.com/tidemark/tidemark/internal/planning/logical"
 	"github.com/tidemark/tidemark/internal/sql/sqltree"
 	"github.com/tidemark/tidemark/pkg/operator"
 	"github.com/tidemark/tidemark/services/query"
@@ -23,12 +24,6 @@ var (
 	quotedName = regexp.MustCompile(`^\(*'((?:[^']|'')*)'\)*$`)
 	bareName   = regexp.MustCompile(`^\(*(?:"[^"]*"|\w+)\)*$`)
 )
-
-func (b *builder) installPlaceholders(ctx context.Context) error {
-	_, err := b.Env.DB.Exec(ctx, "CREATE OR REPLACE MACRO "+placeholder+"(n) AS NULL; "+
-		"CREATE OR REPLACE MACRO "+dialect.StreamWindow+"(t, size, slide, shift) AS NULL")
-	return err
-}
 
 // markFunctions are currentMark() and getWMV() over a table with those marks.
 func markFunctions(marked operator.Table, name string) map[string]dialect.Function {
@@ -85,17 +80,16 @@ func readVariable(marked operator.Table, argument string) (string, error) {
 // fillPlaceholders puts SQL in for a mark's number, and for a variable, whose column fills the %s.
 func (b *builder) fillPlaceholders(ctx context.Context, tree sqltree.Node, number, variable string) (err error) {
 	tree.Walk(func(n sqltree.Node) bool {
-		if n.Text("function_name") != placeholder || err != nil {
+		if n.Function() != placeholder || err != nil {
 			return err == nil
 		}
 		sql := number
-		if i, _ := strconv.Atoi(n.List("arguments")[0].Child("expression").Child("literal").Text("text")); i > 0 {
+		if i, _ := strconv.Atoi(n.Arguments()[0].Literal()); i > 0 {
 			sql = fmt.Sprintf(variable, query.VariableColumn(i-1))
 		}
 		var filled sqltree.Node
 		if filled, err = sqltree.ParseExpression(ctx, b.Env.DB, sql); err == nil {
-			filled["alias"] = n.Text("alias")
-			n.Become(filled)
+			n.Become(filled.Named(n.Alias()))
 		}
 		return false
 	})
@@ -132,7 +126,7 @@ func (b *builder) expression(ctx context.Context, in operator.Table, inferred di
 	if len(parsed.Tables()) != 1 {
 		return sql, errors.New("it must be one value, of the columns of " + in.Name + "; join other tables to it in a select first")
 	}
-	if err := b.installPlaceholders(ctx); err != nil {
+	if err := b.prepareDatabase(ctx); err != nil {
 		return sql, err
 	}
 	translated, err := translator.Translate(ctx, parsed, dialect.Scope{
@@ -141,28 +135,25 @@ func (b *builder) expression(ctx context.Context, in operator.Table, inferred di
 	if err != nil {
 		return sql, err
 	}
-	tree := translated.Tree.Clone()
-	if len(translated.Schema) != 1 || tree.Child("from_table").Text("type") != "BASE_TABLE" ||
-		containsHere(bodyOf(tree), func(n sqltree.Node) bool { return n.Text("function_name") == "unnest" }) {
+	project, isSelect := logical.Lower(translated.Tree, nil, b.functions).(*logical.Project)
+	if !isSelect || len(translated.Schema) != 1 || project.Items[0].FindHere(sqltree.IsUnnest) != nil {
 		return sql, errors.New("it must be one value, of the columns of " + in.Name)
 	}
-	if containsHere(bodyOf(tree), func(n sqltree.Node) bool { return n.Text("class") == "WINDOW" }) {
+	if _, isPlain := logical.From(project).(*logical.Scan); !isPlain { // as a generator makes it
+		return sql, errors.New("it must be one value, of the columns of " + in.Name)
+	}
+	value := project.Items[0]
+	if value.FindHere(sqltree.IsWindowCall) != nil {
 		return sql, errors.New("a window function has a value for each row; leave out the over (…), and the aggregate takes in the whole mark")
 	}
-	isAggregate, err := b.aggregates(ctx)
-	if err != nil {
-		return sql, err
-	}
-	aggregate := containsHere(tree.List("select_list")[0], isAggregate)
-	containsHere(bodyOf(tree), func(n sqltree.Node) bool {
-		if isOrderedAggregate(n) && !n.Bool("distinct") {
-			orderByArrival(n)
+	for _, call := range value.FindHere(logical.LacksOrder) {
+		if !call.IsDistinct() {
+			call.OrderBy(operator.RowColumn)
 		}
-		return false
-	})
-	if err := b.fillPlaceholders(ctx, tree, query.NumberColumn, "%s"); err != nil {
+	}
+	if err := b.fillPlaceholders(ctx, value, query.NumberColumn, "%s"); err != nil {
 		return sql, err
 	}
-	printed, err := b.print(ctx, unqualified(tree.List("select_list")[0], "input"))
-	return operator.SQL{Text: printed, Type: translated.Schema[0].Type, Aggregate: aggregate}, err
+	printed, err := b.print(ctx, value.Unqualified("input"))
+	return operator.SQL{Text: printed, Type: translated.Schema[0].Type, Aggregate: value.FindHere(b.functions.IsAggregate) != nil}, err
 }

@@ -1,12 +1,15 @@
 package planner
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/tidemark/tidemark/internal/language/catalog"
+	"github.com/tidemark/tidemark/internal/planning/logical"
 	"github.com/tidemark/tidemark/internal/planning/plan"
+	"github.com/tidemark/tidemark/internal/sql/sqltree"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
@@ -29,8 +32,43 @@ type vertex struct {
 	service string
 	// idles is set for an event time that advances with the clock.
 	idles bool
-	// changesBy is not nil for a running aggregate, and has its keys.
-	changesBy []string
+	// lineage is the key of the output and how its rows change, if the vertex is known to keep those.
+	lineage logical.Properties
+	// runningAggregate is the nearest one that the rows come from, which may be the vertex itself, or nil.
+	runningAggregate *vertex
+}
+
+// relation is the name by which SQL reads a vertex.
+func (v *vertex) relation() string { return v.ID + "@flow" }
+
+// endless says that the output has neither an end nor marks.
+func (v *vertex) endless() bool { return v.Output.Unbounded && v.Output.Marks == "" }
+
+// footprint is what the operator that the script names touches. It is empty for a helper that the planner has made.
+func (v *vertex) footprint() operator.Footprint {
+	if v.def.Spec == nil || v.def.Spec.Name != v.Operator {
+		return operator.Footprint{}
+	}
+	return v.def.Spec.Footprint(&v.Node.Node)
+}
+
+// properties is what a select knows of the output, if it reads that as a stream.
+func (v *vertex) properties() logical.Properties {
+	p := bounded(v.Output.Schema)
+	p.Stream, p.Endless, p.Change, p.Key = true, v.endless(), v.lineage.Change, v.lineage.Key
+	copy(p.Columns, v.lineage.Columns)
+	for i, column := range p.Columns {
+		p.Columns[i].Time = sqltree.HasName(v.Output.TimeColumns, column.Name)
+	}
+	return p
+}
+
+// bounded is the properties of a table that is there whole.
+func bounded(schema operator.Schema) (p logical.Properties) {
+	for _, column := range schema {
+		p.Columns = append(p.Columns, logical.Column{Name: column.Name, Type: column.Type})
+	}
+	return p
 }
 
 // connect lists all that the sinks need, inputs first, and notes who reads what.
@@ -100,13 +138,14 @@ func (b *builder) helper(d *catalog.Definition, role, operatorName string, input
 
 // read gives a vertex its inputs, and presets its output from them.
 func (v *vertex) read(inputs ...*vertex) {
-	v.inputs, v.Inputs = inputs, nil
+	v.inputs, v.Inputs, v.runningAggregate = inputs, nil, nil
 	for i, input := range inputs {
 		if v.Inputs = append(v.Inputs, input.Output); i == 0 {
 			v.Output = input.Output
 			v.Output.Name, v.Output.StreamSet, v.Output.Copied = v.Name, false, false
 		}
 		v.Output.Unbounded = v.Output.Unbounded || input.Output.Unbounded
+		v.runningAggregate = cmp.Or(v.runningAggregate, input.runningAggregate)
 	}
 	v.Strict = strict(v.def)
 }

@@ -1,0 +1,187 @@
+package sqltree
+
+import (
+	"context"
+	"reflect"
+	"strings"
+	"unicode"
+
+	"github.com/tidemark/tidemark/pkg/operator"
+)
+
+// Alias is the name that an expression or a table is given with AS, or "".
+func (n Node) Alias() string { return n.Text("alias") }
+
+// Named is a copy of an expression under another alias.
+func (n Node) Named(alias string) Node {
+	n = n.Clone()
+	n["alias"] = alias
+	return n
+}
+
+// Path is the names in a reference to a column: its table's if it has one, its own, and those of fields.
+// It is empty for any other node.
+func (n Node) Path() []string { return n.Texts("column_names") }
+
+// ColumnName is the last name of a [Node.Path], or "".
+func (n Node) ColumnName() string {
+	if path := n.Path(); len(path) > 0 {
+		return path[len(path)-1]
+	}
+	return ""
+}
+
+// ReadColumn replaces an expression, under its alias, with a reference to a column.
+func (n Node) ReadColumn(path ...string) { n.Become(ColumnReference(path...).Named(n.Alias())) }
+
+// Function is the name of the function or the operator that a node calls, or "".
+func (n Node) Function() string { return n.Text("function_name") }
+
+// Arguments is those of a call.
+func (n Node) Arguments() (arguments []Node) {
+	for _, argument := range n.List("arguments") {
+		arguments = append(arguments, argument.Child("expression"))
+	}
+	return arguments
+}
+
+// Filter is the FILTER of an aggregate's call, or nil.
+func (n Node) Filter() Node { return n.Child("filter") }
+
+// IsDistinct says that an aggregate's call has DISTINCT.
+func (n Node) IsDistinct() bool { return n.Bool("distinct") }
+
+// Order is the expressions in the ORDER BY of an aggregate's call.
+func (n Node) Order() (expressions []Node) {
+	for _, term := range n.Child("order_bys").List("orders") {
+		expressions = append(expressions, term.Child("expression"))
+	}
+	return expressions
+}
+
+// OrderBy adds a column to the end of the ORDER BY of an aggregate's call.
+func (n Node) OrderBy(column string) {
+	n["order_bys"] = Node{"type": "ORDER_MODIFIER", "orders": List(append(n.Child("order_bys").List("orders"), Ascending(column)))}
+}
+
+// Literal is the text of a constant, or "".
+func (n Node) Literal() string { return n.Child("literal").Text("text") }
+
+// Comparison gives the operator of a comparison, as DuckDB names it without COMPARE_, and its operands.
+// The operator is "" for any other node.
+func (n Node) Comparison() (operator string, operands [2]Node) {
+	if n.Text("class") != "COMPARISON" {
+		return "", operands
+	}
+	return strings.TrimPrefix(n.Text("type"), "COMPARE_"), [2]Node{n.Child("left"), n.Child("right")}
+}
+
+// IsExpression tells an expression from the other objects of a tree.
+func IsExpression(n Node) bool { return n.Text("class") != "" }
+
+// IsCall says that a node calls a scalar function or an aggregate, without OVER.
+func IsCall(n Node) bool { return n.Text("class") == "FUNCTION" }
+
+// IsWindowCall says that a node is a call with OVER.
+func IsWindowCall(n Node) bool { return n.Text("class") == "WINDOW" }
+
+// IsLambda says that a node is a lambda, whose parameters are read as columns without a table.
+func IsLambda(n Node) bool { return n.Text("class") == "LAMBDA" }
+
+// IsStar says that a node is * or COLUMNS(…).
+func IsStar(n Node) bool { return n.Text("class") == "STAR" }
+
+// IsUnnest says that a node makes several rows of one.
+func IsUnnest(n Node) bool { return n.Function() == "unnest" }
+
+// IsInterval says that a node makes an interval, or names that type.
+func IsInterval(n Node) bool {
+	return strings.HasPrefix(n.Function(), "to_") || strings.EqualFold(n.Text("id"), "interval") || strings.EqualFold(n.Text("type_name"), "interval")
+}
+
+// IsConstant says that an expression reads no column and no table.
+func IsConstant(expression Node) bool {
+	return !expression.Contains(func(n Node) bool { return len(n.Path()) > 0 || IsQuery(n) })
+}
+
+// Same compares two expressions, wherever they stand in the text and whatever their aliases.
+func Same(a, b Node) bool {
+	bare := func(n Node) Node {
+		n = n.Named("")
+		n.Walk(func(part Node) bool {
+			delete(part, "query_location")
+			delete(part, "query_location_length")
+			return true
+		})
+		return n
+	}
+	return a.Text("type") == b.Text("type") && a.Function() == b.Function() && a.ColumnName() == b.ColumnName() && reflect.DeepEqual(bare(a), bare(b))
+}
+
+// Conjuncts lists copies of what a condition joins with AND, and of both halves of a BETWEEN.
+func Conjuncts(condition Node) (terms []Node) {
+	switch condition.Text("type") {
+	case "":
+	case "CONJUNCTION_AND":
+		for _, child := range condition.List("children") {
+			terms = append(terms, Conjuncts(child)...)
+		}
+	case "COMPARE_BETWEEN":
+		value := condition.Child("input")
+		terms = append(terms, Compare("GREATERTHANOREQUALTO", value, condition.Child("lower")), Compare("LESSTHANOREQUALTO", value, condition.Child("upper")))
+	default:
+		terms = append(terms, condition.Clone())
+	}
+	return terms
+}
+
+// And joins conditions. It is nil for none.
+func And(terms []Node) Node {
+	switch len(terms) {
+	case 0:
+		return nil
+	case 1:
+		return terms[0]
+	}
+	return Node{"class": "CONJUNCTION", "type": "CONJUNCTION_AND", "children": List(terms)}
+}
+
+// Compare is the inverse of [Node.Comparison]. It copies the operands.
+func Compare(operator string, left, right Node) Node {
+	return Node{"class": "COMPARISON", "type": "COMPARE_" + operator, "left": left.Clone(), "right": right.Clone()}
+}
+
+// Call calls a function, or an operator such as "-".
+func Call(name string, arguments ...Node) Node {
+	call := Node{
+		"class": "FUNCTION", "type": "FUNCTION", "function_name": name, "qualified_name": Node{"path": []any{name}},
+		"is_operator": !unicode.IsLetter(rune(name[0])), "order_bys": Node{"type": "ORDER_MODIFIER"},
+	}
+	for _, argument := range arguments {
+		call.Append("arguments", Node{"name": "", "expression": argument})
+	}
+	return call
+}
+
+// Ascending is a term of an ORDER BY.
+func Ascending(column string) Node {
+	return Node{"type": "ASCENDING", "null_order": "ORDER_DEFAULT", "expression": ColumnReference(column)}
+}
+
+// List is items as a member of a node.
+func List[T any](items []T) []any {
+	list := make([]any, len(items))
+	for i, item := range items {
+		list[i] = item
+	}
+	return list
+}
+
+// PrintExpression returns an expression as SQL, without its alias.
+func PrintExpression(ctx context.Context, db *operator.DB, expression Node) (string, error) {
+	printed, err := Print(ctx, db, Node{
+		"type": "SELECT_NODE", "select_list": []any{expression.Named("")}, "from_table": Node{"type": "EMPTY"},
+		"cte_map": Node{"map": []any{}}, "aggregate_handling": "STANDARD_HANDLING",
+	})
+	return strings.TrimPrefix(printed, "SELECT "), err
+}
