@@ -2,29 +2,21 @@
 package edit
 
 import (
-	"bytes"
 	"cmp"
-	"encoding/json"
 	"fmt"
-	"reflect"
+	"maps"
 	"slices"
 	"strings"
 
 	"github.com/tidemark/tidemark/internal/nats/subject"
 	"github.com/tidemark/tidemark/internal/planning/plan"
 	"github.com/tidemark/tidemark/pkg/operator"
-	"github.com/tidemark/tidemark/services/jetstream"
-	"github.com/tidemark/tidemark/services/join"
 )
 
-// role is what a node's state belongs to: a source's position, for one, to its subject.
-func role(n *plan.Node) string {
-	return fmt.Sprint(n.Verb, " ", n.Operator, " ", n.Path, " ", n.Server(), " ", n.StateIdentity, " ", n.Partitions)
-}
-
-// ShareMessages says whether two nodes touch some of the same messages on NATS.
-func ShareMessages(a, b operator.Footprint) bool {
-	return a.NATSServers == b.NATSServers && slices.ContainsFunc(a.Subjects, func(pattern string) bool { return len(subject.Overlapping(b.Subjects, pattern)) > 0 })
+// sameRole says whether the state of one node can serve another. A source's position, for one, belongs to its path and server.
+func sameRole(a, b *plan.Node) bool {
+	return a.Verb == b.Verb && a.Operator == b.Operator && a.Path == b.Path && a.Server() == b.Server() &&
+		a.StateIdentity.Equal(b.StateIdentity) && a.Partitions == b.Partitions
 }
 
 // Inherit says which node of an edited plan takes over each old node's state, by the old ID.
@@ -32,7 +24,7 @@ func ShareMessages(a, b operator.Footprint) bool {
 func Inherit(old, edited *plan.Plan) (map[string]*plan.Node, error) {
 	heirs, taken := map[string]*plan.Node{}, map[*plan.Node]bool{}
 	for _, before := range old.Nodes {
-		if after := edited.Node(before.ID); after != nil && role(after) == role(before) {
+		if after := edited.Node(before.ID); after != nil && sameRole(after, before) {
 			heirs[before.ID], taken[after] = after, true
 		}
 	}
@@ -42,7 +34,7 @@ func Inherit(old, edited *plan.Plan) (map[string]*plan.Node, error) {
 			continue
 		}
 		i := slices.IndexFunc(edited.Nodes, func(n *plan.Node) bool {
-			return !taken[n] && role(n) == role(before) && (isEnd || feed(edited, n) == feed(old, before))
+			return !taken[n] && sameRole(n, before) && (isEnd || feed(edited, n) == feed(old, before))
 		})
 		if i >= 0 {
 			heirs[before.ID], taken[edited.Nodes[i]] = edited.Nodes[i], true
@@ -50,9 +42,26 @@ func Inherit(old, edited *plan.Plan) (map[string]*plan.Node, error) {
 			return nil, err
 		}
 	}
-	for _, after := range edited.Nodes {
-		for _, before := range old.Nodes {
-			if heirs[before.ID] == nil && !taken[after] && before.Operator == "jetstream" && jetstream.Overlap(&before.Node, &after.Node) {
+	return heirs, nil
+}
+
+// Admit is [Inherit] for an edit that has yet to be accepted. It also refuses one that would read messages again.
+func Admit(old, edited *plan.Plan, registry operator.Registry) (map[string]*plan.Node, error) {
+	heirs, err := Inherit(old, edited)
+	if err != nil {
+		return nil, err
+	}
+	footprint := func(n *plan.Node) operator.Footprint {
+		spec, _ := registry.Find(n.Verb, n.Operator) // one that this program lacks touches nothing here
+		return spec.Footprint(&n.Node)
+	}
+	inheriting := slices.Collect(maps.Values(heirs))
+	for _, before := range old.Nodes {
+		if !before.IsSource() || before.Output.StreamSet || heirs[before.ID] != nil {
+			continue
+		}
+		for _, after := range edited.Nodes {
+			if after.IsSource() && !slices.Contains(inheriting, after) && ShareMessages(footprint(before), footprint(after)) {
 				return nil, Misfit(edited, after, fmt.Sprintf("its place was kept for `%s`, and those messages would be read again; further subjects can have a load of their own",
 					cmp.Or(before.Listed, before.Path)))
 			}
@@ -64,6 +73,11 @@ func Inherit(old, edited *plan.Plan) (map[string]*plan.Node, error) {
 			"from the start and repeat the rows that it has saved: tidemark reset %[1]s", edited.Name)
 	}
 	return heirs, nil
+}
+
+// ShareMessages says whether two nodes touch some of the same messages on NATS.
+func ShareMessages(a, b operator.Footprint) bool {
+	return a.NATSServers == b.NATSServers && slices.ContainsFunc(a.Subjects, func(pattern string) bool { return len(subject.Overlapping(b.Subjects, pattern)) > 0 })
 }
 
 // refuseLoss is the error for a table that is still there, and cannot use what an old node kept for it.
@@ -112,43 +126,4 @@ func Misfit(edited *plan.Plan, node *plan.Node, why string) error {
 // ResetAdvice completes "start afresh, …" with what that costs, and the command.
 func ResetAdvice(flow string) string {
 	return "which reads again all that the sources still hold, and so repeats the rows that the sinks have already: tidemark reset " + flow
-}
-
-// SameRows says whether the rows that one node holds have every column that its heir needs.
-func SameRows(old, heir *plan.Node) bool {
-	holdsOnlyKeys := old.Operator == join.Deduplicate
-	return holdsOnlyKeys || slices.EqualFunc(old.Inputs, heir.Inputs, func(held, needed operator.Table) bool {
-		return slices.Equal(held.Variables, needed.Variables) &&
-			!slices.ContainsFunc(needed.Schema, func(c operator.Column) bool { return !slices.Contains(held.Schema, c) })
-	})
-}
-
-func sameInputs(a, b *plan.Node) bool {
-	return slices.EqualFunc(a.Inputs, b.Inputs, func(x, y operator.Table) bool {
-		return slices.Equal(x.Schema, y.Schema) && slices.Equal(x.Variables, y.Variables)
-	})
-}
-
-// SameShape says whether one plan can go on with the logs of another, rows on their way included.
-func SameShape(a, b *plan.Plan) bool {
-	return reflect.DeepEqual(a.Services, b.Services) && slices.EqualFunc(a.Nodes, b.Nodes, sameNode)
-}
-
-func sameNode(x, y *plan.Node) bool {
-	return x.ID == y.ID && role(x) == role(y) && slices.Equal(x.From, y.From) && x.TriggerFrom == y.TriggerFrom && sameInputs(x, y) &&
-		slices.Equal(x.Output.Unused, y.Output.Unused)
-}
-
-// SameWork says whether two plans differ only in where their statements stand in the script.
-func SameWork(a, b *plan.Plan) bool {
-	encode := func(p plan.Plan) []byte {
-		p.Nodes = slices.Clone(p.Nodes)
-		for i, node := range p.Nodes {
-			p.Nodes[i] = new(*node)
-			p.Nodes[i].At = ""
-		}
-		encoded, _ := json.Marshal(p) // it is stored as JSON
-		return encoded
-	}
-	return bytes.Equal(encode(*a), encode(*b))
 }

@@ -39,7 +39,7 @@ func (a *Analysis) Output(schema operator.Schema) Properties {
 		} else if !found {
 			column.Varies = root.Change != AppendOnly
 		}
-		column.Name, column.Type = described.Name, described.Type
+		column.Name, column.Type, column.Table, column.computed = described.Name, described.Type, "", nil
 		output.Columns[i] = column
 	}
 	return output
@@ -104,7 +104,7 @@ func (a *Analysis) node(n Node, outer *scope) Properties {
 		p = a.project(n, p, in)
 	case *Distinct:
 		a.modifier(n.Input, in, n.On...)
-		if n.On != nil || p.Change != AppendOnly {
+		if len(n.On) > 0 || p.Change != AppendOnly {
 			p.needsAllRows()
 		}
 	case *Rank:

@@ -19,7 +19,7 @@ import (
 
 // TakeOver makes this process the owner of a plan's flow, which is new or found stored. If the stored plan does other
 // work, the record has p as an edit that waits; see [AdvanceEdit]. Its plans have the passwords that are not stored.
-func TakeOver(ctx context.Context, conn *bus.Conn, scratch *duck.Scratch, p *plan.Plan) (*Record, error) {
+func TakeOver(ctx context.Context, conn *bus.Conn, scratch *duck.Scratch, registry operator.Registry, p *plan.Plan) (*Record, error) {
 	c, err := claimFlow(ctx, conn, Name(p))
 	if err != nil {
 		return nil, err
@@ -38,7 +38,7 @@ func TakeOver(ctx context.Context, conn *bus.Conn, scratch *duck.Scratch, p *pla
 	own.Run = old.Run
 	old.Plan.TakePasswords(p)
 	if !edit.SameWork(old.Plan, p) {
-		if _, err := edit.Inherit(old.Plan, p); err != nil {
+		if _, err := edit.Admit(old.Plan, p, registry); err != nil {
 			return nil, err
 		}
 		own.Plan, own.Next = old.Plan, p

@@ -41,7 +41,7 @@ func Preview(ctx context.Context, conn *bus.Conn, registry operator.Registry, p 
 	if err != nil {
 		return Change{}, err
 	}
-	return admit(ctx, conn, stored, p)
+	return admit(ctx, conn, registry, stored, p)
 }
 
 // Submit stores a plan for workers to run, and resumes its flow if that was stopped. An edit takes
@@ -55,7 +55,7 @@ func Submit(ctx context.Context, conn *bus.Conn, registry operator.Registry, p *
 		return change, err
 	}
 	err = amend(ctx, conn, Name(p), func(c *claim) (err error) {
-		if change, err = admit(ctx, conn, c.stored, p); err != nil {
+		if change, err = admit(ctx, conn, registry, c.stored, p); err != nil {
 			return err
 		}
 		old, wanted := c.stored, Record{Plan: p, Format: bus.NewestFormat, Submitted: true}
@@ -115,7 +115,7 @@ func CheckSubmittable(registry operator.Registry, p *plan.Plan) error {
 }
 
 // admit says what submitting a plan does to the stored flow, which may be nil, or why it is refused.
-func admit(ctx context.Context, conn *bus.Conn, stored *Record, p *plan.Plan) (change Change, err error) {
+func admit(ctx context.Context, conn *bus.Conn, registry operator.Registry, stored *Record, p *plan.Plan) (change Change, err error) {
 	change = Change{Flow: p.Name, New: stored == nil}
 	if !change.New {
 		if !stored.Submitted {
@@ -126,7 +126,7 @@ func admit(ctx context.Context, conn *bus.Conn, stored *Record, p *plan.Plan) (c
 	if change.KeepsFormat, err = checkWorkers(ctx, conn, stored, p, change.Edit); err != nil || !change.Edit {
 		return change, err
 	}
-	heirs, err := edit.Inherit(stored.Plan, p)
+	heirs, err := edit.Admit(stored.Plan, p, registry)
 	if err != nil {
 		return change, err
 	}

@@ -35,7 +35,7 @@ func (f *soleFlow) takeOverAndRun(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	if f.stored, err = flowstore.TakeOver(ctx, f.conn, f.runner.DB.Scratch, f.plan); err != nil {
+	if f.stored, err = flowstore.TakeOver(ctx, f.conn, f.runner.DB.Scratch, f.runner.Registry, f.plan); err != nil {
 		return err
 	}
 	if f.stored.Next != nil {

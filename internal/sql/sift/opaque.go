@@ -10,7 +10,7 @@ import (
 // isOpaque says whether an expression cannot stand inside TRY.
 func (p *probe) isOpaque(expression sqltree.Node) bool {
 	return expression.Contains(func(n sqltree.Node) bool {
-		return sqltree.IsQuery(n) || n.Text("class") == "WINDOW" || n.Text("class") == "STAR" || p.opaque[n.Text("function_name")]
+		return sqltree.IsQuery(n) || n.Text("class") == "WINDOW" || n.Text("class") == "STAR" || p.isOpaqueCall(n)
 	})
 }
 
@@ -21,7 +21,7 @@ func (p *probe) watchAround(expression sqltree.Node, carrying map[string]bool, i
 	body["alias"] = ""
 	var parts, parameters []sqltree.Node
 	body.Walk(func(n sqltree.Node) bool {
-		random := p.opaque[n.Text("function_name")] && n.Text("function_name") != "count_star" && len(n.List("arguments")) == 0
+		random := p.isOpaqueCall(n) && n.Text("function_name") != "count_star" && len(n.List("arguments")) == 0
 		if n.Text("class") != "SUBQUERY" && !random {
 			return n.Text("class") != "LAMBDA"
 		}
@@ -43,4 +43,10 @@ func (p *probe) watchAround(expression sqltree.Node, carrying map[string]bool, i
 	body["alias"] = expression["alias"]
 	expression.Become(body)
 	return true
+}
+
+// isOpaqueCall says that a node calls a function which cannot stand inside TRY, or be worked out for one row alone.
+func (p *probe) isOpaqueCall(n sqltree.Node) bool {
+	name := n.Function()
+	return p.functions.Aggregates[name] || p.functions.Volatile[name] || name == "unnest" || name == "unlist"
 }

@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 
 	"github.com/tidemark/tidemark/internal/sql/sqltree"
 	"github.com/tidemark/tidemark/pkg/operator"
@@ -18,9 +17,8 @@ import (
 type probe struct {
 	db *operator.DB
 	// by is the hidden column that says whom a failure is blamed on.
-	by string
-	// opaque has the functions that cannot stand inside TRY, or be worked out for one row alone.
-	opaque    map[string]bool
+	by        string
+	functions *sqltree.Functions
 	templates struct{ watch, raise, input, bind sqltree.Node }
 
 	// The rest is of one pass. Sites are numbered alike in each.
@@ -45,7 +43,7 @@ func newProbe(ctx context.Context, db *operator.DB, by string) (*probe, error) {
 	if err := install(ctx, db); err != nil {
 		return nil, err
 	}
-	opaque, err := opaqueFunctions(ctx, db)
+	functions, err := sqltree.ReadFunctions(ctx, db)
 	if err != nil {
 		return nil, err
 	}
@@ -59,31 +57,9 @@ func newProbe(ctx context.Context, db *operator.DB, by string) (*probe, error) {
 	if err != nil {
 		return nil, err
 	}
-	p, templates := &probe{db: db, by: by, opaque: opaque}, parsed.List("select_list")
+	p, templates := &probe{db: db, by: by, functions: functions}, parsed.List("select_list")
 	p.templates.watch, p.templates.raise, p.templates.input, p.templates.bind = templates[0], templates[1], templates[2], templates[3]
 	return p, nil
-}
-
-// builtIn remembers opaqueFunctions, which is slow to ask for and the same in every database.
-var builtIn struct {
-	sync.Mutex
-	opaque map[string]bool
-}
-
-func opaqueFunctions(ctx context.Context, db *operator.DB) (map[string]bool, error) {
-	builtIn.Lock()
-	defer builtIn.Unlock()
-	if builtIn.opaque != nil {
-		return builtIn.opaque, nil
-	}
-	var name string
-	opaque := map[string]bool{"unnest": true, "unlist": true}
-	const query = "select function_name from duckdb_functions() where function_type = 'aggregate' or stability = 'VOLATILE'"
-	if err := db.Each(ctx, query, []any{&name}, func() error { opaque[name] = true; return nil }); err != nil {
-		return nil, err
-	}
-	builtIn.opaque = opaque
-	return opaque, nil
 }
 
 // run works all of a query's columns out over the rows, with the chosen sites watched.

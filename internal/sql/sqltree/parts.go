@@ -4,7 +4,6 @@ import (
 	"context"
 	"reflect"
 	"strings"
-	"unicode"
 
 	"github.com/tidemark/tidemark/pkg/operator"
 )
@@ -133,48 +132,6 @@ func Conjuncts(condition Node) (terms []Node) {
 		terms = append(terms, condition.Clone())
 	}
 	return terms
-}
-
-// And joins conditions. It is nil for none.
-func And(terms []Node) Node {
-	switch len(terms) {
-	case 0:
-		return nil
-	case 1:
-		return terms[0]
-	}
-	return Node{"class": "CONJUNCTION", "type": "CONJUNCTION_AND", "children": List(terms)}
-}
-
-// Compare is the inverse of [Node.Comparison]. It copies the operands.
-func Compare(operator string, left, right Node) Node {
-	return Node{"class": "COMPARISON", "type": "COMPARE_" + operator, "left": left.Clone(), "right": right.Clone()}
-}
-
-// Call calls a function, or an operator such as "-".
-func Call(name string, arguments ...Node) Node {
-	call := Node{
-		"class": "FUNCTION", "type": "FUNCTION", "function_name": name, "qualified_name": Node{"path": []any{name}},
-		"is_operator": !unicode.IsLetter(rune(name[0])), "order_bys": Node{"type": "ORDER_MODIFIER"},
-	}
-	for _, argument := range arguments {
-		call.Append("arguments", Node{"name": "", "expression": argument})
-	}
-	return call
-}
-
-// Ascending is a term of an ORDER BY.
-func Ascending(column string) Node {
-	return Node{"type": "ASCENDING", "null_order": "ORDER_DEFAULT", "expression": ColumnReference(column)}
-}
-
-// List is items as a member of a node.
-func List[T any](items []T) []any {
-	list := make([]any, len(items))
-	for i, item := range items {
-		list[i] = item
-	}
-	return list
 }
 
 // PrintExpression returns an expression as SQL, without its alias.
