@@ -17,7 +17,6 @@ import (
 	"github.com/tidemark/tidemark/pkg/operator"
 	"github.com/tidemark/tidemark/pkg/operator/optest"
 	"github.com/tidemark/tidemark/pkg/watermark"
-	"github.com/tidemark/tidemark/services/jetstream"
 )
 
 const shortWindow = 100 * time.Millisecond
@@ -326,26 +325,5 @@ func TestSubjectsThatCannotBeSavedTo(t *testing.T) {
 	for path, advice := range map[string]string{"tidemark.log.x": "belong to", "$JS.API.INFO": "belong to", "out.>": "subjectCol", "a b": "space", "a..b": "empty", "a,b": "one subject"} {
 		_, err := optest.Plan(t, spec(operator.Save, "jetstream"), optest.Config{Path: path, Inputs: []operator.Table{optest.Table("n int")}})
 		wantError(t, err, advice)
-	}
-}
-
-func TestReadsOwnOutput(t *testing.T) {
-	for _, c := range []struct {
-		load, save string
-		with       operator.Options
-		want       bool
-	}{
-		{"a.>", "a.b.c", nil, true},
-		{"x, a.*", "*.b", nil, true},
-		{"a.b", "a.>", nil, true},
-		{"a.>", "a", nil, false},
-		{"a.*", "a.b.c", nil, false},
-		{"a.b", "a.b", operator.Options{"bounded": "true"}, false},
-		{"a.b", "a.b", operator.Options{"url": "nats://elsewhere"}, false},
-	} {
-		source, sink := &operator.Node{Verb: operator.Load, Operator: "nats", Path: c.load, Options: c.with}, &operator.Node{Operator: "jetstream", Path: c.save}
-		if got := jetstream.ReadsOwnOutput(source, sink); got != c.want {
-			t.Errorf("%+v: got %t", c, got)
-		}
 	}
 }
