@@ -5,6 +5,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/tidemark/tidemark/internal/testkit/flowtest"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
@@ -50,4 +51,18 @@ func TestSubjectsAreDealtOutInTurn(t *testing.T) {
 			t.Errorf("%s %v in %d: %q, want %q", c.path, c.options, c.n, got, c.want)
 		}
 	}
+}
+
+func TestAFlowCannotReadItsOwnOutput(t *testing.T) {
+	w := flowtest.New(t)
+	script := func(load, save string) string {
+		return "load nats.`" + load + "` where schema='s string' as t; save append t as nats.`" + save + "` where subjectCol='s';"
+	}
+	for load, save := range map[string]string{"a.>": "a.b.c", "x, a.*": "*.b", "a.b": "a.>"} {
+		w.Fails(script(load, save), "would read its own output")
+	}
+	for load, save := range map[string]string{"a.>": "a", "a.*": "a.b.c"} {
+		w.Plan(script(load, save))
+	}
+	w.Plan("load jetstream.`a.b` where schema='s string' and bounded='true' as t; save append t as jetstream.`a.b`;")
 }
