@@ -4,6 +4,10 @@ package sinks_test
 import (
 	"encoding/json"
 	"fmt"
+	"os"
+	"path/filepath"
+	"reflect"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -119,7 +123,9 @@ func TestEverySinkRejectsWhatItCannotTakeAndStoresTheRest(t *testing.T) {
 		}
 		s, known := sinks[spec.Name]
 		if !known {
-			t.Errorf("the sink %s needs an entry here", spec.Name)
+			if !testsItself(spec) {
+				t.Errorf("the sink %s needs an entry here, or a %s in its own package", spec.Name, ownTest)
+			}
 			continue
 		}
 		// With marks of two rows each, a poisoned row takes its partner with it.
@@ -130,6 +136,22 @@ func TestEverySinkRejectsWhatItCannotTakeAndStoresTheRest(t *testing.T) {
 			})
 		}
 	}
+}
+
+const ownTest = "TestARowThatCannotBeStoredIsRejected"
+
+// testsItself looks for that test beside the code that makes the sink.
+func testsItself(spec *operator.Spec) bool {
+	maker := reflect.ValueOf(spec.Sink).Pointer()
+	if maker == 0 {
+		return false
+	}
+	file, _ := runtime.FuncForPC(maker).FileLine(maker)
+	tests, _ := filepath.Glob(filepath.Join(filepath.Dir(file), "*_test.go"))
+	return slices.ContainsFunc(tests, func(path string) bool {
+		source, _ := os.ReadFile(path)
+		return strings.Contains(string(source), "func "+ownTest+"(")
+	})
 }
 
 func walk(t *testing.T, s sink, rowsPerMark int) {
