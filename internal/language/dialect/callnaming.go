@@ -46,10 +46,12 @@ func (r *rewriter) prettyCall(n node) string {
 	case (name == "aggregate" || name == "reduce") && len(parts) == 3:
 		parts = append(parts, "lambdafunction(namedlambdavariable(), namedlambdavariable())")
 	}
-	if name = cmp.Or(otherNames[name], name); slices.Contains(capitals, name) {
+	name = cmp.Or(otherNames[name], name)
+	if slices.Contains(capitals, name) {
 		name = strings.ToUpper(name)
 	}
-	if name += "("; n.Bool("distinct") {
+	name += "("
+	if n.Bool("distinct") {
 		name += "DISTINCT "
 	}
 	name += strings.Join(parts, ", ") + ")"

@@ -122,7 +122,7 @@ func (r *rewriter) values(n node, s *scope) source {
 func (r *rewriter) tableFunction(n node, s *scope) source {
 	call, alias, names := n.Child("function"), n.Text("alias"), n.Texts("column_name_alias")
 	if r.isGenerator(call) {
-		outputs := distinguish(expr.Map(r.inPlace(r.generator(call, s), names), func(e value) output { return output{name: e.Name, value: e} }))
+		outputs := named(r.inPlace(r.generator(call, s), names))
 		return r.subquery(relation{"select " + selectList(outputs), outputs}, alias, nil)
 	}
 	name, given := functionName(call), r.expressions(arguments(call), s)

@@ -1,7 +1,6 @@
 package dialect
 
 import (
-	"encoding/json"
 	"maps"
 	"slices"
 	"strings"
@@ -95,17 +94,12 @@ func (r *rewriter) groupBy(n node, keys []value, s *scope) string {
 	default:
 		return "all"
 	}
-	sets, _ := n["group_sets"].([]any)
+	sets := groupingSets(n)
 	if len(sets) <= 1 && len(keys) > 0 {
 		return expr.Join(keys, ", ")
 	}
-	spelled := expr.Map(sets, func(set any) string {
-		members, _ := set.([]any)
-		return "(" + expr.Join(expr.Map(members, func(member any) value {
-			number, _ := member.(json.Number)
-			i, _ := number.Int64()
-			return keys[i]
-		}), ", ") + ")"
+	spelled := expr.Map(sets, func(set []int) string {
+		return "(" + expr.Join(expr.Map(set, func(i int) value { return keys[i] }), ", ") + ")"
 	})
 	if len(spelled) == 0 {
 		return ""
@@ -160,7 +154,7 @@ func (r *rewriter) having(n node, keys []value, s *scope) string {
 	if listsKeys(n) {
 		condition = "grouping(" + keys[0].SQL + ") = 1" + clause(" and ", condition)
 	}
-	if sets, _ := n["group_sets"].([]any); len(sets) > 1 { // Spark gives no grand total of no rows
+	if len(groupingSets(n)) > 1 { // Spark gives no grand total of no rows
 		return "count(*) > 0" + clause(" and ", condition)
 	}
 	return condition
@@ -177,7 +171,8 @@ func havingScope(s *scope, keys []value) *scope {
 }
 
 func (r *rewriter) grouping(keys []node, s *scope, t operator.Type) value {
-	if keys = slices.DeleteFunc(slices.Clone(keys), isListMark); len(keys) == 0 {
+	keys = slices.DeleteFunc(slices.Clone(keys), isListMark)
+	if len(keys) == 0 {
 		r.Failf("grouping_id needs GROUP BY with rollup, cube or grouping sets")
 	}
 	values := expr.Map(keys, func(key node) value { return r.groupKey(key, s.with(func(s *scope) { s.keys = nil })) })

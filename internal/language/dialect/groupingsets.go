@@ -10,6 +10,15 @@ import (
 	"github.com/tidemark/tidemark/internal/language/dialect/respell"
 )
 
+// groupingSets gives each set of a select as the places of its keys.
+func groupingSets(selection node) [][]int {
+	sets, _ := selection["group_sets"].([]any)
+	return expr.Map(sets, func(set any) []int {
+		members, _ := set.([]any)
+		return expr.Map(members, func(member any) int { return node{"place": member}.Int("place") })
+	})
+}
+
 // The list in "group by a, b grouping sets (…)" comes as a first set, which begins with a mark. It gives
 // the keys their order, and makes keys of those that are in no other set. Its own groups are left out.
 func isListMark(key node) bool { return key.Text("function_name") == respell.Mark+"listed" }
@@ -24,15 +33,11 @@ func withoutSpareList(selection node) node {
 		return selection
 	}
 	keys, _ := selection["group_expressions"].([]any)
-	sets, _ := selection["group_sets"].([]any)
-	used := map[int64]bool{}
-	kept := expr.Map(sets[1:], func(set any) any {
-		members, _ := set.([]any)
-		return expr.Map(members, func(member any) any {
-			number, _ := member.(json.Number)
-			i, _ := number.Int64()
+	used := map[int]bool{}
+	kept := expr.Map(groupingSets(selection)[1:], func(set []int) any {
+		return expr.Map(set, func(i int) any {
 			used[i] = true
-			return json.Number(strconv.FormatInt(i-1, 10))
+			return json.Number(strconv.Itoa(i - 1))
 		})
 	})
 	if len(used) < len(keys)-1 {

@@ -35,7 +35,8 @@ func (r *rewriter) pivot(n node, outer *scope) relation {
 			if numbers {
 				cell.SQL = "case when count(*) filter (where " + condition + ") > 0 then " + cell.SQL + " end"
 			}
-			if cell.Name = name; len(aggregates) > 1 {
+			cell.Name = name
+			if len(aggregates) > 1 {
 				cell.Name += "_" + cmp.Or(aggregate.Text("alias"), r.pretty(aggregate))
 			}
 			values = append(values, cell)
@@ -77,7 +78,8 @@ func (r *rewriter) pivotCase(entry node, subjects []value, s *scope) (name, cond
 		}
 		return text
 	})
-	if name = texts[0]; len(texts) > 1 {
+	name = texts[0]
+	if len(texts) > 1 {
 		name = "{" + strings.Join(texts, ", ") + "}"
 	}
 	return cmp.Or(entry.Text("alias"), name), expr.Join(tests, " and ")

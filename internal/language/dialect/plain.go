@@ -28,9 +28,8 @@ func (r *rewriter) plainSchema(query relation) (schema operator.Schema) {
 
 func hasPlainShape(n node) bool {
 	from := n.Child("from_table")
-	sets, _ := n["group_sets"].([]any)
-	plain := n.Text("type") == "SELECT_NODE" && n.Text("aggregate_handling") != "FORCE_AGGREGATES" &&
-		len(sets)+len(n.List("modifiers"))+len(n.Child("cte_map").List("map")) == 0 &&
+	plain := n.Text("type") == "SELECT_NODE" && !groupsByAll(n) &&
+		len(groupingSets(n))+len(n.List("modifiers"))+len(n.Child("cte_map").List("map")) == 0 &&
 		n.Child("having") == nil && n.Child("qualify") == nil && n.Child("sample") == nil &&
 		from.Text("type") == "BASE_TABLE" && from.Child("sample") == nil
 	for _, part := range append(n.List("select_list"), n.Child("where_clause")) {

@@ -42,8 +42,10 @@ func (r *rewriter) subjects(n node, columns int, s *scope) []value {
 	var subjects []value
 	if columns > 1 && functionName(n) == "row" {
 		subjects = r.arguments(n, s)
-	} else if subjects = []value{r.expression(n, s)}; columns > 1 && subjects[0].Is(expr.Record) {
-		subjects = r.Fields(subjects[0])
+	} else if one := r.expression(n, s); columns > 1 && one.Is(expr.Record) {
+		subjects = r.Fields(one)
+	} else {
+		subjects = []value{one}
 	}
 	if len(subjects) != columns {
 		r.Failf("in compares %d values with a subquery of %d columns; they need the same number", len(subjects), columns)

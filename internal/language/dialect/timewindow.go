@@ -107,11 +107,15 @@ func (r *rewriter) fixedWindow(time value, f windows.Fixed) value {
 // streamWindow leaves a window to the planner.
 func (r *rewriter) streamWindow(name string, time value, durations []value) value {
 	var f windows.Fixed
-	if name == "window" {
+	switch {
+	case name == "window":
 		f = r.fixed(time, durations)
-	} else if durations[0].Traits != 0 {
+	case durations[0].Traits != 0:
 		r.Failf(`over a stream a session's gap must be a constant, such as "30 seconds"`)
-	} else if f.Size = r.micros(durations[0]); f.Size <= 0 {
+	default:
+		f.Size = r.micros(durations[0])
+	}
+	if f.Size <= 0 {
 		r.Failf("a session's gap must be more than zero")
 	}
 	call, err := r.names.Functions[StreamWindow]([]string{time.SQL, fmt.Sprintf("'%d', '%d', '%d'", f.Size, f.Slide, f.Offset)})

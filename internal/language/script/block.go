@@ -83,7 +83,8 @@ func (p *parser) branches(depth int) unit {
 	var u unit
 	for name := "!if"; name != "!fi"; {
 		head := p.until(";")
-		if p.take(";"); p.sees("!", "then") {
+		p.take(";")
+		if p.sees("!", "then") {
 			p.until(";")
 		}
 		u.branches = append(u.branches, branch{head, p.block(depth + 1)})
@@ -111,7 +112,8 @@ func (p *parser) processBlock(depth int) unit {
 		return unit{}
 	}
 	from := p.next().end
-	if p.block(depth + 1); !p.sees("end") {
+	p.block(depth + 1)
+	if !p.sees("end") {
 		p.failAt(head.At(0), "this process is never closed with end; (the statement before it needs its semicolon too)")
 		return unit{}
 	}

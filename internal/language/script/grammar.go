@@ -115,7 +115,8 @@ func (p *parser) target() (name, path Text) {
 		p.expected("a dot and a path in backquotes")
 	}
 	at := p.here()
-	if path = p.atom("a path in backquotes"); p.sees(".") || p.sees("/") {
+	path = p.atom("a path in backquotes")
+	if p.sees(".") || p.sees("/") {
 		p.failAt(at, "a path stands between backquotes, as in %s.`data/file`", name)
 	}
 	return name, path

@@ -51,13 +51,15 @@ func lex(text Text) ([]token, error) {
 			i += size
 			continue
 		case strings.HasPrefix(rest, "--") || strings.HasPrefix(rest, "/*"):
-			if size = commentLength(rest); size < 0 {
+			size = commentLength(rest)
+			if size < 0 {
 				return tokens, text.At(i).Errorf("this comment is never closed with */")
 			}
 			i += size
 			continue
 		case r == '\'' || r == '"' || r == '`' || (r == 'r' || r == 'R') && len(rest) > 1 && isQuote(rest[1]):
-			if next.kind, size = stringLength(rest); size < 0 {
+			next.kind, size = stringLength(rest)
+			if size < 0 {
 				return tokens, text.At(i).Errorf("this string is never closed with %s", delimiter(next.kind, rest))
 			}
 		default:
@@ -104,7 +106,8 @@ func commentLength(s string) int {
 	for i, depth := 2, 1; i+1 < len(s); i++ {
 		switch {
 		case s[i] == '*' && s[i+1] == '/':
-			if i, depth = i+1, depth-1; depth == 0 {
+			i, depth = i+1, depth-1
+			if depth == 0 {
 				return i + 1
 			}
 		case strings.HasPrefix(s[i:], "/* ") && unicode.IsSpace(rune(s[i-1])):

@@ -55,7 +55,8 @@ func secretsIn(text string, known *secret.Known) []secret.Span {
 		}
 		at, quoted := valueAt(text, m[1])
 		value := text[at.Start:at.End]
-		if budget -= len(value); budget < 0 {
+		budget -= len(value)
+		if budget < 0 {
 			spans = append(spans, secret.Span{Start: at.Start, End: len(text)})
 			break
 		}

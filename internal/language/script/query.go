@@ -7,7 +7,8 @@ import (
 
 func (p *parser) query(s start) *Select {
 	all := p.tokens
-	if p.checkQuery(); p.err != nil {
+	p.checkQuery()
+	if p.err != nil {
 		return nil
 	}
 	p.tokens = all[max(0, len(all)-2):]

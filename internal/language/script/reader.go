@@ -86,7 +86,8 @@ func (r reader) readBlock(units block) error {
 // spend bounds the work that includes, macros and variables can multiply.
 func (r reader) spend(text Text, at Position) error {
 	const budget = 4 * longestText
-	if *r.spent += len(text.value) + budget/mostStatements; *r.spent > budget {
+	*r.spent += len(text.value) + budget/mostStatements
+	if *r.spent > budget {
 		return at.Errorf("the script expands to more than %d statements and variables, or %d MB", mostStatements, budget>>20)
 	}
 	return nil

@@ -139,7 +139,8 @@ func (t Text) replace(pattern *regexp.Regexp, with func(match Text, offset int) 
 		}
 		b.add(t.slice(done, match[0]))
 		b.add(value)
-		if done = match[1]; b.value.Len() > longestText {
+		done = match[1]
+		if b.value.Len() > longestText {
 			return t, t.At(match[0]).Errorf("the text grows past %d MB here", longestText>>20)
 		}
 	}

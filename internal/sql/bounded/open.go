@@ -177,6 +177,16 @@ func (o *Opened) Explain(ctx context.Context, err error) error {
 	return WithoutEcho(err)
 }
 
+// Files lists what the query's sources read.
+func (o *Opened) Files() (files []operator.File) {
+	for _, part := range o.parts {
+		if part.answer != nil {
+			files = append(files, part.answer.Files...)
+		}
+	}
+	return files
+}
+
 // Close drops the tables that the lineage was cut into.
 func (o *Opened) Close(ctx context.Context) error {
 	var failures []error

@@ -65,7 +65,7 @@ func Open(config Config) (*Database, error) {
 
 func (d *Database) configure(ctx context.Context, config Config) error {
 	// All files are local, where handing reads to another thread costs more than it saves.
-	if _, err := d.Exec(ctx, "set global disable_parquet_prefetching = true; set temp_directory = "+operator.Literal(filepath.Join(d.Scratch.disk.path, "spill"))); err != nil {
+	if _, err := d.Exec(ctx, "set global disable_parquet_prefetching = true; set temp_directory = "+operator.Literal(filepath.Join(d.Scratch.disk.path, spillFolder))); err != nil {
 		return err
 	}
 	if err := d.configureMemory(ctx, config.MemoryLimit); err != nil {

@@ -46,11 +46,11 @@ func newScratch(parent string) (*Scratch, error) {
 	}
 	memory, _ := newScratchFolder(sharedMemory)
 	s := &Scratch{disk: disk, memory: memory, closed: make(chan struct{})}
-	go s.keep()
+	go s.restorePeriodically()
 	return s, nil
 }
 
-func (s *Scratch) keep() {
+func (s *Scratch) restorePeriodically() {
 	for tick := time.Tick(spillCheck); ; {
 		select {
 		case <-tick:

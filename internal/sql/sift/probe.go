@@ -156,7 +156,8 @@ func (p *probe) rewrite(expression sqltree.Node, carrying map[string]bool, in sc
 }
 
 func (p *probe) watch(expression sqltree.Node, in scope) {
-	if p.sites = append(p.sites, &site{expression: expression.Clone()}); !p.watched(len(p.sites) - 1) {
+	p.sites = append(p.sites, &site{expression: expression.Clone()})
+	if !p.watched(len(p.sites) - 1) {
 		return
 	}
 	texts := p.templates.input.Clone()

@@ -39,7 +39,8 @@ func (r *replayer) replay(ctx context.Context, s *site, texts []sql.NullString) 
 	// NULL is the empty text, and any other value has a sign before it.
 	values := make([]any, len(texts)/2)
 	for i := range values {
-		if values[i] = ""; texts[2*i+1].Valid {
+		values[i] = ""
+		if texts[2*i+1].Valid {
 			values[i] = "=" + texts[2*i+1].String
 		}
 	}

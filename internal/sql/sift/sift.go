@@ -64,7 +64,10 @@ func (p *probe) explain(ctx context.Context, reports []report) ([]operator.Refus
 		var why error
 		if site.expression == nil {
 			why = errors.New(raisedPrefix + r.texts[0].String)
-		} else if why = replayer.replay(ctx, site, r.texts); !batch.IsDataError(why) {
+		} else {
+			why = replayer.replay(ctx, site, r.texts)
+		}
+		if site.expression != nil && !batch.IsDataError(why) {
 			continue
 		}
 		refusals = append(refusals, operator.Refusal{Number: r.number, Reason: operator.FailedSQL, Err: why})

@@ -25,8 +25,6 @@ type Order struct {
 	Direction string
 }
 
-func (o Order) String() string { return o.Key.SQL + " " + o.Direction }
-
 // In the templates of aggregates, name{arguments} is a call that takes the clauses of the user's,
 // and name{arguments; condition} one that also has a filter of its own.
 var aggregateRules = []rule{
@@ -138,7 +136,8 @@ func (c *Call) Aggregate(name, arguments, condition string) value {
 			text += " ignore nulls"
 		}
 		conditions := slices.DeleteFunc([]string{filter, expr.Fill(condition, sql)}, func(s string) bool { return s == "" })
-		if text += ")"; len(conditions) > 0 {
+		text += ")"
+		if len(conditions) > 0 {
 			text += " filter (where " + strings.Join(conditions, " and ") + ")"
 		}
 		if c.Over != nil {

@@ -104,7 +104,8 @@ func zip(c *Call) value {
 	return c.Transform(c.Apply("range(1, greatest("+lengths(len(c.Args))+") + 1)", c.Args...).Typed(operator.BigInt+"[]"), func(i value) value {
 		members := make([]value, len(c.Args))
 		for n, array := range c.Args {
-			if members[n] = c.Apply("$1[$2]", array, i).Like(array.Element()).Named(array.Name); array.Name == "" {
+			members[n] = c.Apply("$1[$2]", array, i).Like(array.Element()).Named(array.Name)
+			if array.Name == "" {
 				members[n].Name = strconv.Itoa(n)
 			}
 		}
@@ -124,7 +125,8 @@ func lengths(n int) string {
 func sequence(c *Call) value {
 	start, step := c.Args[0], "$3"
 	if len(c.Args) == 2 {
-		if step = "case when $1 <= $2 then 1 else -1 end"; start.Is(expr.Instant) {
+		step = "case when $1 <= $2 then 1 else -1 end"
+		if start.Is(expr.Instant) {
 			step = "to_days(" + step + ")"
 		}
 	}

@@ -67,7 +67,8 @@ func volatile(template string) builder {
 
 // choose builds a CASE of conditions and results in turn, and perhaps a last result.
 func (c *Call) choose(items []value) value {
-	if items = slices.Clone(items); len(items)%2 == 0 {
+	items = slices.Clone(items)
+	if len(items)%2 == 0 {
 		items = append(items, expr.Null())
 	}
 	var results []value

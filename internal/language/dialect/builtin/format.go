@@ -37,11 +37,13 @@ func formatString(c *Call) value {
 	var parts []value
 	widths := 0
 	for _, d := range directives {
-		if widths += d.Width + max(d.Precision, 0); widths > byteLimit.most {
+		widths += d.Width + max(d.Precision, 0)
+		if widths > byteLimit.most {
 			before, after := byteLimit.complaint(c.Name)
 			c.Failf("%s%d%s", before, widths, after)
 		}
-		if parts = append(parts, expr.Text(d.Text)); d.Verb == 0 {
+		parts = append(parts, expr.Text(d.Text))
+		if d.Verb == 0 {
 			continue
 		}
 		if d.Argument+1 >= len(c.Args) {
@@ -73,7 +75,8 @@ func (c *Call) convert(d java.Directive, e value) value {
 	}
 	switch verb := d.Verb | 0x20; verb {
 	case 's':
-		if e = c.Cast(e, operator.String); d.Precision >= 0 {
+		e = c.Cast(e, operator.String)
+		if d.Precision >= 0 {
 			return c.Apply("left($1, $2)", e, expr.Int(d.Precision))
 		}
 		return e
@@ -93,7 +96,8 @@ func (c *Call) convert(d java.Directive, e value) value {
 		if d.Precision < 0 {
 			d.Precision = 6
 		}
-		if e = c.Cast(e, operator.Double); verb == 'f' {
+		e = c.Cast(e, operator.Double)
+		if verb == 'f' {
 			e = c.call("round", e, expr.Int(d.Precision)) // Java rounds half up
 		}
 		return c.Apply("printf($2, $1)", e, expr.Text(fmt.Sprintf("%s.%d%c", spec, d.Precision, verb)))
@@ -195,7 +199,8 @@ func textToNumber(c *Call) value {
 	signs := map[string]string{"S": "[+-]?", "MI": "[+-]?", "PR": ">?"}
 	whole := ""
 	for _, place := range strings.ReplaceAll(f.whole, "0", "9") {
-		if whole += string(place); !strings.HasPrefix(f.whole, "0") {
+		whole += string(place)
+		if !strings.HasPrefix(f.whole, "0") {
 			whole = "(" + whole + ")?"
 		}
 	}

@@ -70,7 +70,8 @@ func stack(c *Call) value {
 	for y := range rows {
 		row := make([]value, width)
 		for x := range row {
-			if row[x] = expr.Null(); y*width+x < len(cells) {
+			row[x] = expr.Null()
+			if y*width+x < len(cells) {
 				row[x] = cells[y*width+x]
 			}
 			row[x].Name = "col" + strconv.Itoa(x)

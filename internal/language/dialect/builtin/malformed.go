@@ -19,7 +19,8 @@ func (c *Call) checkRecord(read value, fits func(text, record value) value) valu
 	mode, _ := c.option(2, "mode")
 	fields, _ := read.Type().Fields()
 	kept, keeps := fields.Find(c.corruptName())
-	switch mode = strings.ToUpper(mode); {
+	mode = strings.ToUpper(mode)
+	switch {
 	case mode == "DROPMALFORMED":
 		c.Failf("%s has no mode DROPMALFORMED; it has PERMISSIVE and FAILFAST", c.Name)
 	case mode != "FAILFAST" && (!keeps || kept.Type != operator.String):

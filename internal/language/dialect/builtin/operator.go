@@ -195,7 +195,8 @@ func (c *Call) in() value {
 		kinds |= argument.Kind()
 	}
 	items := c.Args
-	switch kinds &^= expr.Void; {
+	kinds &^= expr.Void
+	switch {
 	case c.Args[0].Is(expr.Instant|expr.Time|expr.Interval) && kinds&expr.String != 0:
 		items = expr.Map(items, func(e value) value { _, e = c.Comparable(c.Args[0], e); return e })
 		if c.losesConstant(items) { // as text it is unequal, and not NULL

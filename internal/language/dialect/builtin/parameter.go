@@ -76,7 +76,8 @@ func readParameters(list string) (parameters []parameter) {
 		spelling, p.fallback, _ = strings.Cut(spelling, "=")
 		spelling, p.read = strings.CutSuffix(spelling, "#")
 		p.sort, exact = strings.CutSuffix(spelling, "!")
-		if p.kinds = sorts[p.sort].own; !exact {
+		p.kinds = sorts[p.sort].own
+		if !exact {
 			p.kinds |= sorts[p.sort].castable
 		}
 		parameters = append(parameters, p)

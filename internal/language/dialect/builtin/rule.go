@@ -109,9 +109,12 @@ type Call struct {
 // Build applies the first rule that fits, if one does.
 func (c *Call) Build() (value, bool) {
 	for _, o := range c.Catalog[c.Name] {
-		if fitted := *c; o.fits(c.Args) {
+		fitted := *c
+		if o.fits(c.Args) {
 			return o.apply(fitted), true
-		} else if fitted.Args = o.constantLambdas(c); fitted.Args != nil && o.fits(fitted.Args) {
+		}
+		fitted.Args = o.constantLambdas(c)
+		if fitted.Args != nil && o.fits(fitted.Args) {
 			return o.apply(fitted), true
 		}
 	}

@@ -155,7 +155,8 @@ func widerNested(a, b operator.Type) operator.Type {
 			return ""
 		}
 		for i := range fields {
-			if fields[i].Type = Wider(fields[i].Type, others[i].Type); fields[i].Type == "" {
+			fields[i].Type = Wider(fields[i].Type, others[i].Type)
+			if fields[i].Type == "" {
 				return ""
 			}
 		}
@@ -197,7 +198,8 @@ func (b *Builder) Comparable(left, right Expr) (Expr, Expr) {
 		span := CommonSpan(left, right)
 		return b.CastInterval(left, span), b.CastInterval(right, span)
 	case both&String != 0 && both&(Numeric|Instant|Time|Boolean|Binary) != 0:
-		if to = left.Type(); left.Is(String) {
+		to = left.Type()
+		if left.Is(String) {
 			to = right.Type()
 		}
 	case both == Boolean|Fixed, both == Boolean|Floating:

@@ -176,7 +176,8 @@ func (n *Namer) Take(name string) string {
 		name = " " // DuckDB has no empty name
 	}
 	key := strings.ToLower(name)
-	if (*n)[key]++; (*n)[key] == 1 {
+	(*n)[key]++
+	if (*n)[key] == 1 {
 		return name
 	}
 	return n.Take(name + "_" + strconv.Itoa((*n)[key]-1))

@@ -54,7 +54,8 @@ func (e Expr) From(parts ...Expr) Expr {
 			}
 		}
 	}
-	if e.Inferred = nil; len(columns) > 0 && e.Is(String|Nested) {
+	e.Inferred = nil
+	if len(columns) > 0 && e.Is(String|Nested) {
 		e.Inferred = columns
 	}
 	return e

@@ -69,7 +69,8 @@ func (l *Length) add(negative bool, count, name string, first bool) bool {
 	if span.Monthly() {
 		sum = &l.Months
 	}
-	if exact.Mul(exact, big.NewRat(unit.size, 1)); negative {
+	exact.Mul(exact, big.NewRat(unit.size, 1))
+	if negative {
 		exact.Neg(exact)
 	}
 	total := new(big.Int).Quo(exact.Num(), exact.Denom())

@@ -110,9 +110,6 @@ func (e Expr) copiable(times int) bool {
 	return times <= 1 || e.isLiteral || e.Traits&Once == 0 && len(sql)*(times-1) <= mostCopied && !strings.Contains(sql, udf.Prefix)
 }
 
-// Copiable says whether e may be written out a second time.
-func (e Expr) Copiable() bool { return e.copiable(2) }
-
 // operand puts sql in parentheses, unless its template is one call or one argument.
 func operand(template, sql string) string {
 	name, rest, isCall := strings.Cut(template, "(")

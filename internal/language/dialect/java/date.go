@@ -92,7 +92,8 @@ func DateFormat(pattern string) (string, error) {
 			pieces = append(pieces, piece)
 		}
 	}
-	if flush(); len(pieces) == 0 {
+	flush()
+	if len(pieces) == 0 {
 		return "case when $1 is not null then '' end", nil
 	}
 	return strings.Join(pieces, " || "), nil

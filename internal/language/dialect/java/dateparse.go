@@ -101,7 +101,8 @@ func (p *DateParser) specifier(part datePart) string {
 	case 'D': // strptime lets a month win over it, and takes day 366 of any year
 		return ""
 	case 'X', 'x', 'Z', 'O':
-		if p.Offset = true; part.letter == 'O' || part.text == "ZZZZ" {
+		p.Offset = true
+		if part.letter == 'O' || part.text == "ZZZZ" {
 			return ""
 		}
 		return "%z"

@@ -13,7 +13,6 @@ import (
 
 var (
 	regexPart = regexp.MustCompile(`(?s)\\Q.*?(?:\\E|$)|\\u[[:xdigit:]]{4}|\\0[0-7]{1,3}|\\[pP]\{[^}]*\}|\\.|\[\^?\]?|\(\?(?:<?[=!]|>|<|[a-zA-Z-]+[:)])?|(?:[*+?]|\{\d+,?\d*\})\+?|&&|.`)
-	flagsOnly = regexp.MustCompile(`^\(\?[a-zA-Z-]+\)$`)
 	// classes are Java's named classes, as the inside of a class of RE2's.
 	classes = map[string]string{
 		"Lower": "a-z", "Upper": "A-Z", "ASCII": "[:ascii:]", "Alpha": "[:alpha:]", "Digit": "0-9", "Alnum": "[:alnum:]",
@@ -45,11 +44,13 @@ func Regex(pattern string) (translated string, groups []string, err error) {
 		case part[0] == '[' && depth > 0 && part != "[", part == "&&" && depth > 0:
 			err = errors.New("a class within a class can only be added to it")
 		case part[0] == '[':
-			if depth++; depth > 1 {
+			depth++
+			if depth > 1 {
 				part = ""
 			}
 		case part == "]" && depth > 0:
-			if depth--; depth > 0 {
+			depth--
+			if depth > 0 {
 				part = ""
 			}
 		case depth > 0:

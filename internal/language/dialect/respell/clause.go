@@ -30,7 +30,8 @@ func lateralView(p *pass) bool {
 	for ; p.peek(n+1).isName() && (p.peek(n).is("as") || len(columns) > 0 && p.peek(n).is(",")); n += 2 {
 		columns = append(columns, tokens{p.peek(n+1).as(quoted, p.peek(n+1).text)})
 	}
-	if view = append(view, table); len(columns) > 0 {
+	view = append(view, table)
+	if len(columns) > 0 {
 		view = append(view, t.parens(columns...))
 	}
 	return p.replace(n, view...)
@@ -57,7 +58,8 @@ func values(p *pass) bool {
 	table = append(table, t)
 	for n := 1; ; n++ {
 		end := p.expressionEnd(n)
-		if table, n = append(table, t.parens(cells(p.rest[n:end])...)), end; !p.peek(n).is(",") || n+1 == len(p.rest) {
+		table, n = append(table, t.parens(cells(p.rest[n:end])...)), end
+		if !p.peek(n).is(",") || n+1 == len(p.rest) {
 			return p.replace(n, table...)
 		}
 		table = append(table, p.peek(n))
@@ -140,7 +142,8 @@ func groupingSuffix(p *pass) bool {
 		start--
 	}
 	keys := slices.Clone(p.done[start:])
-	if p.done = p.done[:start]; rollup {
+	p.done = p.done[:start]
+	if rollup {
 		return p.replace(2, p.peek(1), t.parens(keys))
 	}
 	if sets := p.peek(2); sets.isParens() {

@@ -97,7 +97,8 @@ func typeName(spelling tokens) token {
 	spell = func(s tokens) string {
 		parts := make([]string, len(s))
 		for i, t := range s {
-			switch parts[i] = t.sql(); t.kind {
+			parts[i] = t.sql()
+			switch t.kind {
 			case group:
 				parts[i] += spell(t.inner) + closers[t.text]
 			case quoted:
@@ -134,7 +135,8 @@ func postfixCast(p *pass) bool {
 		}
 	}
 	if p.peek(1).is("interval") && p.peek(n).in(units) {
-		if n++; p.peek(n).is("to") && p.peek(n+1).in(units) {
+		n++
+		if p.peek(n).is("to") && p.peek(n+1).in(units) {
 			n += 2
 		}
 	}
@@ -161,7 +163,8 @@ func identifier(p *pass) bool {
 		return false
 	}
 	for i, part := range name {
-		if name[i] = t.as(quoted, part.text); part.is(".") {
+		name[i] = t.as(quoted, part.text)
+		if part.is(".") {
 			name[i].kind = symbol
 		}
 	}

@@ -108,7 +108,8 @@ func (l *lexer) comment(rest string) error {
 		case "/*":
 			depth, i = depth+1, i+1
 		case "*/":
-			if depth, i = depth-1, i+1; depth == 0 {
+			depth, i = depth-1, i+1
+			if depth == 0 {
 				l.at += i + 1
 				return nil
 			}

@@ -100,7 +100,8 @@ func (p *pipeline) aggregate(list tokens) {
 	i := list.index("group")
 	for i > 0 && list[i-1].is("within") {
 		next := list[i+1:].index("group")
-		if i += next + 1; next < 0 {
+		i += next + 1
+		if next < 0 {
 			i = -1
 		}
 	}

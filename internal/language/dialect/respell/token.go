@@ -134,7 +134,8 @@ func nest(flat tokens) (tokens, error) {
 	open, pipes := tokens{{}}, 0
 	for i, t := range flat {
 		if t.is("|>") {
-			if pipes++; pipes > MaxDepth {
+			pipes++
+			if pipes > MaxDepth {
 				return nil, errorAt(t.start, "the query has more than %d pipe operators; split it into several selects", MaxDepth)
 			}
 		}
@@ -151,7 +152,8 @@ func nest(flat tokens) (tokens, error) {
 		case t.kind == word && (previous.is(".") || flat.at(i+1).is(".") && !t.in(beforeOperand)):
 			top.inner = append(top.inner, t.as(quoted, t.text))
 		case t.is("(", "[", "{"), t.is("case") && !previous.is("as") && !flat.at(i+1).is(",", ")", "from", "as", "="):
-			if open = append(open, t.as(group, strings.ToLower(t.text))); len(open) > MaxDepth+1 {
+			open = append(open, t.as(group, strings.ToLower(t.text)))
+			if len(open) > MaxDepth+1 {
 				return nil, errorAt(t.start, "the query nests more than %d deep; split it into several selects", MaxDepth)
 			}
 		case t.is(")", "]", "}"), t.is("end") && top.text == "case" && previous.endsOperand():
