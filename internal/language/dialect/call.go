@@ -7,6 +7,7 @@ import (
 	"github.com/tidemark/tidemark/internal/language/dialect/builtin"
 	"github.com/tidemark/tidemark/internal/language/dialect/expr"
 	"github.com/tidemark/tidemark/internal/language/dialect/respell"
+	"github.com/tidemark/tidemark/internal/sql/sqltree"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
@@ -17,7 +18,7 @@ var sparkNames = map[string]string{
 }
 
 // functionName is the name of a call in lower case, or "" for another node.
-func functionName(n node) string { return strings.ToLower(unmarked(n.Text("function_name"))) }
+func functionName(n node) string { return strings.ToLower(unmarked(n.Function())) }
 
 // sparkName is the name of a call in the catalog of functions.
 func (r *rewriter) sparkName(n node) (name string, negated bool) {
@@ -33,10 +34,9 @@ func (r *rewriter) sparkName(n node) (name string, negated bool) {
 
 // arguments is the arguments of a call; in DuckDB's x.f(y), x is the first.
 func arguments(call node) []node {
-	given := expr.Map(call.List("arguments"), func(argument node) node { return argument.Child("expression") })
+	given := call.Arguments()
 	if path := call.Child("qualified_name").Texts("path"); len(path) > 1 && !slices.Contains([]string{"main", "system", "builtin"}, path[0]) {
-		receiver := node{"class": "COLUMN_REF", "column_names": expr.Map(path[:len(path)-1], func(part string) any { return part })}
-		return append([]node{receiver}, given...)
+		return append([]node{sqltree.ColumnReference(path[:len(path)-1]...)}, given...)
 	}
 	return given
 }
@@ -100,7 +100,7 @@ func (r *rewriter) argument(n node, s *scope, expectLambda bool) value {
 	}
 	var names []string
 	for _, parameter := range members(n.Child("lhs")) {
-		path := parameter.Texts("column_names")
+		path := parameter.Path()
 		if len(path) != 1 || !expectLambda && n.Child("expr").Text("class") == "CONSTANT" && slices.ContainsFunc(s.matching("", path[0]), isText) {
 			return r.expression(n, s)
 		}
@@ -137,8 +137,8 @@ func (r *rewriter) function(n node, s *scope) value {
 
 // syntax translates the calls that stand for syntax, and those whose arguments are not all values.
 func (r *rewriter) syntax(name string, n node, s *scope) (value, bool) {
-	given, marked := arguments(n), strings.HasPrefix(n.Text("function_name"), respell.Mark)
-	text := func(i int) string { return given[i].Child("literal").Text("text") }
+	given, marked := arguments(n), strings.HasPrefix(n.Function(), respell.Mark)
+	text := func(i int) string { return given[i].Literal() }
 	switch {
 	case marked && name == "literal" && len(given) == 2:
 		return r.typedLiteral(text(0), text(1)), true

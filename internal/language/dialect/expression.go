@@ -27,7 +27,7 @@ func (r *rewriter) byClass(n node, s *scope) value {
 	case "CONSTANT":
 		return r.constant(n.Child("literal"))
 	case "COLUMN_REF":
-		return r.column(n.Texts("column_names"), s)
+		return r.column(n.Path(), s)
 	case "FUNCTION", "WINDOW":
 		return r.function(n, s)
 	case "CAST":
@@ -80,7 +80,7 @@ func (r *rewriter) comparison(n node, s *scope) value {
 func (r *rewriter) operands(s *scope, nodes ...node) (values []value) {
 	for _, n := range nodes {
 		switch {
-		case n.Text("function_name") == respell.Mark+"members":
+		case n.Function() == respell.Mark+"members":
 			values = append(values, r.arguments(n, s)[1:]...)
 		case functionName(n) == "row":
 			values = append(values, r.Apply("row($*)", expr.Map(r.arguments(n, s), r.Key)...))
@@ -128,7 +128,7 @@ func (r *rewriter) operator(n node, s *scope) value {
 	case "ARRAY_EXTRACT":
 		return r.builtin("[]", r.expressions(children, s)...)
 	case "STRUCT_EXTRACT":
-		return r.member(r.expression(children[0], s), children[1].Child("literal").Text("text"))
+		return r.member(r.expression(children[0], s), children[1].Literal())
 	case "ARRAY_SLICE":
 		return r.Compose(func(sql []string) string {
 			return "(" + sql[0] + ")[" + strings.ReplaceAll(strings.Join(sql[1:], ":"), `"list_value"()`, "") + "]"

@@ -54,11 +54,11 @@ func formerCall(n node, argument func(node) node) node {
 	case functionName(n) == "xor" && isLambda(at(n, 0, 1), "c", "b"):
 		return sqltree.Call(udf.Prefix+"crc32", argument(at(n, 0, 0, 0, 0, 0)))
 	case functionName(n) == "left" && isLambda(at(n, 0, 0, 0, 0, 1), "h", "block"):
-		digits, _ := strconv.Atoi(literalText(at(n, 1)))
+		digits, _ := strconv.Atoi(at(n, 1).Literal())
 		inHex := argument(at(n, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0))
 		return sqltree.Call(udf.Prefix+"sha"+strconv.Itoa(4*digits), at(inHex, 0))
 	case functionName(n) == "-" && isLambda(at(n, 0, 0, 0, 0, 1, 0, 0, 0), "h"):
-		name := map[string]string{"2147483648": "hash", "9223372036854775808": "xxhash64"}[literalText(at(n, 1))]
+		name := map[string]string{"2147483648": "hash", "9223372036854775808": "xxhash64"}[at(n, 1).Literal()]
 		return sqltree.Call(udf.Prefix+name, formerHashables(at(n, 0, 0, 0, 0, 0, 0))...)
 	case n.Text("class") == "CASE" && isLambda(at(n, 1, 1, 0), "all") && isLambda(at(n, 1, 0), "m"):
 		return formerRegexCall(n, argument)
@@ -91,7 +91,7 @@ func formerHashable(part node) node {
 	}
 	// What is left is a number: so many digits of a cast to BIGINT.
 	cast := at(part, 0, 0, 0, 0, 0, 0)
-	if t := cast.Child("type_expr"); t != nil && literalText(at(part, 0, 0, 0, 1)) == "8" {
+	if t := cast.Child("type_expr"); t != nil && at(part, 0, 0, 0, 1).Literal() == "8" {
 		t["type_name"], t["qualified_name"] = "INTEGER", node{"path": []any{"INTEGER"}}
 	}
 	return cast
@@ -121,7 +121,7 @@ func formerRegexCall(scan node, argument func(node) node) node {
 	switch {
 	case result.Text("class") == "COMPARISON":
 		return call("like")
-	case literalText(at(result, 1)) == "0":
+	case at(result, 1).Literal() == "0":
 		return call("instr")
 	}
 	return call("extract", at(result, 0, 1, 0))
@@ -133,9 +133,9 @@ func formerReplacement(n node) string {
 	case "FUNCTION":
 		return strings.Join(expr.Map(operands(n), formerReplacement), "")
 	case "OPERATOR":
-		return `\` + literalText(at(n, 1, 0))
+		return `\` + at(n, 1, 0).Literal()
 	}
-	return strings.ReplaceAll(literalText(n), `\`, `\\`)
+	return strings.ReplaceAll(n.Literal(), `\`, `\\`)
 }
 
 var leadingFlags = regexp.MustCompile(`^(?:\\A)?\(?\(\?:(\(\?[a-zA-Z-]+\))?`)
@@ -153,7 +153,7 @@ func formerPattern(alternatives []node) string {
 		return bare(piece)
 	}
 	patternOf := func(condition node) string {
-		return literalText(at(condition, 0, 1)) + literalText(at(condition, 0, 1, 1))
+		return at(condition, 0, 1).Literal() + at(condition, 0, 1, 1).Literal()
 	}
 	var texts []string
 	for i, alternative := range alternatives {
@@ -170,7 +170,7 @@ func formerPattern(alternatives []node) string {
 		}
 		before, after := "", look("(?=", after)
 		for _, condition := range conditions[:len(conditions)-1] {
-			sign := map[string]string{"true": "=", "false": "!"}[literalText(at(condition, 1))]
+			sign := map[string]string{"true": "=", "false": "!"}[at(condition, 1).Literal()]
 			piece, isAhead := strings.CutPrefix(patternOf(condition), `\A`)
 			switch trailing, followsCore := strings.CutPrefix(piece, core); {
 			case !isAhead:
@@ -225,8 +225,6 @@ func at(n node, path ...int) node {
 	}
 	return n
 }
-
-func literalText(n node) string { return n.Child("literal").Text("text") }
 
 // parameters names those of a lambda.
 func parameters(n node) []string { return expr.Map(members(n.Child("lhs")), bareName) }

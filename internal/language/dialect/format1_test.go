@@ -13,10 +13,7 @@ func TestWhatFormat1StoredIsSpelledAsToday(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	spell := func(expression sqltree.Node) string {
-		query, err := sqltree.Parse(t.Context(), w.db, "select 1")
-		must(t, err)
-		expression["alias"], query["select_list"] = "", []any{expression}
-		text, err := sqltree.Print(t.Context(), w.db, query)
+		text, err := sqltree.PrintExpression(t.Context(), w.db, expression)
 		must(t, err)
 		return text
 	}
@@ -29,16 +26,10 @@ func TestWhatFormat1StoredIsSpelledAsToday(t *testing.T) {
 		}
 		translated, err := w.translate(t, "select "+source+" from one")
 		must(t, err)
-		today := dialect.Unguarded(translated.Tree.List("select_list")[0])
+		today := dialect.Unguarded(translated.Tree.List("select_list")[0]).Unqualified("one")
 		if strings.HasPrefix(stored, "count(") { // the cast around an aggregate is not part of the state
 			today = today.Child("child")
 		}
-		today.Walk(func(n sqltree.Node) bool {
-			if path := n.Texts("column_names"); len(path) == 2 && path[0] == "one" {
-				n["column_names"] = []any{path[1]}
-			}
-			return true
-		})
 		tree, err := sqltree.ParseExpression(t.Context(), w.db, stored)
 		must(t, err)
 		if got, want := spell(dialect.FromFormat1(tree)), spell(today); got != want {

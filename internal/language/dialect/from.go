@@ -21,7 +21,7 @@ type source struct {
 func (r *rewriter) source(n node, s *scope) source {
 	defer r.enter(n)()
 	var made source
-	switch kind, alias, names := n.Text("type"), n.Text("alias"), n.Texts("column_name_alias"); kind {
+	switch kind, alias, names := n.Text("type"), n.Alias(), n.Texts("column_name_alias"); kind {
 	case "EMPTY":
 	case "BASE_TABLE":
 		table := r.table(tableName(n), s)
@@ -120,7 +120,7 @@ func (r *rewriter) values(n node, s *scope) source {
 }
 
 func (r *rewriter) tableFunction(n node, s *scope) source {
-	call, alias, names := n.Child("function"), n.Text("alias"), n.Texts("column_name_alias")
+	call, alias, names := n.Child("function"), n.Alias(), n.Texts("column_name_alias")
 	if r.isGenerator(call) {
 		outputs := named(r.inPlace(r.generator(call, s), names))
 		return r.subquery(relation{"select " + selectList(outputs), outputs}, alias, nil)

@@ -29,10 +29,10 @@ func (r *rewriter) generator(n node, s *scope) value {
 
 // aliasList is the names after AS: none, one, or those of (a, b).
 func aliasList(n node) []string {
-	if n.Text("alias") == "" {
+	if n.Alias() == "" {
 		return nil
 	}
-	return strings.Split(unmarked(n.Text("alias")), respell.Mark)
+	return strings.Split(unmarked(n.Alias()), respell.Mark)
 }
 
 func (r *rewriter) unnest(rows value) value {
@@ -72,14 +72,14 @@ func (r *rewriter) lateralView(view node, from source, s *scope) source {
 		r.Failf("lateral view takes a generator: explode, posexplode, inline, json_tuple or stack")
 	}
 	rows := r.generator(given[0], s)
-	if given[1].Child("literal").Text("text") == "true" {
+	if given[1].Literal() == "true" {
 		rows = builtin.Outer(r.Builder, rows)
 	}
 	from = r.generate(from, rows)
 	last := len(from.columns) - 1
 	made := r.spread(from.columns[last].value.Named(rows.Name), view.Texts("column_name_alias"))
 	from.columns = append(from.columns[:last], expr.Map(made, func(e value) column {
-		return column{table: unmarked(view.Text("alias")), name: e.Name, value: e}
+		return column{table: unmarked(view.Alias()), name: e.Name, value: e}
 	})...)
 	return from
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/tidemark/tidemark/internal/language/dialect/expr"
+	"github.com/tidemark/tidemark/internal/sql/sqltree"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
@@ -14,7 +15,7 @@ func groupsByAll(selection node) bool {
 }
 
 // columnAll reads a column that is named all, which wins over the keyword.
-var columnAll = node{"class": "COLUMN_REF", "column_names": []any{"all"}}
+var columnAll = sqltree.ColumnReference("all")
 
 // groupedByColumnAll is a select whose GROUP BY ALL is by the column of that name, if there is one.
 func groupedByColumnAll(selection node, from source) node {
@@ -72,7 +73,7 @@ func (r *rewriter) groupKey(n node, s *scope) value {
 		return r.Plain(expr.Null(), "UTINYINT")
 	}
 	o, ok := r.ordinal(n, s)
-	if path := n.Texts("column_names"); len(path) == 1 && len(s.matching("", path[0])) == 0 {
+	if path := n.Path(); len(path) == 1 && len(s.matching("", path[0])) == 0 {
 		o, ok = s.alias(path[0])
 	}
 	if !ok {
@@ -133,7 +134,7 @@ func isColumn(n node) bool { return n.Text("class") == "COLUMN_REF" }
 func (r *rewriter) mixes(item node, s *scope) bool {
 	aggregates, reads := false, false
 	item.Walk(func(n node) bool {
-		if path := n.Texts("column_names"); len(path) > 0 {
+		if path := n.Path(); len(path) > 0 {
 			reads = reads || len(s.matching("", path[0]))+len(s.columnsOf(path[0])) > 0
 		}
 		aggregates = aggregates || r.isAggregate(n)

@@ -21,7 +21,7 @@ func groupingSets(selection node) [][]int {
 
 // The list in "group by a, b grouping sets (…)" comes as a first set, which begins with a mark. It gives
 // the keys their order, and makes keys of those that are in no other set. Its own groups are left out.
-func isListMark(key node) bool { return key.Text("function_name") == respell.Mark+"listed" }
+func isListMark(key node) bool { return key.Function() == respell.Mark+"listed" }
 
 func listsKeys(selection node) bool {
 	return slices.ContainsFunc(selection.List("group_expressions"), isListMark)

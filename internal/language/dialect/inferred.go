@@ -64,7 +64,7 @@ func isAlarm(n node) bool {
 		return false
 	}
 	given := arguments(checks[0].Child("when_expr"))
-	return len(given) == 2 && given[1].Child("literal").Text("text") == expr.HoldsValue
+	return len(given) == 2 && given[1].Literal() == expr.HoldsValue
 }
 
 // refusesVolatile says whether DuckDB may have refused a guard for where it stands, as in a window's ORDER BY.

@@ -42,7 +42,7 @@ func (r *rewriter) join(n node, outer *scope) source {
 
 func isView(join node) bool { return isViewCall(join.Child("right").Child("function")) }
 
-func isViewCall(call node) bool { return call.Text("function_name") == respell.Mark+"view" }
+func isViewCall(call node) bool { return call.Function() == respell.Mark+"view" }
 
 func commonNames(left, right source) (names []string) {
 	for _, c := range (&scope{columns: left.columns}).columnsOf("") {

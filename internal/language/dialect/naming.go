@@ -18,7 +18,7 @@ func (r *rewriter) columnName(n node) string {
 			inner = arguments(inner)[0]
 		}
 	}
-	switch path := inner.Texts("column_names"); {
+	switch path := inner.Path(); {
 	case len(path) == 1 && slices.Contains(bareFunctions[:4], strings.ToLower(path[0])):
 		return strings.ToLower(path[0]) + "()"
 	case len(path) > 0:
@@ -49,7 +49,7 @@ func (r *rewriter) pretty(n node) string {
 			return literal.Text("text")
 		}
 	case "COLUMN_REF":
-		return r.prettyColumn(n.Texts("column_names"))
+		return r.prettyColumn(n.Path())
 	case "FUNCTION", "WINDOW":
 		return r.prettyCall(n)
 	case "OPERATOR":
@@ -103,7 +103,7 @@ func (r *rewriter) prettyLambda(n node) string {
 	parameters := members(n.Child("lhs"))
 	count := func(change int) {
 		for _, parameter := range parameters {
-			r.parameters[strings.ToLower(strings.Join(parameter.Texts("column_names"), "."))] += change
+			r.parameters[strings.ToLower(strings.Join(parameter.Path(), "."))] += change
 		}
 	}
 	count(1)

@@ -6,6 +6,7 @@ import (
 
 	"github.com/tidemark/tidemark/internal/language/dialect/builtin"
 	"github.com/tidemark/tidemark/internal/language/dialect/expr"
+	"github.com/tidemark/tidemark/internal/sql/sqltree"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
@@ -42,7 +43,7 @@ func orderTargets(n node, s *scope) (targets []node) {
 		return []node{columnAll}
 	}
 	for i := range s.aliases {
-		targets = append(targets, node{"class": "CONSTANT", "literal": node{"kind": "INTEGER", "text": strconv.Itoa(i + 1)}})
+		targets = append(targets, sqltree.Constant("INTEGER", strconv.Itoa(i+1)))
 	}
 	return targets
 }
@@ -50,7 +51,7 @@ func orderTargets(n node, s *scope) (targets []node) {
 // outputKey translates a key of ORDER BY or DISTINCT ON, through a function if it needs one. A constant is no key.
 func (r *rewriter) outputKey(n node, s *scope, needs func(value) bool, through func(value) value) (string, bool) {
 	o, ok := r.ordinal(n, s)
-	if path := n.Texts("column_names"); len(path) == 1 {
+	if path := n.Path(); len(path) == 1 {
 		o, ok = s.alias(path[0])
 	}
 	switch {

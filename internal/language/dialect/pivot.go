@@ -37,7 +37,7 @@ func (r *rewriter) pivot(n node, outer *scope) relation {
 			}
 			cell.Name = name
 			if len(aggregates) > 1 {
-				cell.Name += "_" + cmp.Or(aggregate.Text("alias"), r.pretty(aggregate))
+				cell.Name += "_" + cmp.Or(aggregate.Alias(), r.pretty(aggregate))
 			}
 			values = append(values, cell)
 		}
@@ -82,7 +82,7 @@ func (r *rewriter) pivotCase(entry node, subjects []value, s *scope) (name, cond
 	if len(texts) > 1 {
 		name = "{" + strings.Join(texts, ", ") + "}"
 	}
-	return cmp.Or(entry.Text("alias"), name), expr.Join(tests, " and ")
+	return cmp.Or(entry.Alias(), name), expr.Join(tests, " and ")
 }
 
 // unmentioned is the columns that none of some expressions reads.
@@ -91,7 +91,7 @@ func (r *rewriter) unmentioned(expressions []node, s *scope) (kept []value) {
 	for _, n := range expressions {
 		within(n, func(inner node) {
 			if inner.Text("class") == "COLUMN_REF" {
-				found, _, _ := r.find(inner.Texts("column_names"), s)
+				found, _, _ := r.find(inner.Path(), s)
 				read[found.SQL] = true
 			}
 		})
@@ -113,7 +113,7 @@ func (r *rewriter) unpivot(n, spec node, from source, s *scope) relation {
 		if len(group) != len(names)-1 || group[0] == nil {
 			r.Failf("each entry of this unpivot needs %d columns", len(names)-1)
 		}
-		label := cmp.Or(entry.Text("alias"), strings.Join(expr.Map(group, r.columnName), "_"))
+		label := cmp.Or(entry.Alias(), strings.Join(expr.Map(group, r.columnName), "_"))
 		for i, cell := range append([]value{expr.Text(label)}, r.expressions(group, s)...) {
 			lists[i] = append(lists[i], cell)
 		}

@@ -46,7 +46,7 @@ func isPlainNode(n node) bool {
 	case "", "COLUMN_REF", "COMPARISON", "BETWEEN", "CONJUNCTION":
 		return true
 	case "CONSTANT":
-		return !strings.HasPrefix(n.Child("literal").Text("text"), "-") && n.Child("literal").Text("kind") != "NUMERIC"
+		return !strings.HasPrefix(n.Literal(), "-") && n.Child("literal").Text("kind") != "NUMERIC"
 	case "STAR":
 		return !n.Bool("columns")
 	case "FUNCTION":

@@ -75,16 +75,16 @@ func (r *rewriter) item(n node, s *scope) []value {
 	}
 	if star := findColumns(n); star != nil {
 		return expr.Map(r.pickColumns(star, s), func(c column) value {
-			return r.expression(n, s.with(func(s *scope) { s.picked = &c })).Named(cmp.Or(n.Text("alias"), c.name))
+			return r.expression(n, s.with(func(s *scope) { s.picked = &c })).Named(cmp.Or(n.Alias(), c.name))
 		})
 	}
 	e := r.expression(n, s)
-	if functionName(n) == "unnest" && e.Is(expr.Record) && n.Text("alias") == "" {
+	if functionName(n) == "unnest" && e.Is(expr.Record) && n.Alias() == "" {
 		if fields := r.Fields(r.expression(arguments(n)[0], s)); len(fields) > 0 {
 			return fields
 		}
 	}
-	if alias := unmarked(n.Text("alias")); alias != "" {
+	if alias := unmarked(n.Alias()); alias != "" {
 		return []value{e.Named(alias)}
 	}
 	if columns, i := s.columnsOf(""), n.Int("index"); n.Text("class") == "POSITIONAL_REFERENCE" {

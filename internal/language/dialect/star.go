@@ -11,7 +11,7 @@ import (
 
 // expand spells out a star: *, t.* or a struct's s.*.
 func (r *rewriter) expand(n node, s *scope) ([]value, bool) {
-	if n.Text("function_name") == respell.Mark+"star" {
+	if n.Function() == respell.Mark+"star" {
 		n = node{"class": "STAR"}
 	}
 	if n.Text("class") != "STAR" || n.Bool("columns") {

@@ -156,9 +156,9 @@ func (r *rewriter) sessionKeys(selection node, s *scope) (keys []value) {
 	items := selection.List("select_list")
 	for _, key := range s.keys {
 		for i, item := range items {
-			path := key.Texts("column_names")
-			if key.Child("literal").Text("text") == fmt.Sprint(i+1) ||
-				len(path) == 1 && strings.EqualFold(path[0], item.Text("alias")) && len(s.matching("", path[0])) == 0 {
+			path := key.Path()
+			if key.Literal() == fmt.Sprint(i+1) ||
+				len(path) == 1 && strings.EqualFold(path[0], item.Alias()) && len(s.matching("", path[0])) == 0 {
 				key = item
 				break
 			}

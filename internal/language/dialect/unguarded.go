@@ -53,7 +53,7 @@ func guarded(n node) node {
 
 // bareName is the name that a node reads, if it is one without a table, or "".
 func bareName(n node) string {
-	if path := n.Texts("column_names"); len(path) == 1 {
+	if path := n.Path(); len(path) == 1 {
 		return path[0]
 	}
 	return ""

@@ -21,7 +21,7 @@ func (p *probe) watchAround(expression sqltree.Node, carrying map[string]bool, i
 	body["alias"] = ""
 	var parts, parameters []sqltree.Node
 	body.Walk(func(n sqltree.Node) bool {
-		random := p.isOpaqueCall(n) && n.Text("function_name") != "count_star" && len(n.List("arguments")) == 0
+		random := p.isOpaqueCall(n) && n.Function() != "count_star" && len(n.List("arguments")) == 0
 		if n.Text("class") != "SUBQUERY" && !random {
 			return n.Text("class") != "LAMBDA"
 		}

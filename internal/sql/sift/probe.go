@@ -93,7 +93,7 @@ func (p *probe) rewriteQuery(query sqltree.Node, carrying map[string]bool, outer
 	}
 	in.shared = alias == ""
 	for _, item := range query.List("select_list") {
-		carries = carries || alias != "" && (item.Text("class") == "STAR" && !slices.Contains(item.Texts("exclude_list"), p.by) || slices.Contains(item.Texts("column_names"), p.by))
+		carries = carries || alias != "" && (item.Text("class") == "STAR" && !slices.Contains(item.Texts("exclude_list"), p.by) || slices.Contains(item.Path(), p.by))
 		p.rewrite(item, carrying, in)
 	}
 	return carries
@@ -104,12 +104,12 @@ func (p *probe) rewriteFrom(from sqltree.Node, carrying map[string]bool, outer s
 	switch from.Text("type") {
 	case "BASE_TABLE":
 		if carrying[strings.ToLower(from.Text("table_name"))] {
-			return cmp.Or(from.Text("alias"), from.Text("table_name"))
+			return cmp.Or(from.Alias(), from.Text("table_name"))
 		}
 	case "SUBQUERY":
 		if p.rewriteQuery(from.Child("subquery").Child("node"), carrying, outer) {
-			from["alias"] = cmp.Or(from.Text("alias"), siftedTable)
-			return from.Text("alias")
+			from["alias"] = cmp.Or(from.Alias(), siftedTable)
+			return from.Alias()
 		}
 	case "TABLE_FUNCTION":
 		p.rewrite(sqltree.Node{"arguments": from.Child("function")["arguments"]}, carrying, outer)
@@ -129,7 +129,7 @@ func (p *probe) rewrite(expression sqltree.Node, carrying map[string]bool, in sc
 	}
 	// Raised errors come first: once they are reports, what is around them may stand inside TRY.
 	expression.Walk(func(n sqltree.Node) bool {
-		if arguments := n.List("arguments"); n.Text("function_name") == "error" && len(arguments) == 1 && (!in.shared || reads(expression, in.alias)) {
+		if arguments := n.List("arguments"); n.Function() == "error" && len(arguments) == 1 && (!in.shared || reads(expression, in.alias)) {
 			message := fill(p.templates.input, map[string]sqltree.Node{"value": arguments[0].Child("expression")})
 			message["arguments"] = []any{message.List("arguments")[1]}
 			p.sites = append(p.sites, &site{})
@@ -142,7 +142,7 @@ func (p *probe) rewrite(expression sqltree.Node, carrying map[string]bool, in sc
 		case sqltree.IsQuery(n):
 			p.rewriteQuery(n, carrying, scope{alias: in.alias, shared: true})
 			return false
-		case n.Text("class") == "LAMBDA" || n.Text("class") == "TYPE":
+		case sqltree.IsLambda(n) || n.Text("class") == "TYPE":
 			return false
 		case !mayFail(n):
 			return true
@@ -194,7 +194,7 @@ func mayFail(n sqltree.Node) bool {
 
 func reads(expression sqltree.Node, alias string) bool {
 	return expression.Contains(func(n sqltree.Node) bool {
-		path := n.Texts("column_names")
+		path := n.Path()
 		return len(path) > 1 && strings.EqualFold(path[0], alias)
 	})
 }

@@ -85,15 +85,15 @@ func (r *replayer) close() {
 func columnsOf(expression sqltree.Node) (columns [][]sqltree.Node) {
 	parameters, places := map[string]bool{}, map[string]int{}
 	expression.Walk(func(n sqltree.Node) bool {
-		if n.Text("class") == "LAMBDA" {
+		if sqltree.IsLambda(n) {
 			n.Child("lhs").Walk(func(parameter sqltree.Node) bool {
-				for _, name := range parameter.Texts("column_names") {
+				for _, name := range parameter.Path() {
 					parameters[name] = true
 				}
 				return true
 			})
 		}
-		if path := n.Texts("column_names"); len(path) > 0 && !parameters[path[0]] {
+		if path := n.Path(); len(path) > 0 && !parameters[path[0]] {
 			name := strings.Join(path, "\x00")
 			if _, known := places[name]; !known {
 				places[name], columns = len(columns), append(columns, nil)

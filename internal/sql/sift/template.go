@@ -6,7 +6,7 @@ import "github.com/tidemark/tidemark/internal/sql/sqltree"
 func fill(template sqltree.Node, blanks map[string]sqltree.Node) sqltree.Node {
 	filled := template.Clone()
 	filled.Walk(func(n sqltree.Node) bool {
-		path := n.Texts("column_names")
+		path := n.Path()
 		if len(path) > 0 {
 			n.Become(blanks[path[0]])
 		}
