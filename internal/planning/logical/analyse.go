@@ -160,7 +160,8 @@ func scanned(n *Scan) (p Properties) {
 func aliased(columns []Column, table string, names []string) []Column {
 	columns = slices.Clone(columns)
 	for i := range columns {
-		if columns[i].Table = table; i < len(names) {
+		columns[i].Table = table
+		if i < len(names) {
 			columns[i].Name = names[i]
 		}
 	}
@@ -241,12 +242,12 @@ func (a *Analysis) project(n *Project, p Properties, in *scope) Properties {
 	earlier := &scope{outer: in.outer}
 	for _, item := range n.Items {
 		earlier.columns = append(earlier.columns, a.selected(item, &scope{in.columns, earlier})...)
-		if item.FindHere(sqltree.IsUnnest) == nil {
-			continue
+		if item.FindHere(sqltree.IsUnnest) != nil {
+			p.Key = nil
 		}
-		if p.Key = nil; p.Change != AppendOnly {
-			p.Change = Retracts
-		}
+	}
+	if p.Key == nil && p.Change == Upserts {
+		p.Change = Retracts // nothing says which rows a new one replaces
 	}
 	p.Columns = earlier.columns
 	return p
@@ -272,7 +273,8 @@ func (a *Analysis) union(n *Union, first Properties, outer *scope) Properties {
 		if !aligned || n.ByName || !n.All || n.Operation != "union" {
 			a.use(slices.Concat(first.Columns, side.Columns)...)
 		}
-		if p.Endless = p.Endless || side.Endless; side.Change != AppendOnly || side.Endless && n.Operation == "except" {
+		p.Endless = p.Endless || side.Endless
+		if side.Change != AppendOnly || side.Endless && n.Operation == "except" {
 			p.Change = Retracts
 		}
 		for i, column := range p.Columns {

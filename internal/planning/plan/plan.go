@@ -2,6 +2,8 @@
 package plan
 
 import (
+	"crypto/sha256"
+	"fmt"
 	"slices"
 	"time"
 
@@ -136,4 +138,44 @@ func (n *Node) IsSink() bool { return n.Verb == operator.Save }
 // HasMarks says whether the flow has anything to announce.
 func (p *Plan) HasMarks() bool {
 	return slices.ContainsFunc(p.Nodes, func(n *Node) bool { return n.Output.Marks != "" })
+}
+
+// Target is where a save writes. It is stored beside the save's state, which starts afresh when it changes.
+type Target struct {
+	Operator string `msgpack:"operator"`
+	// Place is a hash of the path and the server.
+	Place string `msgpack:"place"`
+}
+
+// Target must give the same for a node in every release.
+func (n *Node) Target() Target {
+	return Target{Operator: n.Operator, Place: fmt.Sprintf("%.8x", sha256.Sum256([]byte(n.Path+"\x00"+n.Server())))}
+}
+
+// BoundedIdentity is that of a source which runs one bounded query: how far it has got is kept for what the query loads.
+func BoundedIdentity(query *bounded.Query) operator.StateIdentity {
+	var paths []string
+	for _, part := range query.Parts {
+		if part.Node != nil {
+			paths = append(paths, part.Node.Path)
+		}
+	}
+	if paths == nil {
+		return operator.StateIdentity{}
+	}
+	return operator.StateIdentity{Kind: "a bounded query"}.With("loads", paths...)
+}
+
+// PairingIdentity is that of a select over those inputs. If several have marks, it holds each mark until its partners have come.
+func PairingIdentity(inputs []operator.Table) operator.StateIdentity {
+	var origins []string
+	for _, in := range inputs {
+		if in.Marks != "" {
+			origins = append(origins, in.Marks)
+		}
+	}
+	if len(origins) < 2 {
+		return operator.StateIdentity{}
+	}
+	return operator.StateIdentity{Kind: "marks to pair up"}.With("marks", origins...)
 }

@@ -75,7 +75,8 @@ func (g *grouping) takeWindow() ([]logical.Expr, error) {
 	if w == nil {
 		return g.node.Keys, nil
 	}
-	if g.Gap = w.Gap; w.Gap == 0 {
+	g.Gap = w.Gap
+	if w.Gap == 0 {
 		g.Fixed = &window.Fixed{Size: w.Size, Slide: w.Slide, Offset: w.Offset}
 	}
 	g.Time = g.before.reserve(cmp.Or(w.Time.ColumnName(), "time"))
@@ -199,7 +200,8 @@ func (g *grouping) keyColumns(rows *vertex) (columns operator.Schema, err error)
 			return nil, notEventTime(rows, "a window over a stream")
 		}
 		column, _ := rows.Output.Schema.Find(g.Time)
-		if columns = append(columns, operator.Column{Name: window.Column, Type: window.Struct(column.Type)}); g.Fixed != nil {
+		columns = append(columns, operator.Column{Name: window.Column, Type: window.Struct(column.Type)})
+		if g.Fixed != nil {
 			g.Fixed.Type = column.Type
 		}
 	}

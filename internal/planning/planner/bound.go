@@ -85,7 +85,8 @@ func (c *cutter) findBound(ctx context.Context, j *joining, inputs [2]*vertex) e
 		if settings.Times[0] != "" && settings.Times != times {
 			continue
 		}
-		if settings.Times = times; below || kind == "EQUAL" {
+		settings.Times = times
+		if below || kind == "EQUAL" {
 			settings.Least = max(settings.Least, shifts[0][0]-shifts[1][1])
 		}
 		if !below || kind == "EQUAL" {

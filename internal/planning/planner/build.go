@@ -136,7 +136,8 @@ func cycle(definitions []*catalog.Definition) error {
 	var names []string
 	blamed := definitions[0]
 	for _, d := range append(slices.Clip(definitions), definitions[0]) {
-		if names = append(names, nameOf(d)); d.Trigger != nil {
+		names = append(names, nameOf(d))
+		if d.Trigger != nil {
 			blamed = d
 		}
 	}

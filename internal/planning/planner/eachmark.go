@@ -70,7 +70,8 @@ func (b *builder) hasOneMoreColumn(ctx context.Context, v *vertex, root logical.
 	var tables []string
 	for i, in := range v.selection.Inputs {
 		empty := v.Inputs[i].Schema.Empty()
-		if tables = append(tables, operator.Ident(in.Relation)+" as ("+empty+")"); in.Numbered != "" {
+		tables = append(tables, operator.Ident(in.Relation)+" as ("+empty+")")
+		if in.Numbered != "" {
 			tables = append(tables, operator.Ident(in.Numbered)+" as (select *, 0 as "+operator.RowColumn+" from ("+empty+"))")
 		}
 	}

@@ -35,7 +35,8 @@ func (c *cutter) cutJoin(ctx context.Context, at site) error {
 		return errNotRowByRow
 	}
 	j := &joining{sides: node.Sides, terms: sqltree.Conjuncts(node.On)}
-	if j.Outer = node.Kind != logical.Inner; node.Kind == logical.Right {
+	j.Outer = node.Kind != logical.Inner
+	if node.Kind == logical.Right {
 		slices.Reverse(j.sides[:])
 	}
 	j.aliases = [2][]string{logical.Aliases(j.sides[0]), logical.Aliases(j.sides[1])}

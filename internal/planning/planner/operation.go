@@ -80,7 +80,8 @@ func (b *builder) plan(ctx context.Context, v *vertex, spec *operator.Spec, trig
 	if spec.Source == nil && spec.Operator == nil && spec.Sink == nil {
 		return fmt.Errorf("%s works on a bounded table without marks only, and cannot be part of a flow; save to parquet, and load that in a later run", spec.Name)
 	}
-	if v.trigger = trigger; trigger != nil {
+	v.trigger = trigger
+	if trigger != nil {
 		v.Trigger = new(trigger.Output)
 		v.Output.Unbounded = v.Output.Unbounded || trigger.Output.Unbounded
 	}

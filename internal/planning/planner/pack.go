@@ -65,7 +65,8 @@ func pack(vertices []*vertex, flow *catalog.Flow) []*plan.Service {
 		process, isSerial := serialProcess(v, flow)
 		name, into := v.ID, (*packing)(nil)
 		if isSerial {
-			if name, into = flow.Name, serial[process]; process != nil {
+			name, into = flow.Name, serial[process]
+			if process != nil {
 				name = callPath(process)
 			}
 		} else if v.joinsInput(flow) && (!home[v.inputs[0]].hasSource || v.selection == nil || v.selection.Mode == query.RowByRow) {
@@ -82,7 +83,8 @@ func pack(vertices []*vertex, flow *catalog.Flow) []*plan.Service {
 			all, names[into.Name], shared[v.service] = append(all, into), true, into
 		}
 		into.hasSource = into.hasSource || v.IsSource()
-		if into.Nodes, home[v] = append(into.Nodes, v.ID), into; isSerial {
+		into.Nodes, home[v] = append(into.Nodes, v.ID), into
+		if isSerial {
 			serial[process] = into
 		}
 		into.read(reads, all)

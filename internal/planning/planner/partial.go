@@ -143,7 +143,8 @@ func (b *builder) addParts(ctx context.Context, g *window.Grouping, r recipe, ca
 		if err != nil {
 			return "", err
 		}
-		if fillings = append(fillings, fmt.Sprint("$", i+1), "("+text+")"); i == len(call.Arguments()) {
+		fillings = append(fillings, fmt.Sprint("$", i+1), "("+text+")")
+		if i == len(call.Arguments()) {
 			filter = fmt.Sprint("$", i+1)
 		}
 	}

@@ -19,7 +19,8 @@ func prune(vertices []*vertex) {
 		needed := map[string]bool{}
 		v.Output.Unused = nil
 		for _, column := range v.Output.Schema {
-			if needed[column.Name] = wanted(column.Name); !needed[column.Name] && (v.IsSource() || v.selection != nil || v.passesColumns != nil) {
+			needed[column.Name] = wanted(column.Name)
+			if !needed[column.Name] && (v.IsSource() || v.selection != nil || v.passesColumns != nil) {
 				v.Output.Unused = append(v.Output.Unused, column.Name)
 			}
 		}

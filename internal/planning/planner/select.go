@@ -123,9 +123,11 @@ func (b *builder) lower(v *vertex, isStream func(input int) bool) logical.Node {
 	v.setInputs(isStream)
 	tables := map[string]logical.Properties{}
 	for i, input := range v.inputs {
-		if tables[strings.ToLower(input.relation())] = bounded(input.Output.Schema); isStream(i) {
-			tables[strings.ToLower(input.relation())] = input.properties()
+		table := input.properties()
+		if !isStream(i) {
+			table = bounded(input.Output.Schema)
 		}
+		tables[strings.ToLower(input.relation())] = table
 	}
 	for _, lookup := range v.Lookups {
 		tables[strings.ToLower(lookup.Table)] = bounded(lookup.Query.Schema)

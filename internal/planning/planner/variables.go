@@ -70,7 +70,8 @@ func readVariable(marked operator.Table, argument string) (string, error) {
 	mixed := slices.ContainsFunc(marked.Variables, func(c operator.Column) bool { return c.Type != marked.Variables[0].Type })
 	choice := "case " + argument + "::varchar"
 	for i, variable := range marked.Variables {
-		if choice += " when " + operator.Literal(variable.Name) + " then " + call(i); mixed {
+		choice += " when " + operator.Literal(variable.Name) + " then " + call(i)
+		if mixed {
 			choice += "::varchar"
 		}
 	}
@@ -136,10 +137,10 @@ func (b *builder) expression(ctx context.Context, in operator.Table, inferred di
 		return sql, err
 	}
 	project, isSelect := logical.Lower(translated.Tree, nil, b.functions).(*logical.Project)
-	if !isSelect || len(translated.Schema) != 1 || project.Items[0].FindHere(sqltree.IsUnnest) != nil {
-		return sql, errors.New("it must be one value, of the columns of " + in.Name)
+	if isSelect {
+		_, isSelect = logical.From(project).(*logical.Scan) // a generator makes a subquery
 	}
-	if _, isPlain := logical.From(project).(*logical.Scan); !isPlain { // as a generator makes it
+	if !isSelect || len(translated.Schema) != 1 || project.Items[0].FindHere(sqltree.IsUnnest) != nil {
 		return sql, errors.New("it must be one value, of the columns of " + in.Name)
 	}
 	value := project.Items[0]

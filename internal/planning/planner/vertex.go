@@ -140,7 +140,8 @@ func (b *builder) helper(d *catalog.Definition, role, operatorName string, input
 func (v *vertex) read(inputs ...*vertex) {
 	v.inputs, v.Inputs, v.runningAggregate = inputs, nil, nil
 	for i, input := range inputs {
-		if v.Inputs = append(v.Inputs, input.Output); i == 0 {
+		v.Inputs = append(v.Inputs, input.Output)
+		if i == 0 {
 			v.Output = input.Output
 			v.Output.Name, v.Output.StreamSet, v.Output.Copied = v.Name, false, false
 		}
