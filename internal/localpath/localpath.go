@@ -1,7 +1,11 @@
-// Package localpath resolves and compares the paths that scripts name on this machine.
+// Package localpath resolves, compares and writes the paths that scripts name on this machine.
 package localpath
 
 import (
+	"cmp"
+	"errors"
+	"io"
+	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -33,3 +37,20 @@ func Within(path, folder string) bool {
 
 // Overlap says whether one of two paths is [Within] the other.
 func Overlap(a, b string) bool { return Within(a, b) || Within(b, a) }
+
+// WriteWhole writes a draft, syncs it, and renames it to path: a power loss leaves all of the content there or none.
+// If it fails, path is as it was and the draft is gone. The caller syncs the folder, if the rename must last.
+func WriteWhole(path, draft string, content io.Reader) error {
+	file, err := os.Create(draft)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(file, content)
+	if err = cmp.Or(err, file.Sync(), file.Close()); err == nil {
+		err = os.Rename(draft, path)
+	}
+	if err != nil {
+		return errors.Join(err, os.Remove(draft))
+	}
+	return nil
+}

@@ -22,7 +22,8 @@ type IntentWriter struct {
 
 // Write adds to the intent. An error stays, so it is enough to check [IntentWriter.Finish].
 func (w *IntentWriter) Write(p []byte) (int, error) {
-	if w.buffer = append(w.buffer, p...); len(w.buffer) > largestInlineIntent {
+	w.buffer = append(w.buffer, p...)
+	if len(w.buffer) > largestInlineIntent {
 		w.flush()
 	}
 	return len(p), w.err

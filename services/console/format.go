@@ -156,7 +156,8 @@ func (t *table) appendPage(out []byte, rows []row) []byte {
 // fit makes a row's cells safe to print, and widens the columns for them.
 func (t *table) fit(r row) {
 	for i := range r {
-		if r[i].String = escape(r[i].String); !r[i].Valid {
+		r[i].String = escape(r[i].String)
+		if !r[i].Valid {
 			r[i].String = "NULL"
 		}
 		t.widths[i] = max(t.widths[i], min(uniseg.StringWidth(r[i].String), widestColumn))

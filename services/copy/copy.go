@@ -13,22 +13,22 @@ import (
 // Specs declares the operators.
 func Specs() []*operator.Spec {
 	return []*operator.Spec{{
-		Verb: operator.Run, Name: "DatasetCopy", Operator: newPassage,
+		Verb: operator.Run, Name: "DatasetCopy", Operator: newPassThrough,
 		Help: "Gives each consumer a dataset of its own, which it may edit in place. Marks and variables are kept.",
 		Plan: func(_ context.Context, _ *operator.Env, node *operator.Node) error {
 			node.Output.Copied = true
 			return nil
 		},
 	}, {
-		Verb: operator.Run, Name: "StreamCopy", Operator: newPassage,
+		Verb: operator.Run, Name: "StreamCopy", Operator: newPassThrough,
 		Help: "Reads a stream set, such as `stdin` or core `nats`, once, and lets each consumer read it at its own pace.",
 	}}
 }
 
-type passage struct{}
+type passThrough struct{}
 
-func newPassage(context.Context, *operator.Env, *operator.Node) (operator.Operator, error) {
-	return passage{}, nil
+func newPassThrough(context.Context, *operator.Env, *operator.Node) (operator.Operator, error) {
+	return passThrough{}, nil
 }
 
-func (passage) Step(ctx context.Context, s *operator.Step) error { return s.Pass(ctx) }
+func (passThrough) Step(ctx context.Context, s *operator.Step) error { return s.Pass(ctx) }

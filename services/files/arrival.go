@@ -13,8 +13,8 @@ import (
 	"github.com/tidemark/tidemark/services/files/delimited"
 )
 
-// linePatience is how long a growing file must stay the same before a last line without an end counts as whole.
-const linePatience = 5 * time.Minute
+// lastLineWait is how long a growing file must stay the same before a last line without an end counts as whole.
+const lastLineWait = 5 * time.Minute
 
 // takeChanged takes what is new in the files, and notes or moves them.
 func (w *watcher) takeChanged(ctx context.Context, step *operator.Step, batch []file) error {
@@ -29,7 +29,8 @@ func (w *watcher) takeChanged(ctx context.Context, step *operator.Step, batch []
 		if err != nil {
 			return err
 		}
-		if entries[f.path] = next; isNew {
+		entries[f.path] = next
+		if isNew {
 			changed = append(changed, f)
 		}
 	}
@@ -66,14 +67,15 @@ func (w *watcher) compare(f *file, now time.Time) (next entry, isNew bool, err e
 		var x excerpt
 		from, grown := w.takenOf(*f, before)
 		if grown {
-			x, err = w.excerptOf(*f, from, !f.hasRested(now))
-		} else if x, err = w.wholeOf(*f); err == nil && x.unended && !f.hasRested(now) && hasWriter(f.path) {
+			x, err = w.excerptOf(*f, from, !f.hasStoppedGrowing(now))
+		} else if x, err = w.wholeOf(*f); err == nil && x.unended && !f.hasStoppedGrowing(now) && hasWriter(f.path) {
 			// Many finished files lack a last line end, but this is where a writer's buffer happened to end.
 			from, grown = x.from, true
 			x, err = w.excerptOf(*f, from, true)
 		}
 		if err == nil {
-			if f.excerpt = &x; x.withheld && w.Once {
+			f.excerpt = &x
+			if x.withheld && w.Once {
 				w.warn("the last line of %s has no end yet, and is left for a later run", f.path)
 			}
 			next = entry{version: f.version, read: x.to, accepted: x.to, withheld: x.withheld}
@@ -108,9 +110,9 @@ func (w *watcher) takenOf(f file, before entry) (prefix, bool) {
 	return before.accepted, before.accepted != before.read && before.accepted.length > 0 && w.startsWith(f, before.accepted)
 }
 
-// hasRested says that a file has not changed for so long that its last line is as it will stay.
-func (f file) hasRested(now time.Time) bool {
-	return now.Sub(time.Unix(0, f.Modified)) >= linePatience
+// hasStoppedGrowing says that a file has not changed for so long that its last line is as it will stay.
+func (f file) hasStoppedGrowing(now time.Time) bool {
+	return now.Sub(time.Unix(0, f.Modified)) >= lastLineWait
 }
 
 // afterReject is the entry of a file whose excerpt was rejected. One that ends in the middle of a row is read again when it grows.
@@ -118,7 +120,8 @@ func (e entry) afterReject(x *excerpt, why error) entry {
 	if x == nil {
 		return e
 	}
-	if e.accepted = x.from; x.unended || errors.Is(why, io.ErrUnexpectedEOF) || errors.Is(why, delimited.ErrOpenQuote) {
+	e.accepted = x.from
+	if x.unended || errors.Is(why, io.ErrUnexpectedEOF) || errors.Is(why, delimited.ErrOpenQuote) {
 		e.read = x.from
 	}
 	return e

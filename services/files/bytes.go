@@ -72,7 +72,8 @@ func openText(path string, charset encoding.Encoding) (*fileText, error) {
 		return nil, err
 	}
 	text := &fileText{Reader: bufio.NewReaderSize(opened, sampleSize), Closer: opened}
-	if text.gzipped = text.startsWith("\x1f\x8b"); text.gzipped {
+	text.gzipped = text.startsWith("\x1f\x8b")
+	if text.gzipped {
 		unpacked, err := gzip.NewReader(text.Reader)
 		if err != nil {
 			return nil, errors.Join(err, opened.Close())
@@ -82,7 +83,8 @@ func openText(path string, charset encoding.Encoding) (*fileText, error) {
 	if err := text.checkIsText(); err != nil {
 		return nil, errors.Join(err, opened.Close())
 	}
-	if text.recoded = charset != nil || text.startsWith("\xff\xfe") || text.startsWith("\xfe\xff") || text.startsWith("\xef\xbb\xbf"); text.recoded {
+	text.recoded = charset != nil || text.startsWith("\xff\xfe") || text.startsWith("\xfe\xff") || text.startsWith("\xef\xbb\xbf")
+	if text.recoded {
 		var decoder transform.Transformer = transform.Nop
 		if charset != nil {
 			decoder = transform.Chain(charset.NewDecoder(), strict{})

@@ -110,7 +110,8 @@ func (r csvReader) open(ctx context.Context, f file) (part, error) {
 	}
 	p := survey.part
 	plain := in.Quote == '"' && in.Escape == '"' && len(in.Separator) == 1 && in.Separator != " "
-	if r.dialect.Padded = survey.padded(); !plain || survey.untidy || in.Irregular || in.text.recoded || r.dialect.Padded {
+	r.dialect.Padded = survey.padded()
+	if !plain || survey.untidy || in.Irregular || in.text.recoded || r.dialect.Padded {
 		return r.tidyCopy(p)
 	}
 	p.options = fmt.Sprintf("%s, header = %t, %s", csvOptions(in.Dialect, len(p.columns), in.Longest), r.header, in.text.compression())
@@ -179,7 +180,8 @@ func (v *csvSurvey) add(s *delimited.Scanner) error {
 	}
 	if v.width == 0 {
 		v.first, v.firstLine, v.width, v.firstSpaced = cloneCells(s.Cells), s.Line, len(s.Cells), v.spaced > 0
-		if v.named = v.width; v.width > mostColumns {
+		v.named = v.width
+		if v.width > mostColumns {
 			return fmt.Errorf("there are %d columns, and the limit is %d", v.width, mostColumns)
 		}
 		if v.header {
@@ -231,4 +233,55 @@ func (v *csvSurvey) finish() error {
 	v.untidy = v.untidy || v.named < v.width
 	v.part.columns = columnNames(v.first, max(v.named, v.filled))
 	return nil
+}
+
+// leadRecords is how many of a file's records show how it is written.
+const leadRecords = 100
+
+// csvLead is what the start of a CSV file shows, and a few new rows at its end cannot.
+type csvLead struct {
+	separator string
+	padded    bool
+	// first is the first record, whose width the others must have.
+	first     [][]byte
+	firstLine int64
+}
+
+// lead is nil for a file that is read whole.
+func (f file) lead() *csvLead {
+	if f.excerpt == nil {
+		return nil
+	}
+	return f.excerpt.lead
+}
+
+// leadOf passes over what is wrong with the records: that is for the step that takes them.
+func (r csvReader) leadOf(f file) (*csvLead, error) {
+	in, err := r.start(f)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = in.text.Close() }()
+	survey := csvSurvey{csvReader: r}
+	for n := 0; n < leadRecords && in.Scan(); n++ {
+		_ = survey.add(in.Scanner)
+	}
+	return &csvLead{in.Separator, survey.padded(), survey.first, survey.firstLine}, nil
+}
+
+// linesAboveRows counts a file's title and header, which each excerpt must repeat.
+func (r csvReader) linesAboveRows(f file) (int64, error) {
+	in, err := r.start(f)
+	if err != nil {
+		return 0, err
+	}
+	defer func() { _ = in.text.Close() }()
+	for isHeader := r.header; ; isHeader = isHeader && in.Blank {
+		if !in.Scan() && in.Err() == nil {
+			return in.Line + 1, nil
+		}
+		if in.Err() != nil || !isHeader {
+			return in.Line - 1, nil
+		}
+	}
 }

@@ -66,18 +66,18 @@ func (l *load) blame(ctx context.Context, parts []part, err error) error {
 	return err
 }
 
-// An alarm is the error that a table's query raises. It has no line: counting rows would slow every query.
-func (t *table) alarm(column operator.Column) string {
+// misfitError is the error that a table's query raises. It has no line: counting rows would slow every query.
+func (t *table) misfitError(column operator.Column) string {
 	return fmt.Sprintf("%s has a value in column %s that does not fit %s", t.node.Path, column.Name, column.Type.Spark())
 }
 
-func (t *table) malformedAlarm() string { return t.node.Path + " has a row that is not an object" }
+func (t *table) malformedError() string { return t.node.Path + " has a row that is not an object" }
 
 // explain finds the file and line behind an error, or returns nil if it is not about this table.
 func (t *table) explain(ctx context.Context, err error) error {
 	message := err.Error()
 	for i, c := range t.cells {
-		if c.text != "" && strings.Contains(message, t.alarm(t.shape.Columns[i])) {
+		if c.text != "" && strings.Contains(message, t.misfitError(t.shape.Columns[i])) {
 			return t.firstMisfit(ctx, i)
 		}
 		if lost, ok := (inference.Text{Path: t.node.Path, Column: t.shape.Columns[i].Name}).Lost(err); ok {
@@ -88,7 +88,7 @@ func (t *table) explain(ctx context.Context, err error) error {
 	}
 	var suspects []part
 	for _, p := range t.parts {
-		if strings.Contains(message, p.source) || strings.Contains(message, t.malformedAlarm()) {
+		if strings.Contains(message, p.source) || strings.Contains(message, t.malformedError()) {
 			suspects = append(suspects, p)
 		}
 	}

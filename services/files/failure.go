@@ -12,9 +12,9 @@ import (
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
-// ofTheMoment marks the failure of a disk or a mount as one to wait out, and leaves other errors as they are.
+// asTemporary marks the failure of a disk or a mount as one to wait out, and leaves other errors as they are.
 // can completes "waits for the folder to be …".
-func ofTheMoment(err error, folder, can string) error {
+func asTemporary(err error, folder, can string) error {
 	errno, ofSystem := errors.AsType[syscall.Errno](err)
 	failure, ofDuckDB := errors.AsType[*duckdb.Error](err)
 	switch {
@@ -34,9 +34,9 @@ func ofTheMoment(err error, folder, can string) error {
 	return operator.Blocked(folder+" to be "+can, err)
 }
 
-// ofTheScript marks as final the error of a writer that found fault with what it was asked to do,
+// asFatal marks as final the error of a writer that found fault with what it was asked to do,
 // such as adding rows to a file with another header.
-func ofTheScript(ctx context.Context, err error) error {
+func asFatal(ctx context.Context, err error) error {
 	if ctx.Err() != nil || errors.As(err, new(syscall.Errno)) || errors.As(err, new(*duckdb.Error)) {
 		return err
 	}

@@ -1,6 +1,7 @@
 package files
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -9,6 +10,11 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/tidemark/tidemark/internal/retry"
 
 	"golang.org/x/sync/errgroup"
 
@@ -148,4 +154,20 @@ func writeFile(path string, fill func(io.Writer) error) error {
 		return err
 	}
 	return errors.Join(fill(out), out.Close())
+}
+
+// lockFolder has saves take turns at publishing in a folder, or in any partition of one table.
+// Where the file system has no such locks, it takes none.
+func lockFolder(ctx context.Context, folder string) (unlock func(), err error) {
+	for isPartition(filepath.Base(folder)) {
+		folder = filepath.Dir(folder)
+	}
+	opened, err := os.Open(folder)
+	if err != nil {
+		return func() {}, err
+	}
+	for ctx.Err() == nil && errors.Is(unix.Flock(int(opened.Fd()), unix.LOCK_EX|unix.LOCK_NB), unix.EWOULDBLOCK) {
+		retry.Wait(ctx, 10*time.Millisecond)
+	}
+	return func() { _ = opened.Close() }, ctx.Err()
 }

@@ -22,20 +22,20 @@ type prefix struct {
 	digest string
 }
 
-// tally makes the prefix of what is written to it.
-type tally struct {
+// hasher makes the prefix of what is written to it.
+type hasher struct {
 	hash   hash.Hash
 	length int64
 }
 
-func newTally() *tally { return &tally{hash: sha256.New()} }
+func newHasher() *hasher { return &hasher{hash: sha256.New()} }
 
-func (t *tally) Write(data []byte) (int, error) {
+func (t *hasher) Write(data []byte) (int, error) {
 	t.length += int64(len(data))
 	return t.hash.Write(data)
 }
 
-func (t *tally) prefix() prefix { return prefix{t.length, hex.EncodeToString(t.hash.Sum(nil)[:16])} }
+func (t *hasher) prefix() prefix { return prefix{t.length, hex.EncodeToString(t.hash.Sum(nil)[:16])} }
 
 // excerpt is what a watched file has that was not taken before.
 type excerpt struct {
@@ -78,7 +78,7 @@ func (l *load) readText(f file, visit func(*fileText) error) error {
 
 // startsWith says whether a file still has the text that was read before.
 func (l *load) startsWith(f file, before prefix) bool {
-	now := newTally()
+	now := newHasher()
 	err := l.readText(f, func(text *fileText) error {
 		_, err := io.CopyN(now, text, before.length)
 		return err
@@ -100,27 +100,23 @@ func (l *load) textOfBytes(f file, before entry) (found prefix, ok bool) {
 	if err != nil || digest(start) != before.digest {
 		return prefix{}, false
 	}
-	all := newTally()
-	err = l.readText(file{path: start}, func(text *fileText) error {
-		_, err := io.Copy(all, text)
-		return err
-	})
-	return all.prefix(), err == nil
+	all, err := l.wholeOf(file{path: start})
+	return all.to, err == nil
 }
 
 // wholeOf is the excerpt of a file that is new, or has been replaced.
 func (l *load) wholeOf(f file) (x excerpt, err error) {
-	all := newTally()
+	all := newHasher()
 	end := lastByte{Writer: all, last: '\n'}
 	err = l.readText(f, func(text *fileText) error {
 		_, err := io.Copy(&end, text)
 		return err
 	})
-	return excerpt{of: f.path, from: newTally().prefix(), to: all.prefix(), unended: !isLineEnd(end.last)}, err
+	return excerpt{of: f.path, from: newHasher().prefix(), to: all.prefix(), unended: !isLineEnd(end.last)}, err
 }
 
-// excerptOf copies what follows a prefix. If patient, it withholds a last line or row that its writer has yet to end.
-func (l *load) excerptOf(f file, from prefix, patient bool) (x excerpt, err error) {
+// excerptOf copies what follows a prefix. With waitForEnd, it withholds a last line or row that its writer has yet to end.
+func (l *load) excerptOf(f file, from prefix, waitForEnd bool) (x excerpt, err error) {
 	x = excerpt{path: l.scratch(max(f.Size-from.length, 0)), of: f.path, from: from}
 	if r, ok := l.reader.(csvReader); ok {
 		if x.head, err = r.linesAboveRows(f); err == nil {
@@ -131,31 +127,30 @@ func (l *load) excerptOf(f file, from prefix, patient bool) (x excerpt, err erro
 		}
 	}
 	fresh := x
-	if err := l.copyExcerpt(f, &x, patient); err != nil || !patient {
+	if err := l.copyExcerpt(f, &x, waitForEnd); err != nil || !waitForEnd {
 		return x, err
 	}
-	if fresh.stop = l.unfinishedRow(&x); fresh.stop == 0 {
+	fresh.stop = l.unfinishedRow(&x)
+	if fresh.stop == 0 {
 		return x, nil
 	}
-	err = l.copyExcerpt(f, &fresh, patient)
+	err = l.copyExcerpt(f, &fresh, waitForEnd)
 	return fresh, err
 }
 
-func (l *load) copyExcerpt(f file, x *excerpt, patient bool) error {
+func (l *load) copyExcerpt(f file, x *excerpt, waitForEnd bool) error {
 	return writeFile(x.path, func(file io.Writer) error {
 		out := bufio.NewWriter(file)
 		_, _ = out.WriteString(byteOrderMark) // the copy is UTF-8, whatever encoding the options name
-		err := l.readText(f, func(text *fileText) error { return l.copyNewLines(out, text, x, patient) })
+		err := l.readText(f, func(text *fileText) error { return l.copyNewLines(out, text, x, waitForEnd) })
 		return errors.Join(err, out.Flush())
 	})
 }
 
-func (l *load) copyNewLines(out *bufio.Writer, text *fileText, x *excerpt, patient bool) error {
+func (l *load) copyNewLines(out *bufio.Writer, text *fileText, x *excerpt, waitForEnd bool) error {
 	_, isJSON := l.reader.(jsonReader)
-	read := newTally()
-	lines := bufio.NewScanner(text)
-	lines.Buffer(nil, 2*delimited.LongestRecord)
-	lines.Split(linesWithEnds)
+	read := newHasher()
+	lines := delimited.Lines(text, 2*delimited.LongestRecord)
 	for number := int64(1); lines.Scan(); number++ {
 		line := lines.Bytes()
 		content := bytes.TrimRight(line, "\r\n")
@@ -163,7 +158,8 @@ func (l *load) copyNewLines(out *bufio.Writer, text *fileText, x *excerpt, patie
 		taken := x.from.length - read.length
 		isNew := taken <= 0 || taken < int64(len(content))
 		x.unended = len(content) == len(line)
-		if x.withheld = number == x.stop || patient && isNew && x.unended && (!isJSON || isOpenObject(line[max(taken, 0):])); x.withheld {
+		x.withheld = number == x.stop || waitForEnd && isNew && x.unended && (!isJSON || isOpenObject(line[max(taken, 0):]))
+		if x.withheld {
 			x.unended = false
 			break
 		}
@@ -174,7 +170,7 @@ func (l *load) copyNewLines(out *bufio.Writer, text *fileText, x *excerpt, patie
 		case !isNew:
 			x.skipped++
 			// A writer that starts each row with the line break never ends its last one.
-			patient = patient && (isJSON || taken != int64(len(content)))
+			waitForEnd = waitForEnd && (isJSON || taken != int64(len(content)))
 			continue
 		case taken > 0 && isJSON:
 			line = line[taken:]
@@ -183,7 +179,8 @@ func (l *load) copyNewLines(out *bufio.Writer, text *fileText, x *excerpt, patie
 		}
 		_, _ = out.Write(line) // Flush has the error
 	}
-	if x.to = read.prefix(); x.to.length < x.from.length {
+	x.to = read.prefix()
+	if x.to.length < x.from.length {
 		x.to = x.from
 	}
 	return lines.Err()
@@ -195,24 +192,69 @@ func isOpenObject(line []byte) bool {
 
 func isLineEnd(c byte) bool { return c == '\n' || c == '\r' }
 
-// linesWithEnds is a [bufio.SplitFunc] for lines that end in LF, CR or both.
-func linesWithEnds(data []byte, atEOF bool) (int, []byte, error) {
-	end := bytes.IndexAny(data, "\r\n") + 1
-	switch {
-	case !atEOF && (end == 0 || end == len(data) && data[end-1] == '\r') || len(data) == 0:
-		return 0, nil, nil
-	case end == 0:
-		end = len(data)
-	case bytes.HasPrefix(data[end-1:], []byte("\r\n")):
-		end++
-	}
-	return end, data[:end], nil
-}
-
 // lineInFile turns a line of the excerpt into the file's own.
 func (x *excerpt) lineInFile(line int64) int64 {
 	if x != nil && line > x.head {
 		return line + x.skipped
 	}
+	return line
+}
+
+// mostOpenLines is how many lines a row may have while it is waited for. With more, a stray quote or brace is likelier.
+const mostOpenLines = 1000
+
+// unfinishedRow is the line of the file that starts a row in whose middle an excerpt ends, or 0.
+// Any other fault is left for the reader to find.
+func (l *load) unfinishedRow(x *excerpt) int64 {
+	copied := file{path: x.path, excerpt: x}
+	var line int64
+	switch r := l.reader.(type) {
+	case csvReader:
+		line = r.openQuote(copied)
+	case jsonReader:
+		line = l.openObject(copied)
+	}
+	if line = x.lineInFile(line); x.last-line >= mostOpenLines {
+		return 0
+	}
+	return line
+}
+
+// openQuote is the first line of a last record whose quote is not closed, or 0.
+func (r csvReader) openQuote(f file) int64 {
+	in, err := r.start(f)
+	if err != nil {
+		return 0
+	}
+	defer func() { _ = in.text.Close() }()
+	for in.Scan() {
+	}
+	if errors.Is(in.Err(), delimited.ErrOpenQuote) {
+		return in.Line
+	}
+	return 0
+}
+
+// openObject is the first line of a last object that is not closed, or 0.
+func (l *load) openObject(f file) (line int64) {
+	var whole int64 // the size of the objects before it
+	err := l.readText(f, func(text *fileText) error {
+		var object json.RawMessage
+		for objects := json.NewDecoder(text); ; whole = objects.InputOffset() {
+			if err := objects.Decode(&object); err != nil {
+				return err
+			}
+		}
+	})
+	if !errors.Is(err, io.ErrUnexpectedEOF) {
+		return 0
+	}
+	_ = l.readText(f, func(text *fileText) error {
+		lines := delimited.Lines(text, 2*delimited.LongestRecord)
+		for line = 1; lines.Scan() && int64(len(bytes.TrimRight(lines.Bytes(), " \t\r\n"))) <= max(whole, 0); line++ {
+			whole -= int64(len(lines.Bytes()))
+		}
+		return nil
+	})
 	return line
 }

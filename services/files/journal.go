@@ -1,9 +1,9 @@
 package files
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -22,12 +22,9 @@ const journalSuffix = ".overwrite"
 // the overwrite counts as done: if it is killed, whoever loads or saves there next finishes it.
 func (d delivery) deliverWhole(env *operator.Env, folder string) error {
 	draft, journal := filepath.Join(folder, d.Stage, journalSuffix), filepath.Join(folder, d.Stage+journalSuffix)
-	err := writeFile(draft, func(out io.Writer) error { return msgpack.NewEncoder(out).Encode(d) })
+	content, err := msgpack.Marshal(d)
 	if err == nil {
-		err = syncPath(draft)
-	}
-	if err == nil {
-		err = os.Rename(draft, journal)
+		err = localpath.WriteWhole(journal, draft, bytes.NewReader(content))
 	}
 	if err != nil {
 		return errors.Join(err, os.RemoveAll(filepath.Dir(draft)))

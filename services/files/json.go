@@ -86,15 +86,13 @@ func (r jsonReader) open(_ context.Context, f file) (part, error) {
 	}
 	p.options += "compression = 'none'"
 	p.source = r.load.scratch(f.Size)
-	out, err := os.Create(p.source)
-	if err != nil {
-		return p, err
-	}
-	_, err = io.Copy(out, text)
-	if err != nil && !errors.As(err, new(*os.PathError)) {
-		err = f.undecodable(0, err)
-	}
-	return p, errors.Join(err, out.Close())
+	return p, writeFile(p.source, func(out io.Writer) error {
+		_, err := io.Copy(out, text)
+		if err != nil && !errors.As(err, new(*os.PathError)) {
+			return f.undecodable(0, err)
+		}
+		return err
+	})
 }
 
 func isArray(text *fileText) bool {

@@ -46,7 +46,8 @@ func (e entry) contents() string {
 
 func parseEntry(v version, contents string) (e entry, err error) {
 	digest, rest, more := strings.Cut(contents, "/")
-	if e = (entry{version: v, digest: digest}); more {
+	e = (entry{version: v, digest: digest})
+	if more {
 		_, err = fmt.Sscan(strings.ReplaceAll(rest, "/", " "), &e.read.length, &e.read.digest, &e.accepted.length, &e.accepted.digest, &e.withheld)
 	}
 	return e, err
@@ -94,7 +95,7 @@ func digest(path string) string {
 		return ""
 	}
 	defer func() { _ = opened.Close() }()
-	all := newTally()
+	all := newHasher()
 	if _, err := io.Copy(all, opened); err != nil {
 		return ""
 	}

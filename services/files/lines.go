@@ -33,7 +33,8 @@ const verbatim = "header false, quote '', escape ''"
 
 func newLineWriter(o *output, selection, options string) (w lineWriter, err error) {
 	w = lineWriter{output: o, selection: selection, options: options}
-	if w.gzipped = o.node.Options.Text("compression") == "gzip" || o.single && strings.HasSuffix(strings.ToLower(o.node.Path), ".gz"); w.gzipped {
+	w.gzipped = o.node.Options.Text("compression") == "gzip" || o.single && strings.HasSuffix(strings.ToLower(o.node.Path), ".gz")
+	if w.gzipped {
 		o.extension += ".gz"
 	}
 	w.charset, err = textEncoding(o.node.Options)
@@ -74,7 +75,8 @@ func newCSVWriter(o *output) (writer, error) {
 	w, err := newLineWriter(o, selection, fmt.Sprintf("header %t, delimiter %s, quote %s, escape %s, nullstr %s", header,
 		operator.Literal(cmp.Or(dialect.Separator, ",")), operator.Literal(string(dialect.Quote)), operator.Literal(string(dialect.Escape)),
 		operator.Literal(o.node.Options.Text("nullValue"))))
-	if w.header = header; o.node.Options.Bool("quoteAll") {
+	w.header = header
+	if o.node.Options.Bool("quoteAll") {
 		w.options += ", force_quote (" + o.columns.List() + ")"
 	}
 	return w, err

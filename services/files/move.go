@@ -3,7 +3,6 @@ package files
 import (
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -61,38 +60,23 @@ func (m move) make(env *operator.Env) error {
 	return env.CrashPoint("taken file moved")
 }
 
+// acrossDisks removes the file only once its copy is complete, and on disk.
 func (m move) acrossDisks(env *operator.Env) error {
-	if err := copyWhole(m.From, m.To); err != nil {
+	in, err := os.Open(m.From)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = in.Close() }()
+	if err := localpath.WriteWhole(m.To, filepath.Join(filepath.Dir(m.To), hiddenPrefix+randomID()), in); err != nil {
+		return err
+	}
+	if err := syncPath(filepath.Dir(m.To)); err != nil {
 		return err
 	}
 	if err := env.CrashPoint("taken file copied"); err != nil {
 		return err
 	}
 	return os.Remove(m.From)
-}
-
-// copyWhole shows the copy only when it is complete, and returns once it is on disk.
-func copyWhole(from, to string) error {
-	in, err := os.Open(from)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = in.Close() }()
-	hidden := filepath.Join(filepath.Dir(to), hiddenPrefix+randomID())
-	err = writeFile(hidden, func(out io.Writer) error {
-		_, err := io.Copy(out, in)
-		return err
-	})
-	if err == nil {
-		err = syncPath(hidden)
-	}
-	if err != nil {
-		return errors.Join(err, os.RemoveAll(hidden))
-	}
-	if err := os.Rename(hidden, to); err != nil {
-		return err
-	}
-	return syncPath(filepath.Dir(to))
 }
 
 func inode(path string) uint64 {

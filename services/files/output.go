@@ -146,7 +146,7 @@ func (o *output) stage(ctx context.Context, query, name, stem string) (d deliver
 		return d, 0, err
 	}
 	rows, err = o.fill(ctx, query, stage, stem)
-	if err = ofTheScript(ctx, err); err == nil {
+	if err = asFatal(ctx, err); err == nil {
 		if err := o.CrashPoint("files written"); err != nil {
 			return d, 0, err
 		}

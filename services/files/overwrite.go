@@ -39,7 +39,8 @@ func contentsOf(folder, stage string) (c contents, err error) {
 			c.old = append(c.old, name)
 			return nil
 		}
-		if c.shared = c.shared || name != stage; entry.IsDir() {
+		c.shared = c.shared || name != stage
+		if entry.IsDir() {
 			return fs.SkipDir
 		}
 		return nil
@@ -144,7 +145,8 @@ func (o *output) planReread(node *operator.Node) error {
 		node.Rereads, node.Settings = node.Previous.Rereads, node.Previous.Settings
 		return nil
 	}
-	if node.Rereads = node.Rereads && !o.single; !node.Rereads {
+	node.Rereads = node.Rereads && !o.single
+	if !node.Rereads {
 		return nil
 	}
 	state, err := fingerprint(o.path)

@@ -37,7 +37,8 @@ func newParquetReader(l *load) (reader, error) {
 func (*parquetReader) line(part, int64) int64 { return 0 }
 
 func (r *parquetReader) open(ctx context.Context, f file) (p part, err error) {
-	if p.file = f; f.Size == 0 {
+	p.file = f
+	if f.Size == 0 {
 		return p, nil
 	}
 	opened, err := os.Open(f.path)
@@ -58,7 +59,8 @@ func (r *parquetReader) open(ctx context.Context, f file) (p part, err error) {
 	} else {
 		p.source, err = r.load.inPlace(f)
 	}
-	if p.layout = r.layouts[footer.Layout]; err != nil || p.layout != nil {
+	p.layout = r.layouts[footer.Layout]
+	if err != nil || p.layout != nil {
 		return p, err
 	}
 	columns, err := r.load.DB.Describe(ctx, "from "+parquetScan([]part{p}))

@@ -22,7 +22,7 @@ func (t *table) rowHash() string {
 }
 
 // rowsTaken counts the rows at the start of a part that an earlier step took, or gives 0 if they are not those any more.
-func (in intake) rowsTaken(ctx context.Context, p part) (int64, error) {
+func (in ingester) rowsTaken(ctx context.Context, p part) (int64, error) {
 	if p.rows == nil || !strings.HasPrefix(p.rows.digest, rowsDigest) {
 		return 0, nil
 	}

@@ -116,7 +116,7 @@ func (o *output) replace(d delivery, read ownInput) error {
 
 // swap exchanges a folder for the staged one beside it, so that any program finds all old files or all new ones.
 func (d delivery) swap(env *operator.Env, beside, folder string) error {
-	err := cmp.Or(d.unveil(beside, folder), env.CrashPoint("folder staged"))
+	err := cmp.Or(d.unhide(beside, folder), env.CrashPoint("folder staged"))
 	if err == nil && exchange(beside, folder) != nil {
 		// Without a swap, as on NFS, the old folder is set aside for a moment.
 		aside := beside + "-old"
@@ -130,8 +130,8 @@ func (d delivery) swap(env *operator.Env, beside, folder string) error {
 	return errors.Join(err, syncPath(filepath.Dir(folder)), os.RemoveAll(beside))
 }
 
-// unveil gives staged files their names, and the stage the permissions of the folder that it replaces.
-func (d delivery) unveil(stage, folder string) error {
+// unhide gives staged files their names, and the stage the permissions of the folder that it replaces.
+func (d delivery) unhide(stage, folder string) error {
 	parents := map[string]bool{}
 	for _, name := range d.Files {
 		path := filepath.Join(stage, name)

@@ -69,7 +69,7 @@ func (s *sink) writesOnce() bool { return s.single || s.node.Rereads }
 
 func (s *sink) Prepare(ctx context.Context, step *operator.Step) (operator.Intent, error) {
 	intent, err := s.prepare(ctx, step)
-	return intent, ofTheMoment(err, s.folder(), "writable")
+	return intent, asTemporary(err, s.folder(), "writable")
 }
 
 func (s *sink) prepare(ctx context.Context, step *operator.Step) (operator.Intent, error) {
@@ -85,7 +85,8 @@ func (s *sink) prepare(ctx context.Context, step *operator.Step) (operator.Inten
 	}
 	if s.writesOnce() {
 		s.state.Marks = append(s.state.Marks, step.Out.Marks...)
-		if step.Out.Marks = nil; in.End {
+		step.Out.Marks = nil
+		if in.End {
 			step.Out.Marks, s.state.Marks = s.state.Marks, nil
 		}
 	}
@@ -96,7 +97,8 @@ func (s *sink) prepare(ctx context.Context, step *operator.Step) (operator.Inten
 	if due {
 		return s.flush(ctx, step, in)
 	}
-	if s.state.Held += in.Count; s.state.Held > 0 && !s.writesOnce() {
+	s.state.Held += in.Count
+	if s.state.Held > 0 && !s.writesOnce() {
 		step.WakeAt = s.closesAt()
 	}
 	if in.Count == 0 {
@@ -109,7 +111,7 @@ func (s *sink) start(ctx context.Context) error {
 	if !s.state.Started {
 		wanted, err := s.admit()
 		if err != nil {
-			return ofTheScript(ctx, err)
+			return asFatal(ctx, err)
 		}
 		s.state.Started, s.state.Ignoring = true, !wanted
 	}
@@ -214,10 +216,16 @@ func (s *sink) Publish(_ context.Context, intent operator.Intent) error {
 		return err
 	}
 	if err := d.deliver(s.Env, s.folder()); err != nil {
-		return ofTheMoment(err, s.folder(), "writable")
+		return asTemporary(err, s.folder(), "writable")
 	}
 	if s.single && !exists(s.path) {
 		return s.lost("the file that was prepared for "+s.path+" is gone", "Put back the folder "+d.Stage+" beside it")
 	}
 	return nil
+}
+
+// Redirect is called when an edit has changed the path while rows wait for their file.
+// They go to the new path, where nothing has been written yet.
+func (s *sink) Redirect() {
+	s.state = sinkState{Held: s.state.Held, Since: s.state.Since, Marks: s.state.Marks}
 }

@@ -2,6 +2,7 @@ package files
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -32,19 +33,19 @@ func (f format) source(_ context.Context, env *operator.Env, node *operator.Node
 	if err != nil {
 		return nil, operator.Fatal(err)
 	}
-	in := intake{load: l}
+	in := ingester{load: l}
 	if err := node.GetSettings(&in.shape); err != nil {
 		return nil, operator.Fatal(err)
 	}
 	if isWatched(node) {
-		return &watcher{intake: in}, nil
+		return &watcher{ingester: in}, nil
 	}
-	return &boundedSource{intake: in}, nil
+	return &boundedSource{ingester: in}, nil
 }
 
 // boundedSource reads the files that are there, and ends.
 type boundedSource struct {
-	intake
+	ingester
 	queue  []file
 	queued bool
 	state  struct {
@@ -71,7 +72,8 @@ func (b *boundedSource) Read(ctx context.Context, step *operator.Step) error {
 		b.queue, b.state.Last = b.queue[len(batch):], batch[len(batch)-1].path
 	}
 	step.Report.Lag = int64(len(b.queue))
-	if step.Out.End = len(b.queue) == 0; step.Out.End {
+	step.Out.End = len(b.queue) == 0
+	if step.Out.End {
 		step.CaughtUp = true
 	} else {
 		step.WakeAt = step.Now
@@ -90,17 +92,17 @@ func nextBatch(queue []file) []file {
 	return queue
 }
 
-// intake turns files into datasets.
-type intake struct {
+// ingester turns files into datasets.
+type ingester struct {
 	*load
 	shape shape
 }
 
 // Ready never receives: a source of files asks for its steps with WakeAt.
-func (intake) Ready() <-chan struct{} { return nil }
+func (ingester) Ready() <-chan struct{} { return nil }
 
 // take emits each file as a dataset or rejects it whole. It returns the rejected ones' errors, by path.
-func (in intake) take(ctx context.Context, step *operator.Step, batch []file) (map[string]*fileError, error) {
+func (in ingester) take(ctx context.Context, step *operator.Step, batch []file) (map[string]*fileError, error) {
 	in.scratch = step.TempFile
 	first := len(step.Out.Datasets)
 	rejected := map[string]*fileError{}
@@ -134,53 +136,53 @@ func (in intake) take(ctx context.Context, step *operator.Step, batch []file) (m
 	return rejected, nil
 }
 
-// emit tries all parts in one query, and halves them until it has found the bad ones.
-func (in intake) emit(ctx context.Context, step *operator.Step, parts []part, rejected map[string]*fileError) error {
+// errReadApart has files read one by one, as the rows that were taken of one before are left out by an offset.
+var errReadApart = errors.New("the files cannot share a query")
+
+// emit tries all parts in one query, and bisects them until it has found the bad ones.
+func (in ingester) emit(ctx context.Context, step *operator.Step, parts []part, rejected map[string]*fileError) error {
 	if len(parts) == 0 {
 		return nil
 	}
-	halves := func() error {
-		if err := in.emit(ctx, step, parts[:len(parts)/2], rejected); err != nil {
+	var t *table // of the last try
+	var emitted bool
+	return batch.BisectOn(func(error) bool { return !emitted }, 0, len(parts), func(first, end int) (err error) {
+		some := parts[first:end]
+		emitted = false
+		if len(some) > 1 && slices.ContainsFunc(some, func(p part) bool { return p.skipped > 0 }) {
+			return errReadApart
+		}
+		clear(in.unknown)
+		if t, err = in.newTable(ctx, some, in.shape); err != nil {
 			return err
 		}
-		return in.emit(ctx, step, parts[len(parts)/2:], rejected)
-	}
-	if len(parts) > 1 && slices.ContainsFunc(parts, func(p part) bool { return p.skipped > 0 }) {
-		return halves()
-	}
-	clear(in.unknown)
-	t, err := in.newTable(ctx, parts, in.shape)
-	if err == nil {
 		query := t.query(in.node.Output.Unused, t.hidden()...)
-		if parts[0].skipped > 0 {
-			query = fmt.Sprintf("from (%s) offset %d", query, parts[0].skipped)
+		if some[0].skipped > 0 {
+			query = fmt.Sprintf("from (%s) offset %d", query, some[0].skipped)
 		}
-		_, err = step.Emit(ctx, query)
-	}
-	switch {
-	case err == nil:
+		if _, err := step.Emit(ctx, query); err != nil {
+			return err
+		}
+		emitted = true
 		in.report(step)
 		return t.noteRows(ctx)
-	case len(parts) > 1:
-		return halves()
-	case t != nil:
-		if better := t.explain(ctx, err); better != nil {
-			err = better
+	}, func(i int, err error) error {
+		if t != nil {
+			err = in.blame(ctx, t.parts, cmp.Or(t.explain(ctx, err), err))
 		}
-		err = in.blame(ctx, parts, err)
-	}
-	if batch.IsDataError(err) && !errors.As(err, new(*fileError)) {
-		err = parts[0].undecodable(0, err)
-	}
-	bad, ok := errors.AsType[*fileError](err)
-	if !ok {
-		return fmt.Errorf("reading %s: %w", parts[0].name(), err)
-	}
-	rejected[parts[0].path] = bad
-	return nil
+		if batch.IsDataError(err) && !errors.As(err, new(*fileError)) {
+			err = parts[i].undecodable(0, err)
+		}
+		bad, ok := errors.AsType[*fileError](err)
+		if !ok {
+			return fmt.Errorf("reading %s: %w", parts[i].name(), err)
+		}
+		rejected[parts[i].path] = bad
+		return nil
+	})
 }
 
-func (in intake) report(step *operator.Step) {
+func (in ingester) report(step *operator.Step) {
 	for name, count := range in.unknown {
 		if step.Report.UnknownFields == nil {
 			step.Report.UnknownFields = map[string]int64{}
@@ -189,14 +191,16 @@ func (in intake) report(step *operator.Step) {
 	}
 }
 
-func (in intake) reject(f file, bad *fileError) operator.Reject {
+func (in ingester) reject(f file, bad *fileError) operator.Reject {
 	reject := operator.Reject{Reason: bad.reason, Err: bad, Origin: operator.Origin{File: f.path, Line: bad.line}}
-	switch f = f.toRead(); {
+	f = f.toRead()
+	switch {
 	case f.Size > largestPayload:
 	case in.path == "":
 		reject.Payload = []byte(in.node.Options["text"])
 	default:
-		if reject.Payload, _ = os.ReadFile(f.path); f.path != f.name() {
+		reject.Payload, _ = os.ReadFile(f.path)
+		if f.path != f.name() {
 			reject.Payload = bytes.TrimPrefix(reject.Payload, []byte(byteOrderMark))
 		}
 	}

@@ -51,7 +51,8 @@ func committedIn(log string) (map[string]bool, error) {
 	for _, entry := range entries {
 		digits, isCompact := strings.CutSuffix(entry.Name(), ".compact")
 		if number, err := strconv.Atoi(digits); err == nil {
-			if batches[entry.Name()] = number; isCompact {
+			batches[entry.Name()] = number
+			if isCompact {
 				first = max(first, number)
 			}
 		}

@@ -115,7 +115,7 @@ func (t *table) query(unused []string, extra ...string) string {
 		if slices.Contains(unused, column.Name) {
 			value = "null::" + string(column.Type)
 		} else if t.cells[i].text != "" {
-			value = fmt.Sprintf("coalesce(%s, case when %s then error(%s) end)", value, t.cells[i].misfit, operator.Literal(t.alarm(column)))
+			value = fmt.Sprintf("coalesce(%s, case when %s then error(%s) end)", value, t.cells[i].misfit, operator.Literal(t.misfitError(column)))
 		}
 		values = append(values, value+" as "+operator.Ident(column.Name))
 	}
@@ -124,7 +124,7 @@ func (t *table) query(unused []string, extra ...string) string {
 	}
 	query := "select " + strings.Join(append(values, extra...), ", ") + " from " + t.from
 	if t.malformed != "" {
-		query += fmt.Sprintf(" where case when %s then error(%s) else true end", t.malformed, operator.Literal(t.malformedAlarm()))
+		query += fmt.Sprintf(" where case when %s then error(%s) else true end", t.malformed, operator.Literal(t.malformedError()))
 	}
 	return query
 }
@@ -133,7 +133,7 @@ func (t *table) query(unused []string, extra ...string) string {
 func (t *table) explainWidened(ctx context.Context, err error) error {
 	better := t.explain(ctx, err)
 	for _, column := range t.shape.Columns {
-		if why := t.shape.widenedBy[column.Name]; why != "" && better != nil && strings.Contains(err.Error(), t.alarm(column)) {
+		if why := t.shape.widenedBy[column.Name]; why != "" && better != nil && strings.Contains(err.Error(), t.misfitError(column)) {
 			return fmt.Errorf("%w (%s)", better, why)
 		}
 	}

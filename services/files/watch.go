@@ -20,7 +20,7 @@ func isWatched(node *operator.Node) bool { return node.Options.Bool("watch") }
 
 // watcher keeps taking the files that have settled.
 type watcher struct {
-	intake
+	ingester
 	state struct {
 		Ledger ledgerState `msgpack:"ledger"`
 		// Moves are those of the last step that took files. They may not have been made yet.
@@ -46,7 +46,7 @@ func (w *watcher) State() any { return &w.state }
 func (w *watcher) Acknowledge(context.Context) error {
 	for _, m := range w.state.Moves {
 		if err := m.make(w.Env); err != nil {
-			return ofTheMoment(fmt.Errorf("moving %s to %s: %w", m.From, m.To, err), filepath.Dir(m.To), "writable")
+			return asTemporary(fmt.Errorf("moving %s to %s: %w", m.From, m.To, err), filepath.Dir(m.To), "writable")
 		}
 	}
 	return nil
@@ -68,7 +68,7 @@ func (w *watcher) Read(ctx context.Context, step *operator.Step) (err error) {
 	if len(w.queue) == 0 {
 		before := time.Now()
 		if err := w.look(step.Now); err != nil {
-			return ofTheMoment(err, w.node.Path, "readable")
+			return asTemporary(err, w.node.Path, "readable")
 		}
 		pause = max(pollEvery, 10*time.Since(before))
 	}
@@ -102,7 +102,7 @@ func (w *watcher) look(now time.Time) error {
 	w.unended = ""
 	for _, f := range found {
 		if before := w.ledger.taken[f.path]; before.version == f.version {
-			if before.withheld && f.hasRested(now) {
+			if before.withheld && f.hasStoppedGrowing(now) {
 				w.queue = append(w.queue, f)
 			} else if before.withheld {
 				w.unended = f.path

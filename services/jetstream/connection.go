@@ -10,16 +10,10 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/tidemark/tidemark/internal/nats/admission"
 	"github.com/tidemark/tidemark/internal/nats/jsapi"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
-
-// Admission says why a script may not use a server that it has reached by a url. A program that
-// has such a rule offers it as its connection of AdmissionKind.
-type Admission func(*nats.Conn) error
-
-// AdmissionKind names the [Admission] among a program's connections.
-const AdmissionKind = "nats admission"
 
 // link is a node's connection: the program's, or one of its own if it has a url.
 type link struct {
@@ -52,7 +46,7 @@ func connect(ctx context.Context, env *operator.Env, node *operator.Node) (link,
 		}
 		return link{}, fmt.Errorf("the NATS server in the url of %s %w: %w", node.Name, operator.ErrUnreachable, err)
 	}
-	if admit, none := operator.Connection[Admission](ctx, env, AdmissionKind); none == nil {
+	if admit, none := operator.Connection[admission.Rule](ctx, env, admission.Kind); none == nil {
 		if err := admit(conn); err != nil {
 			conn.Close()
 			return link{}, operator.Fatal(err)

@@ -71,7 +71,8 @@ func newDeduplicator(node *operator.Node) (*deduplicator, error) {
 		return nil, operator.BadOption("within", "within must be more than zero; leave it out to remember every key for ever")
 	}
 	column, err := in.EventTime()
-	if o.time = column.Name; err != nil {
+	o.time = column.Name
+	if err != nil {
 		return nil, &operator.OptionError{Name: "within", Err: err}
 	}
 	return o, nil

@@ -172,7 +172,8 @@ func (o *joiner) expire(s *operator.Step, emit func(query string) error) error {
 			s.Report.Waiting = "events: one of its inputs has no event time yet"
 			return nil
 		}
-		if reached = s.Out.EventTime.UnixMicro(); before != nil {
+		reached = s.Out.EventTime.UnixMicro()
+		if before != nil {
 			reached = max(reached, *before)
 		}
 		s.Out.EventTime = time.UnixMicro(reached - o.reach())

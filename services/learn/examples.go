@@ -68,7 +68,8 @@ func readExamples(ctx context.Context, db *operator.DB, table operator.Table, re
 	if err != nil {
 		return nil, err
 	}
-	if e.totalWeight = floats.Sum(e.weights); e.totalWeight == 0 {
+	e.totalWeight = floats.Sum(e.weights)
+	if e.totalWeight == 0 {
 		return nil, fmt.Errorf("table %s has no rows to learn from", table.Name)
 	}
 	floats.Scale(1/e.totalWeight, e.weights)
@@ -137,7 +138,8 @@ func (e *examples) scale(centered bool, correction float64) scaling {
 
 func (s scaling) apply(into, row []float64) {
 	for j, x := range row {
-		if into[j] = 0; s.deviation[j] > 0 {
+		into[j] = 0
+		if s.deviation[j] > 0 {
 			into[j] = (x - s.center[j]) / s.deviation[j]
 		}
 	}

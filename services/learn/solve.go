@@ -99,7 +99,8 @@ func shrink(ctx context.Context, f smooth, lasso []float64, iterations int, tole
 			return next, nil
 		}
 		// Momentum starts afresh when it has carried the point uphill.
-		if momentum++; floats.Dot(move, next) < floats.Dot(move, x) {
+		momentum++
+		if floats.Dot(move, next) < floats.Dot(move, x) {
 			momentum = 0
 		}
 		for j := range x {

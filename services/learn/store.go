@@ -1,6 +1,7 @@
 package learn
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -13,6 +14,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tidemark/tidemark/internal/localpath"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
@@ -55,21 +57,7 @@ func (v version) save(folder string, keep bool) (string, error) {
 		return "", err
 	}
 	path := filepath.Join(folder, fmt.Sprintf(fileName, n))
-	unfinished := fmt.Sprintf("%s.%d.tmp", path, os.Getpid())
-	if err := writeSynced(unfinished, content); err != nil {
-		return "", errors.Join(err, os.RemoveAll(unfinished))
-	}
-	return path, os.Rename(unfinished, path)
-}
-
-// writeSynced syncs, so that a power loss after the rename cannot leave an empty file in an older model's place.
-func writeSynced(path string, content []byte) error {
-	file, err := os.Create(path)
-	if err != nil {
-		return err
-	}
-	_, err = file.Write(content)
-	return errors.Join(err, file.Sync(), file.Close())
+	return path, localpath.WriteWhole(path, fmt.Sprintf("%s.%d.tmp", path, os.Getpid()), bytes.NewReader(content))
 }
 
 // load reads the model that a predict or a register asks for.

@@ -116,14 +116,16 @@ func (o *columnMarker) Step(ctx context.Context, s *operator.Step) error {
 		if !o.state.Open {
 			o.state.Since = o.state.Seen
 		}
-		if o.state.Open, o.state.Value = true, nil; last.Valid {
+		o.state.Open, o.state.Value = true, nil
+		if last.Valid {
 			o.state.Value = &last.String
 		}
 		if err := s.Hold(ctx, openRows, "0", fmt.Sprintf("select * exclude (__tm_part) from %s where __tm_part = %d", parted, changes)); err != nil {
 			return err
 		}
 	}
-	if o.state.Seen = in.EventTime; o.state.Open {
+	o.state.Seen = in.EventTime
+	if o.state.Open {
 		s.Out.EventTime, s.Report.Waiting = o.state.Since, "another value of "+o.column.Name
 	}
 	return nil
@@ -134,7 +136,8 @@ func (o *columnMarker) part(rows string) string {
 	name := operator.Ident(o.column.Name)
 	before := name
 	if o.state.Open {
-		if before = "null"; o.state.Value != nil {
+		before = "null"
+		if o.state.Value != nil {
 			before = operator.Literal(*o.state.Value) + "::" + string(o.column.Type)
 		}
 	}

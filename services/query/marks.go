@@ -28,7 +28,8 @@ func (o *selection) eachMark(ctx context.Context, s *operator.Step, batches []op
 		}
 		p.dataset = s.NewDataset(p.Number)
 		s.Out.Datasets[len(s.Out.Datasets)-1].Failed = p.Status == watermark.Failed
-		if s.Out.Marks = append(s.Out.Marks, p.Mark); p.Status == watermark.OK {
+		s.Out.Marks = append(s.Out.Marks, p.Mark)
+		if p.Status == watermark.OK {
 			good = append(good, p)
 		}
 	}
@@ -156,7 +157,8 @@ func (o *selection) emitTogether(ctx context.Context, s *operator.Step, batches 
 		marks[j] = watermark.Mark{Number: p.Number, Variables: map[string]any{"\x00dataset": p.dataset}}
 		maps.Copy(marks[j].Variables, p.Variables)
 		for i, mark := range p.inputs {
-			if marks[j].Variables["\x00"+strconv.Itoa(i)] = mark.Number; mark.Number > 0 {
+			marks[j].Variables["\x00"+strconv.Itoa(i)] = mark.Number
+			if mark.Number > 0 {
 				first[i], last[i] = min(first[i], mark.Number), mark.Number
 			}
 		}

@@ -74,7 +74,8 @@ func (o *selection) pair(batches []operator.Batch) []pairing {
 				p = &pairing{Mark: watermark.Mark{Status: watermark.OK, Variables: map[string]any{}}, inputs: make([]watermark.Mark, len(batches))}
 				byKey[o.key(mark)] = p
 			}
-			if p.inputs[i], p.Number, p.End = mark, mark.Number, mark.End; mark.Status == watermark.Failed {
+			p.inputs[i], p.Number, p.End = mark, mark.Number, mark.End
+			if mark.Status == watermark.Failed {
 				p.Status = watermark.Failed
 			}
 			for name, value := range mark.Variables {

@@ -113,7 +113,8 @@ func (o *selection) Step(ctx context.Context, s *operator.Step) error {
 		}
 	}
 	batches, err := o.take(ctx, s, ready)
-	if s.Out.Datasets, s.Out.Marks = nil, nil; err != nil || !ready {
+	s.Out.Datasets, s.Out.Marks = nil, nil
+	if err != nil || !ready {
 		return err
 	}
 	switch o.Mode {

@@ -54,7 +54,8 @@ func (o variableAdder) Step(ctx context.Context, s *operator.Step) error {
 	index := map[int64]int{}
 	var good []watermark.Mark
 	for i, mark := range in.Marks {
-		if index[mark.Number] = i; mark.Status == watermark.OK {
+		index[mark.Number] = i
+		if mark.Status == watermark.OK {
 			good = append(good, mark)
 		}
 	}

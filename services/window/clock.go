@@ -169,7 +169,8 @@ func (o *clock) reached(lanes []lane) string {
 		if own, has := o.state.Lanes[l.key]; has && (!known || own > reached) {
 			reached, known = own, true
 		}
-		if times[i] = "null"; known {
+		times[i] = "null"
+		if known {
 			times[i] = operator.Varying(reached)
 		}
 	}

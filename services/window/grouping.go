@@ -153,7 +153,8 @@ func (g *grouper) parts() string { return fmt.Sprint("parts ", g.state.Folds%2) 
 func (g *grouper) fold(ctx context.Context, s *operator.Step, key string, columns ...string) error {
 	old := g.parts()
 	held := s.HeldAtMost(old)
-	if g.state.Folded = min(g.state.Folded, held); g.Rows || held < max(foldFactor*g.state.Folded, fewestFolds) {
+	g.state.Folded = min(g.state.Folded, held)
+	if g.Rows || held < max(foldFactor*g.state.Folded, fewestFolds) {
 		return nil
 	}
 	merged := g.mergeParts(s.Held(old, operator.All), columns...)

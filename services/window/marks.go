@@ -62,7 +62,8 @@ func newMarker(_ context.Context, env *operator.Env, node *operator.Node) (opera
 func (o *marker) State() any { return &o.state }
 
 func (o *marker) Step(ctx context.Context, s *operator.Step) error {
-	if ownDatasets(s); s.In[0].Count > 0 {
+	ownDatasets(s)
+	if s.In[0].Count > 0 {
 		rows, columns, err := o.admit(ctx, s, o.state.Closed)
 		if err != nil {
 			return err

@@ -72,7 +72,8 @@ type fixedGrouper struct {
 }
 
 func (o *fixedGrouper) Step(ctx context.Context, s *operator.Step) error {
-	if ownDatasets(s); s.In[0].Count > 0 {
+	ownDatasets(s)
+	if s.In[0].Count > 0 {
 		rows, columns, err := o.panes.admit(ctx, s, o.state.Closed)
 		if err != nil {
 			return err

@@ -12,7 +12,7 @@ import (
 func (r *run) assert(s *script.Command) (*catalog.Definition, error) {
 	table, err := r.subject(s)
 	if err == nil {
-		table, err = r.settle(table, s.Start())
+		table, err = r.materialize(table, s.Start())
 	}
 	if err == nil {
 		table, err = r.over(table, "select * from t limit 1", s.Start())

@@ -36,7 +36,7 @@ func (c checker) checkNames(s *script.Operation) error {
 	if spec == nil || declaredEarlier || c.processes[strings.ToLower(s.Operator.String())] {
 		return nil
 	}
-	whole := withStatementOptions(spec)
+	whole := WithStatementOptions(spec)
 	for _, option := range s.Options {
 		if _, known := whole.Option(option.Name); !known && whole.OtherOptions == nil {
 			_, err := script.Options{option}.Check(whole, s.Start())

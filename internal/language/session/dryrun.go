@@ -13,7 +13,7 @@ import (
 
 // explain reports the query of an action, in place of running it.
 func (r *run) explain(action, table *catalog.Definition) error {
-	defer func() { r.promised = append(r.promised, action) }()
+	defer func() { r.skippedWrites = append(r.skippedWrites, action) }()
 	if !table.Plain() {
 		_, err := r.schema(table)
 		return err
@@ -46,12 +46,14 @@ func (r *run) leftOut(table *catalog.Definition) []string {
 	return names
 }
 
-// promise is the skipped save or training that would have made what d reads, or nil.
-func (r *run) promise(d *catalog.Definition) *catalog.Definition { return writerOf(d, r.promised) }
+// skippedWriterOf is the skipped save or training that would have made what d reads, or nil.
+func (r *run) skippedWriterOf(d *catalog.Definition) *catalog.Definition {
+	return writerOf(d, r.skippedWrites)
+}
 
-// standIn gives a load the columns that a skipped save would have written there.
-func (r *run) standIn(load *catalog.Definition) {
-	save := r.promise(load)
+// assumeWritten gives a load the columns that a skipped save would have written there.
+func (r *run) assumeWritten(load *catalog.Definition) {
+	save := r.skippedWriterOf(load)
 	if save == nil || save.Spec.Name != load.Spec.Name || !load.Spec.KeepsTypes || len(load.Written) > 0 {
 		return
 	}
@@ -65,19 +67,19 @@ func (r *run) standIn(load *catalog.Definition) {
 
 // postpone forgives the error of a table that reads what a skipped save would have written.
 func (r *run) postpone(err error, roots ...*catalog.Definition) error {
-	if err == nil || len(r.promised) == 0 {
+	if err == nil || len(r.skippedWrites) == 0 {
 		return err
 	}
 	for d := range catalog.Lineage(roots...) {
-		if r.promise(d) != nil {
+		if r.skippedWriterOf(d) != nil {
 			return d.At.Errorf("the content of %s %w", d.Node.Path, script.ErrLater)
 		}
 	}
 	return err
 }
 
-// excuse passes over what a dry run cannot know.
-func (r *run) excuse(err error) error {
+// skipIfUnknown passes over what a dry run cannot know.
+func (r *run) skipIfUnknown(err error) error {
 	if errors.Is(err, script.ErrLater) {
 		r.PassedOver(err)
 		return nil

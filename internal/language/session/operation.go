@@ -39,7 +39,7 @@ func (r *run) operation(s *script.Operation) error {
 	case operator.Train:
 		err = r.train(d)
 	case operator.Load:
-		r.standIn(d)
+		r.assumeWritten(d)
 	}
 	if err == nil {
 		r.define(s.As.String(), d)
@@ -151,7 +151,7 @@ func (r *run) register(d *catalog.Definition) error {
 		return d.Fail(err)
 	}
 	function, err := d.Spec.Function(r.ctx, r.Env, &d.Node)
-	if err != nil && r.promise(d) == nil {
+	if err != nil && r.skippedWriterOf(d) == nil {
 		return d.Fail(err)
 	}
 	if err != nil {
@@ -200,7 +200,7 @@ func (r *run) train(d *catalog.Definition) error {
 	}
 	for i, input := range d.Inputs {
 		var err error
-		if d.Inputs[i], err = r.settle(input, d.At); err != nil {
+		if d.Inputs[i], err = r.materialize(input, d.At); err != nil {
 			return err
 		}
 	}

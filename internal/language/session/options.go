@@ -45,8 +45,8 @@ func StatementOptions(verb operator.Verb) []operator.Option {
 	return nil
 }
 
-// withStatementOptions is an operator as its statement sees it.
-func withStatementOptions(spec *operator.Spec) *operator.Spec {
+// WithStatementOptions is an operator as its statement sees it.
+func WithStatementOptions(spec *operator.Spec) *operator.Spec {
 	whole := *spec
 	whole.Options = slices.Clone(spec.Options)
 	for _, option := range StatementOptions(spec.Verb) {
@@ -63,7 +63,7 @@ func declares(spec *operator.Spec, name string) bool {
 
 // checkOptions gives the statement's options to d, and the operator's to its node.
 func checkOptions(d *catalog.Definition) error {
-	options, err := withStatementOptions(d.Spec).Check(d.Written.Map())
+	options, err := WithStatementOptions(d.Spec).Check(d.Written.Map())
 	if err != nil {
 		return err
 	}
@@ -81,7 +81,7 @@ func checkOptions(d *catalog.Definition) error {
 			delete(options, option.Name)
 		}
 	}
-	if err := secret.CheckOptions(withStatementOptions(d.Spec), own); err != nil {
+	if err := secret.CheckOptions(WithStatementOptions(d.Spec), own); err != nil {
 		return err
 	}
 	for _, name := range []string{"delay", "maxAhead", "idle"} {
@@ -119,7 +119,7 @@ func (r *run) connect(c *script.Connect) error {
 			continue
 		}
 		known.OtherOptions = spec.OtherOptions
-		for _, option := range withStatementOptions(spec).Options {
+		for _, option := range WithStatementOptions(spec).Options {
 			option.Required = false
 			if !declares(known, option.Name) {
 				known.Options = append(known.Options, option)
@@ -148,7 +148,7 @@ func (r *run) throughConnection(spec *operator.Spec, s *script.Operation) (strin
 	if !ok || !serves(c, spec) || !cut && !spec.DottedAlias {
 		return s.Path.String(), s.Options
 	}
-	whole := withStatementOptions(spec)
+	whole := WithStatementOptions(spec)
 	options := slices.Clone(s.Options)
 	for _, shared := range c.Options {
 		declared, applies := whole.Option(shared.Name)

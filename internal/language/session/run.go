@@ -29,9 +29,9 @@ type run struct {
 	lastAt          script.Position
 	cachedForScript []*catalog.Definition
 
-	// Under DryRun, promised has the saves that were skipped, and incomplete says that a statement was.
-	promised   []*catalog.Definition
-	incomplete bool
+	// Under DryRun, skippedWrites has the saves that were skipped, and incomplete says that a statement was.
+	skippedWrites []*catalog.Definition
+	incomplete    bool
 }
 
 func (s *Session) newRun(ctx context.Context) *run {
@@ -127,10 +127,10 @@ func (r *run) finish() error {
 		r.aboutToPrint(r.last, r.lastAt)
 		err = r.print(r.last, r.lastAt)
 	}
-	if err = r.excuse(err); err != nil {
+	if err = r.skipIfUnknown(err); err != nil {
 		return err
 	}
-	return r.excuse(r.runFlow(r.flow))
+	return r.skipIfUnknown(r.runFlow(r.flow))
 }
 
 func (r *run) compiler() *catalog.Compiler {

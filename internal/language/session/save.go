@@ -45,7 +45,7 @@ func (r *run) saveNow(d *catalog.Definition) error {
 	if err := secret.CheckOptions(d.Spec, d.Node.Options); err != nil {
 		return d.Fail(err)
 	}
-	table, err := r.settle(d.Inputs[0], d.At)
+	table, err := r.materialize(d.Inputs[0], d.At)
 	if err != nil {
 		return err
 	}
@@ -160,7 +160,7 @@ func (r *run) flush() error {
 	r.parts++
 	part := r.flow
 	part.Part, part.Saves, r.flow.Saves = r.parts, ready, rest
-	return r.excuse(r.runFlow(part))
+	return r.skipIfUnknown(r.runFlow(part))
 }
 
 // runAlone runs one bounded save as a flow that keeps no state.
@@ -182,7 +182,7 @@ func (r *run) runFlow(flow catalog.Flow) error {
 	for _, save := range flow.Saves {
 		save.Done = true
 		if r.Env.DryRun {
-			r.promised = append(r.promised, save)
+			r.skippedWrites = append(r.skippedWrites, save)
 		}
 	}
 	return err
@@ -196,12 +196,7 @@ func (r *run) checkTriggers(roots ...*catalog.Definition) error {
 	return err
 }
 
-// withSQL merges a plain table into one query, for use to run.
-func (r *run) withSQL(compiler *catalog.Compiler, table *catalog.Definition, use func(sql string, schema operator.Schema) error) error {
-	return r.withQuery(compiler, table, func(query operator.Query) error { return use(query.SQL, query.Schema) })
-}
-
-// withQuery is withSQL, and also tells which files the rows come from. Those of cached tables count.
+// withQuery merges a plain table into one query, for use to run. Its Files include those behind cached tables.
 func (r *run) withQuery(compiler *catalog.Compiler, table *catalog.Definition, use func(operator.Query) error) error {
 	query, err := compiler.Merge(r.ctx, table)
 	if err != nil {

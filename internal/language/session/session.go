@@ -4,6 +4,7 @@ package session
 import (
 	"context"
 	"errors"
+	"iter"
 	"time"
 
 	"github.com/tidemark/tidemark/internal/language/catalog"
@@ -144,4 +145,47 @@ func (s *Session) Run(ctx context.Context, file, text string) error {
 		err = errors.Join(err, r.uncache(d))
 	}
 	return r.masked(err)
+}
+
+// Printed is a table that was printed as one query, with the definitions that it had then.
+type Printed struct {
+	table *catalog.Definition
+	at    script.Position
+	zone  *time.Location
+}
+
+// Printing is the table that the console's Write has been called for. Ask during that call.
+func (s *Session) Printing() Printed { return s.printing }
+
+// PrintAgain runs the query of a table once more, and nothing else of its script.
+func (s *Session) PrintAgain(ctx context.Context, printed Printed) error {
+	r := s.newRun(ctx)
+	if err := r.useZone(printed.zone); err != nil {
+		return err
+	}
+	return r.print(printed.table, printed.at)
+}
+
+func (r *run) aboutToPrint(table *catalog.Definition, at script.Position) {
+	r.printing = Printed{table, at, r.Env.Zone}
+}
+
+// Definitions gives the catalog's tables in the order of their names. It reads nothing.
+func (s *Session) Definitions() iter.Seq2[string, *catalog.Definition] {
+	return func(yield func(string, *catalog.Definition) bool) {
+		for _, name := range s.top.Tables.List() {
+			if d, _ := s.top.Tables.Find(name); name != oneRow && !yield(name, d) {
+				return
+			}
+		}
+	}
+}
+
+// Columns is what !desc shows. It may read the table's sources.
+func (s *Session) Columns(ctx context.Context, name string) (operator.Schema, error) {
+	table, err := s.top.Table(name, script.Position{})
+	if err != nil {
+		return nil, err
+	}
+	return s.newRun(ctx).schema(table)
 }

@@ -88,8 +88,9 @@ func optionRows(specs []*operator.Spec, name string) ([][]string, error) {
 	var rows [][]string
 	var names []string
 	for _, spec := range specs {
-		if names = append(names, spec.Name); strings.EqualFold(spec.Name, name) {
-			for _, option := range withStatementOptions(spec).Options {
+		names = append(names, spec.Name)
+		if strings.EqualFold(spec.Name, name) {
+			for _, option := range WithStatementOptions(spec).Options {
 				rows = append(rows, []string{option.Name, string(spec.Verb), option.Default, option.Help})
 			}
 		}

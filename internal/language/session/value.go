@@ -17,7 +17,7 @@ func (r *run) FirstRow(query script.Text) ([]script.Cell, error) {
 	at := query.At(0)
 	d, err := r.query("query", at, query)
 	if err == nil {
-		d, err = r.settle(d, at)
+		d, err = r.materialize(d, at)
 	}
 	if err != nil {
 		return nil, err
@@ -39,8 +39,8 @@ func (r *run) FirstRow(query script.Text) ([]script.Cell, error) {
 	for i := range values {
 		into[i] = &values[i]
 	}
-	err = r.withSQL(compiler, first, func(sql string, _ operator.Schema) error {
-		return r.Env.DB.Each(r.ctx, sql, into, func() error {
+	err = r.withQuery(compiler, first, func(query operator.Query) error {
+		return r.Env.DB.Each(r.ctx, query.SQL, into, func() error {
 			for i, value := range values {
 				row = append(row, script.Cell{Name: merged.Schema[i].Name, Text: value.String})
 			}
@@ -57,8 +57,8 @@ func (r *run) over(table *catalog.Definition, sql string, at script.Position) (*
 	return &catalog.Definition{Name: table.Name, At: at, Query: query, Text: text, Inputs: []*catalog.Definition{table}, Tables: []string{"t"}}, err
 }
 
-// settle makes a table ready to be read now, and plain: a bounded flow is run into scratch files.
-func (r *run) settle(table *catalog.Definition, at script.Position) (*catalog.Definition, error) {
+// materialize makes a table ready to be read now, and plain: a bounded flow is run into scratch files.
+func (r *run) materialize(table *catalog.Definition, at script.Position) (*catalog.Definition, error) {
 	if table.Unbounded() {
 		return nil, at.Errorf(`this needs all of a table that never ends; load its source with bounded="true", or save it and load the files`)
 	}

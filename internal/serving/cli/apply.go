@@ -54,7 +54,8 @@ func (s submission) applyAnew(ctx context.Context, conn *bus.Conn, w workbench, 
 		return err
 	}
 	err := s.run(ctx, w, script)
-	switch ctx = context.WithoutCancel(ctx); {
+	ctx = context.WithoutCancel(ctx)
+	switch {
 	case s.applied.Flow != "":
 		return err
 	case err != nil:

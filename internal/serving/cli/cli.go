@@ -51,7 +51,8 @@ func (a *app) main(ctx context.Context, arguments []string) int {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	context.AfterFunc(a.broken, func() {
-		if stop(); a.exits {
+		stop()
+		if a.exits {
 			// Neither a flow nor the server is sure to stop in good order on a disk that fails, and neither needs to.
 			time.Sleep(brokenGrace)
 			_, _ = fmt.Fprintln(a.stderr, "error:", context.Cause(a.broken))

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"io"
 	"strings"
@@ -95,10 +94,7 @@ func (e *explanation) writeJSON(w io.Writer) error {
 	for _, planned := range e.plans {
 		services = append(services, explain.Summary(planned)...)
 	}
-	encoder := json.NewEncoder(w)
-	encoder.SetIndent("", "  ")
-	encoder.SetEscapeHTML(false)
-	return encoder.Encode(map[string]any{"queries": append([]explainedQuery{}, e.queries...), "services": services, "warnings": e.warnings()})
+	return writeIndented(w, map[string]any{"queries": append([]explainedQuery{}, e.queries...), "services": services, "warnings": e.warnings()})
 }
 
 func (e *explanation) writeText(w io.Writer) error {

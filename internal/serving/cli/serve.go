@@ -12,8 +12,6 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/collectors"
-	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
 
@@ -88,14 +86,13 @@ func listenForUsers(address string, hasUsers bool) (net.Listener, error) {
 
 func (a *app) serve(command *cobra.Command, settings server.Settings, listener net.Listener) error {
 	metrics := prometheus.NewRegistry()
-	metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	worker, err := a.newWorker(command, metrics)
 	if err != nil {
 		return err
 	}
 	service, err := server.New(server.Config{
 		Settings: settings, Conn: worker.Conn, Registry: worker.Registry, Worker: worker, Log: a.log, Version: version(),
-		MemoryLimit: a.settings.memoryLimit, Metrics: promhttp.HandlerFor(metrics, promhttp.HandlerOpts{}),
+		MemoryLimit: a.settings.memoryLimit, Metrics: metricsHandler(metrics),
 		Store: a.settings.data, SettingsFile: a.settings.config,
 		Invite: func(token string) {
 			_, _ = fmt.Fprintf(a.stdout, "This link signs one browser in: http://%s/?access_token=%s\n", listener.Addr(), token)

@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"io"
 	"strings"
@@ -75,10 +74,7 @@ func writeStatusJSON(w io.Writer, flows []monitor.FlowStatus) error {
 		services, flow.Services = append(services, flow.Services...), nil
 		summaries = append(summaries, flow)
 	}
-	encoder := json.NewEncoder(w)
-	encoder.SetIndent("", "  ")
-	encoder.SetEscapeHTML(false)
-	return encoder.Encode(map[string]any{"flows": summaries, "services": services})
+	return writeIndented(w, map[string]any{"flows": summaries, "services": services})
 }
 
 func writeStatusText(w io.Writer, flows []monitor.FlowStatus) error {

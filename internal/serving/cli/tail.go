@@ -35,7 +35,8 @@ func (a *app) tailCommand() *cobra.Command {
 			case once && t.onlyNew:
 				return wrongCallf("--once with --new would print nothing; leave one out")
 			}
-			if t.follow = !once; once {
+			t.follow = !once
+			if once {
 				a.embedding = openIfIdle
 			}
 			return a.tail(command.Context(), arguments[0], t)

@@ -72,7 +72,8 @@ func (s *scripts) mountFor(path string, how use) mount {
 	m, path := mount{Writable: how >= movesFiles}, strings.TrimPrefix(path, "file://")
 	switch {
 	case s.beside(path):
-		if path = filepath.Clean(path); how == reads {
+		path = filepath.Clean(path)
+		if how == reads {
 			s.read = append(s.read, path)
 		} else {
 			s.changed = append(s.changed, path)

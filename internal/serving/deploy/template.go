@@ -2,6 +2,7 @@ package deploy
 
 import (
 	"embed"
+	"slices"
 	"strconv"
 	"strings"
 	"text/template"
@@ -34,7 +35,8 @@ func block(text string) string {
 	}
 	lines := "|"
 	for line := range strings.Lines(text) {
-		if lines += "\n"; line != "\n" {
+		lines += "\n"
+		if line != "\n" {
 			lines += "    " + strings.TrimSuffix(line, "\n")
 		}
 	}
@@ -43,10 +45,5 @@ func block(text string) string {
 
 // InWorkFolder says whether the container has paths that are relative to the working folder.
 func (c container) InWorkFolder() bool {
-	for _, m := range c.Mounts {
-		if m.Target == workFolder {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(c.Mounts, func(m mount) bool { return m.Target == workFolder })
 }

@@ -82,3 +82,14 @@ func plan(ctx context.Context, env *operator.Env, node *operator.Node, real *ope
 	*node = *planned
 	return err
 }
+
+// Discard stands in for a sink whose rows go nowhere.
+type Discard struct{}
+
+// Prepare finds nothing to publish.
+func (Discard) Prepare(context.Context, *operator.Step) (operator.Intent, error) {
+	return operator.Intent{}, nil
+}
+
+// Publish does nothing.
+func (Discard) Publish(context.Context, operator.Intent) error { return nil }

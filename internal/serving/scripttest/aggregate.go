@@ -43,7 +43,8 @@ func (o *oneStep) Step(ctx context.Context, s *operator.Step) error {
 		in.Rows, in.Count, o.state.Done = operator.Concat(s.Held(buffer, operator.All), in.Rows), in.Count+o.state.Held, true
 		return o.Operator.Step(ctx, s)
 	}
-	if s.Out.Datasets, s.Out.Marks = nil, nil; in.Count == 0 {
+	s.Out.Datasets, s.Out.Marks = nil, nil
+	if in.Count == 0 {
 		return nil
 	}
 	o.state.Held += in.Count

@@ -51,7 +51,7 @@ func (in *input) files() (string, error) {
 }
 
 // fileLoad reads a fixture with the real reader, and the script's own options.
-func (t *trial) fileLoad(real *operator.Spec) *operator.Spec {
+func (t *testRun) fileLoad(real *operator.Spec) *operator.Spec {
 	spec := intercept.Spec(real, func(node *operator.Node) (*operator.Node, error) {
 		path, err := t.inputs[node.Options[fixtureOption]].files()
 		return intercept.At(node, path), err

@@ -15,7 +15,7 @@ import (
 
 // messageLoad reads lines of JSON in place of a subject, a bucket, a database or an added format.
 // It is bounded where the real one is.
-func (t *trial) messageLoad(real *operator.Spec) *operator.Spec {
+func (t *testRun) messageLoad(real *operator.Spec) *operator.Spec {
 	spec := *real
 	spec.Plan = func(ctx context.Context, env *operator.Env, node *operator.Node) error {
 		_, _, err := t.planMessages(ctx, env, node)
@@ -44,7 +44,7 @@ func (t *trial) messageLoad(real *operator.Spec) *operator.Spec {
 }
 
 // messages gives those of a fixture that a node reads, and the node as the decoder must see it.
-func (t *trial) messages(node *operator.Node) (*operator.Node, [][]rowjson.Message, error) {
+func (t *testRun) messages(node *operator.Node) (*operator.Node, [][]rowjson.Message, error) {
 	in, asJSON := t.inputs[node.Options[fixtureOption]], intercept.At(node, node.Path)
 	delete(asJSON.Options, rowjson.ValueFormat.Name)
 	if schema, err := in.schema(); err != nil {
@@ -69,7 +69,7 @@ func (t *trial) messages(node *operator.Node) (*operator.Node, [][]rowjson.Messa
 	return asJSON, datasets, nil
 }
 
-func (t *trial) planMessages(ctx context.Context, env *operator.Env, node *operator.Node) (*operator.Node, [][]rowjson.Message, error) {
+func (t *testRun) planMessages(ctx context.Context, env *operator.Env, node *operator.Node) (*operator.Node, [][]rowjson.Message, error) {
 	asJSON, datasets, err := t.messages(node)
 	if err != nil {
 		return nil, nil, err

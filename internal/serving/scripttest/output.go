@@ -78,7 +78,7 @@ func (o *output) final() []row {
 }
 
 // recordedSave keeps the rows that a format is given. One of files writes them too, in the scratch folder.
-func (t *trial) recordedSave(real *operator.Spec) *operator.Spec {
+func (t *testRun) recordedSave(real *operator.Spec) *operator.Spec {
 	// route gives the output of a node, and the node for the real format. Either may be nil.
 	route := func(node *operator.Node) (*output, *operator.Node) {
 		switch o := t.outputs[node.Options[fixtureOption]]; {
@@ -125,7 +125,7 @@ func (t *trial) recordedSave(real *operator.Spec) *operator.Spec {
 			if o == nil {
 				return real.Sink(ctx, env, node)
 			}
-			r := &recorder{Sink: discard{}, output: o, env: env, node: node}
+			r := &recorder{Sink: intercept.Discard{}, output: o, env: env, node: node}
 			if moved != nil {
 				r.Sink, err = real.Sink(ctx, env, moved)
 			}
@@ -158,11 +158,3 @@ func (r *recorder) Prepare(ctx context.Context, step *operator.Step) (_ operator
 	}
 	return r.Sink.Prepare(ctx, step)
 }
-
-type discard struct{}
-
-func (discard) Prepare(context.Context, *operator.Step) (operator.Intent, error) {
-	return operator.Intent{}, nil
-}
-
-func (discard) Publish(context.Context, operator.Intent) error { return nil }

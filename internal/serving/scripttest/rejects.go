@@ -26,7 +26,7 @@ type reject struct {
 	Error string `json:"error,omitempty"`
 }
 
-func (t *trial) collectRejects(ctx context.Context) error {
+func (t *testRun) collectRejects(ctx context.Context) error {
 	var stored map[operator.Origin]string
 	for _, flow := range t.flows {
 		js := t.logs.JetStream()
@@ -58,7 +58,7 @@ func (t *trial) collectRejects(ctx context.Context) error {
 
 // storedObjects has the messages of one row that JetStream would hold, and that a flow would
 // fetch as the payload of that row's reject. One on which two fixtures disagree is empty.
-func (t *trial) storedObjects() map[operator.Origin]string {
+func (t *testRun) storedObjects() map[operator.Origin]string {
 	stored := map[operator.Origin]string{}
 	for _, in := range t.inputs {
 		if in.footprint.Subjects == nil || in.spec.StreamSet {
@@ -76,7 +76,7 @@ func (t *trial) storedObjects() map[operator.Origin]string {
 	return stored
 }
 
-func (t *trial) addReject(published []byte, stored map[operator.Origin]string) error {
+func (t *testRun) addReject(published []byte, stored map[operator.Origin]string) error {
 	var r reject
 	if err := json.Unmarshal(published, &r); err != nil {
 		return err
@@ -87,7 +87,8 @@ func (t *trial) addReject(published []byte, stored map[operator.Origin]string) e
 	// A file goes by a name that does not depend on the working folder.
 	if r.Origin.File != "" {
 		file, inside := strings.CutPrefix(absolute(r.Origin.File), absolute(t.Folder)+"/")
-		if r.Origin.File = file; !inside {
+		r.Origin.File = file
+		if !inside {
 			r.Origin.File = filepath.Base(file)
 		}
 	}

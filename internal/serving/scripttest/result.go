@@ -28,7 +28,7 @@ type Difference struct {
 	rows     []row
 }
 
-func (t *trial) result() (*Result, error) {
+func (t *testRun) result() (*Result, error) {
 	result, folder := &Result{}, filepath.Join(t.Folder, "expected")
 	entries, err := os.ReadDir(folder)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -57,7 +57,8 @@ func (t *trial) result() (*Result, error) {
 			}
 			d.Text = diff(d.Path, lines, d.rows, o.schema)
 		}
-		if result.Files, result.Rows = result.Files+1, result.Rows+len(d.rows); d.Text != "" {
+		result.Files, result.Rows = result.Files+1, result.Rows+len(d.rows)
+		if d.Text != "" {
 			result.Differences = append(result.Differences, d)
 		}
 	}

@@ -40,8 +40,8 @@ type Test struct {
 	Version   string
 }
 
-// trial is a test at work.
-type trial struct {
+// testRun is a test at work.
+type testRun struct {
 	Test
 	env *operator.Env
 	// scratch stands for the root of the file system, for all that the script writes.
@@ -60,7 +60,7 @@ func (test Test) Run(ctx context.Context, text string) (*Result, error) {
 	if test.Folder == "" {
 		test.Folder = strings.TrimSuffix(test.Script, filepath.Ext(test.Script)) + ".test"
 	}
-	t := &trial{Test: test, env: test.DB.Env(), scratch: test.DB.Scratch.OnDisk(), inputs: map[string]*input{}, outputs: map[string]*output{}}
+	t := &testRun{Test: test, env: test.DB.Env(), scratch: test.DB.Scratch.OnDisk(), inputs: map[string]*input{}, outputs: map[string]*output{}}
 	t.env.Log = test.Log.Hook(zerolog.HookFunc(dropRejectNotice))
 	t.env.Connect = t.connect
 	t.Registry = t.substitutes(test.Registry)
@@ -93,14 +93,14 @@ func dropRejectNotice(event *zerolog.Event, _ zerolog.Level, message string) {
 }
 
 // connect gives the private server, whatever is asked for.
-func (t *trial) connect(ctx context.Context, _ string) (_ any, err error) {
+func (t *testRun) connect(ctx context.Context, _ string) (_ any, err error) {
 	if t.logs == nil {
 		t.logs, err = bus.Embed(context.WithoutCancel(ctx), bus.ServerOptions{Data: t.DB.Scratch.OnDisk(), Log: t.env.Log})
 	}
 	return t.logs, err
 }
 
-func (t *trial) runFlow(ctx context.Context, _ *bus.Conn, p *plan.Plan) error {
+func (t *testRun) runFlow(ctx context.Context, _ *bus.Conn, p *plan.Plan) error {
 	if _, err := t.connect(ctx, "nats"); err != nil {
 		return err
 	}
@@ -115,14 +115,14 @@ func (t *trial) runFlow(ctx context.Context, _ *bus.Conn, p *plan.Plan) error {
 }
 
 // divert notes that the script writes at a path, and gives the place that it writes instead.
-func (t *trial) divert(path string) (string, error) {
+func (t *testRun) divert(path string) (string, error) {
 	path = absolute(path)
 	t.written = append(t.written, path)
 	return filepath.Join(t.scratch, path), os.MkdirAll(t.scratch, 0o700)
 }
 
 // diverted is where to read what the script has written at, above or below a path, or "".
-func (t *trial) diverted(path string) string {
+func (t *testRun) diverted(path string) string {
 	path = absolute(path)
 	for _, written := range t.written {
 		matches, _ := filepath.Match(path, written)

@@ -19,7 +19,7 @@ import (
 const fixtureOption = operator.HiddenPrefix + "test"
 
 // substitutes is a registry in which no format reaches the world outside.
-func (t *trial) substitutes(real operator.Registry) operator.Registry {
+func (t *testRun) substitutes(real operator.Registry) operator.Registry {
 	registry := slices.Clone(real)
 	for i, spec := range real {
 		switch {
@@ -43,7 +43,7 @@ func selfContained(spec *operator.Spec) bool {
 }
 
 // substitute gives a load its fixture and a save its expected file, and keeps models out of real folders.
-func (t *trial) substitute(d *catalog.Definition) (err error) {
+func (t *testRun) substitute(d *catalog.Definition) (err error) {
 	node := &d.Node
 	switch {
 	case selfContained(d.Spec):
@@ -75,7 +75,7 @@ func disconnect(options operator.Options) {
 }
 
 // addInput gives the loads of one source under one name the same fixture.
-func (t *trial) addInput(d *catalog.Definition) string {
+func (t *testRun) addInput(d *catalog.Definition) string {
 	node, footprint := intercept.At(&d.Node, d.Node.Path), d.Footprint()
 	name := freeName(d.Name, func(key string) bool {
 		other := t.inputs[key]
@@ -90,7 +90,7 @@ func (t *trial) addInput(d *catalog.Definition) string {
 	return key
 }
 
-func (t *trial) addOutput(d *catalog.Definition) (key string, err error) {
+func (t *testRun) addOutput(d *catalog.Definition) (key string, err error) {
 	name := freeName(cmp.Or(d.Name, d.Inputs[0].Name), func(key string) bool { return t.outputs[key] != nil })
 	o := &output{name: name, keyOption: d.Spec.KeyOption}
 	if d.Spec.Extensions != nil && d.Node.Path != "" {

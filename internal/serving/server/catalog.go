@@ -2,7 +2,6 @@ package server
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/tidemark/tidemark/internal/language/catalog"
@@ -102,10 +101,8 @@ func language(r *request) error {
 	var entries []entry
 	for _, spec := range r.user.server.Registry {
 		e := entry{spec.Verb, spec.Name, spec.Help, []option{}}
-		for _, o := range slices.Concat(spec.Options, session.StatementOptions(spec.Verb)) {
-			if !slices.ContainsFunc(e.Options, func(known option) bool { return known.Name == o.Name }) {
-				e.Options = append(e.Options, option{o.Name, o.Help})
-			}
+		for _, o := range session.WithStatementOptions(spec).Options {
+			e.Options = append(e.Options, option{o.Name, o.Help})
 		}
 		if !strings.HasPrefix(spec.Name, operator.HiddenPrefix) {
 			entries = append(entries, e)

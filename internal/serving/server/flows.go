@@ -171,7 +171,8 @@ func listRejects(r *request) error {
 		} else if err != nil {
 			return err
 		}
-		if next = message.Sequence + 1; json.Valid(message.Data) {
+		next = message.Sequence + 1
+		if json.Valid(message.Data) {
 			rejects = append(rejects, reject{message.Sequence, message.Time, json.RawMessage(r.user.Respell(string(message.Data)))})
 		}
 	}

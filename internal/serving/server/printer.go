@@ -10,6 +10,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/tidemark/tidemark/internal/running/flowstore"
+	"github.com/tidemark/tidemark/internal/serving/intercept"
 	"github.com/tidemark/tidemark/internal/sql/rowjson"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
@@ -111,7 +112,7 @@ func (e *engine) console(spec operator.Spec) *operator.Spec {
 	}
 	spec.Sink = func(_ context.Context, env *operator.Env, node *operator.Node) (operator.Sink, error) {
 		if e.printer == nil {
-			return discard{}, nil
+			return intercept.Discard{}, nil
 		}
 		t := e.begin(env, node.Inputs[0])
 		t.send(t.header)
@@ -158,10 +159,12 @@ func (t *printout) read(ctx context.Context, relation string, count int64) (even
 	var row []byte
 	query := fmt.Sprintf("select %s from (from %s limit %d offset %d)", t.row, relation, t.mostRows-t.rows+1, e.Skipped)
 	err := t.db.Each(ctx, query, []any{&row}, func() error {
-		if e.More = t.rows == t.mostRows; e.More {
+		e.More = t.rows == t.mostRows
+		if e.More {
 			return nil
 		}
-		if t.rows, t.bytes = t.rows+1, t.bytes+int64(len(row)); t.bytes > t.mostBytes {
+		t.rows, t.bytes = t.rows+1, t.bytes+int64(len(row))
+		if t.bytes > t.mostBytes {
 			return operator.Fatal(fmt.Errorf("the result is larger than this server's limit of %d MB; select less, or save it and download the file", t.mostBytes>>20))
 		}
 		e.Rows = append(e.Rows, row)
@@ -187,16 +190,9 @@ func (t *printout) Prepare(ctx context.Context, step *operator.Step) (intent ope
 func (t *printout) Publish(_ context.Context, intent operator.Intent) error {
 	var rows event
 	err := json.Unmarshal(intent.Data, &rows)
-	if rows.Table = t.header.Table; err == nil {
+	rows.Table = t.header.Table
+	if err == nil {
 		t.send(rows)
 	}
 	return err
 }
-
-type discard struct{}
-
-func (discard) Prepare(context.Context, *operator.Step) (operator.Intent, error) {
-	return operator.Intent{}, nil
-}
-
-func (discard) Publish(context.Context, operator.Intent) error { return nil }

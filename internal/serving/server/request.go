@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
 	"mime"
 	"net/http"
 	"net/url"
@@ -54,7 +55,8 @@ func (s *Server) signedIn(handle handler) http.HandlerFunc {
 		if scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
 			r.token = strings.TrimSpace(token)
 		}
-		if r.user = s.keys.holder(r.token); err == nil && r.user == nil {
+		r.user = s.keys.holder(r.token)
+		if err == nil && r.user == nil {
 			err = errBadToken
 		}
 		if err == nil {
@@ -111,7 +113,7 @@ func (r *request) readBody(limit int64) error {
 		if err := r.ParseMultipartForm(limit); err != nil {
 			return err
 		}
-		r.add(r.MultipartForm.Value)
+		maps.Copy(r.parameters, r.MultipartForm.Value)
 		return nil
 	}
 	body, err := io.ReadAll(r.Body)
@@ -120,7 +122,7 @@ func (r *request) readBody(limit int64) error {
 	}
 	if kind != "application/json" && !bytes.HasPrefix(body, []byte("{")) {
 		form, err := url.ParseQuery(escapeSemicolons(string(body)))
-		r.add(form)
+		maps.Copy(r.parameters, form)
 		return err
 	}
 	var object map[string]json.RawMessage
@@ -133,12 +135,6 @@ func (r *request) readBody(limit int64) error {
 		r.parameters.Set(name, text)
 	}
 	return err
-}
-
-func (r *request) add(form url.Values) {
-	for name, values := range form {
-		r.parameters[name] = values
-	}
 }
 
 func (r *request) text(name string) string { return r.parameters.Get(name) }

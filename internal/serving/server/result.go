@@ -39,7 +39,8 @@ func (w *workspace) keep(inFlow bool) result {
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.results = append(w.results, kept); len(w.results) > keptResults {
+	w.results = append(w.results, kept)
+	if len(w.results) > keptResults {
 		if oldest := w.results[0]; oldest.path != "" {
 			_ = os.Remove(oldest.path) // at the latest it goes with the database
 		}
@@ -74,7 +75,8 @@ type pieces struct {
 }
 
 func (p *pieces) add(row []byte) {
-	if p.rows, p.bytes = append(p.rows, row), p.bytes+len(row); p.bytes >= pieceBytes {
+	p.rows, p.bytes = append(p.rows, row), p.bytes+len(row)
+	if p.bytes >= pieceBytes {
 		p.flush()
 	}
 }

@@ -170,19 +170,20 @@ func (s *Server) Handler() http.Handler {
 		mux.Handle(pattern, s.signedIn(handle))
 	}
 	for _, path := range []string{"/healthz", "/health/liveness"} {
-		mux.Handle("GET "+path, probe(func() bool { return true }))
+		mux.Handle("GET "+path, Probe(func() bool { return true }, ""))
 	}
 	// Not the worker's readiness: one user's broken flow must not take the server from the others.
 	for _, path := range []string{"/readyz", "/health/readiness"} {
-		mux.Handle("GET "+path, probe(s.Conn.Core().IsConnected))
+		mux.Handle("GET "+path, Probe(s.Conn.Core().IsConnected, "NATS cannot be reached"))
 	}
 	return web.Protect(mux)
 }
 
-func probe(holds func() bool) http.HandlerFunc {
+// Probe answers a health check with ok, or else with why not.
+func Probe(holds func() bool, whyNot string) http.HandlerFunc {
 	return func(w http.ResponseWriter, _ *http.Request) {
 		if !holds() {
-			http.Error(w, "NATS cannot be reached", http.StatusServiceUnavailable)
+			http.Error(w, whyNot, http.StatusServiceUnavailable)
 			return
 		}
 		_, _ = w.Write([]byte("ok\n"))

@@ -7,9 +7,9 @@ import (
 	"sync"
 
 	"github.com/tidemark/tidemark/internal/language/session"
+	"github.com/tidemark/tidemark/internal/nats/admission"
 	"github.com/tidemark/tidemark/internal/serving/server/sandbox"
 	"github.com/tidemark/tidemark/pkg/operator"
-	"github.com/tidemark/tidemark/services/jetstream"
 )
 
 // user is all that the server keeps for one user.
@@ -98,7 +98,7 @@ func (u *user) openEngine(ctx context.Context) (*engine, error) {
 		switch kind {
 		case "nats":
 			return u.server.Conn, nil
-		case jetstream.AdmissionKind:
+		case admission.Kind:
 			return sandbox.NotThrough(u.server.Conn.Core()), nil
 		}
 		return nil, fmt.Errorf("there is no connection of kind %q", kind)

@@ -79,7 +79,8 @@ func (w *workspace) serve(j *job) (done func()) {
 func (w *workspace) Run(ctx context.Context, flow *catalog.Flow, compiler *catalog.Compiler) error {
 	own := *flow
 	if !own.Named && planner.Stores(flow) {
-		if own.Name = w.job.JobName; !w.job.named {
+		own.Name = w.job.JobName
+		if !w.job.named {
 			return flow.Saves[0].Fail(errors.New(`a flow needs a name to be found by: set flowName = "…";`))
 		}
 	}

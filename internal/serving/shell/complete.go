@@ -15,8 +15,8 @@ import (
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
-// patience is how long Tab waits for the columns of a slow source.
-const patience = 3 * time.Second
+// completionTimeout is how long Tab waits for the columns of a slow source.
+const completionTimeout = 3 * time.Second
 
 var (
 	verbs     = strings.Fields("connect include load predict process register run save select set train with exit")
@@ -181,7 +181,7 @@ func (s *Shell) tables() (names []string) {
 
 // columns lists those of the tables among some words. A table that cannot be read has none.
 func (s *Shell) columns(ctx context.Context, words []string) (names []string) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, completionTimeout)
 	defer cancel()
 	// Tab creates no stream, and writes nothing over the line that is being typed.
 	defer func(env operator.Env) { *s.Env = env }(*s.Env)

@@ -3,12 +3,17 @@
 package shell
 
 import (
+	"bufio"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"strings"
 	"syscall"
+
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"github.com/tidemark/tidemark/internal/language/session"
 	"github.com/tidemark/tidemark/pkg/operator"
@@ -44,7 +49,7 @@ func readEntry(ctx context.Context, next nextLine) (string, error) {
 			return "", err
 		}
 		first := entry.Len() == 0
-		if first && isFarewell(line) {
+		if first && isExit(line) {
 			return "", io.EOF
 		}
 		entry.WriteString(line + "\n")
@@ -77,7 +82,7 @@ func await(ctx context.Context, read func() (string, error)) (string, error) {
 	}
 }
 
-func isFarewell(line string) bool {
+func isExit(line string) bool {
 	word := strings.ToLower(strings.Trim(line, "; \t"))
 	return word == "exit" || word == "quit"
 }
@@ -86,7 +91,8 @@ func isFarewell(line string) bool {
 func (s *Shell) run(ctx context.Context, entry string) error {
 	done := s.Busy()
 	err := s.Session.Run(ctx, fileName, asScript(entry))
-	if done(); err == nil || errors.Is(err, syscall.EPIPE) {
+	done()
+	if err == nil || errors.Is(err, syscall.EPIPE) {
 		return err
 	}
 	if ctx.Err() != nil && !operator.IsFatal(err) {
@@ -94,4 +100,41 @@ func (s *Shell) run(ctx context.Context, entry string) error {
 	}
 	_, _ = fmt.Fprintln(s.Stderr, "error:", err)
 	return err
+}
+
+// longestLine bounds the memory that a file without line ends takes.
+const longestLine = 64 << 20
+
+// Read runs each entry of a pipe or a file as it arrives. It goes on after one that fails, and fails at the end.
+func (s *Shell) Read(ctx context.Context, input io.Reader) error {
+	lines := bufio.NewScanner(transform.NewReader(input, unicode.BOMOverride(encoding.Nop.NewDecoder())))
+	lines.Buffer(nil, longestLine)
+	next := func(string) (string, error) {
+		if lines.Scan() {
+			return lines.Text(), nil
+		} else if err := lines.Err(); err != nil {
+			return "", fmt.Errorf("reading standard input, whose lines may have %d MB: %w", longestLine>>20, err)
+		}
+		return "", io.EOF
+	}
+	entries, failed := 0, 0
+	for ; ctx.Err() == nil; entries++ {
+		entry, err := readEntry(ctx, next)
+		switch {
+		case ctx.Err() != nil:
+		case errors.Is(err, io.EOF) && failed > 0:
+			return fmt.Errorf("%d of %d entries failed", failed, entries)
+		case errors.Is(err, io.EOF):
+			return nil
+		case err != nil:
+			return err
+		default:
+			if err := s.run(ctx, entry); errors.Is(err, syscall.EPIPE) {
+				return err
+			} else if err != nil {
+				failed++
+			}
+		}
+	}
+	return errors.New("interrupted before the input had ended")
 }

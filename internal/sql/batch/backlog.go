@@ -58,7 +58,8 @@ func (b *Backlog) Take(ctx context.Context, s *operator.Step, buffer string, in 
 			}
 		}
 	}
-	if b.EventTime = in.EventTime; len(b.Before) > 0 {
+	b.EventTime = in.EventTime
+	if len(b.Before) > 0 {
 		out.EventTime = b.Before[0].Time
 	}
 	if held != "" {

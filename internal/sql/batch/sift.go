@@ -15,18 +15,30 @@ const fewestProbed = 8
 // Bisect runs try over the items from first up to end. Where its error is [Divisible] it tries each
 // half, and hands the single items that fail to reject.
 func Bisect(first, end int, try func(first, end int) error, reject func(item int, why error) error) error {
+	return BisectOn(Divisible, first, end, try, reject)
+}
+
+// BisectOn is [Bisect] for work with its own idea of which errors the halves may not have.
+func BisectOn(divisible func(error) bool, first, end int, try func(first, end int) error, reject func(item int, why error) error) error {
 	err := try(first, end)
 	switch {
-	case !Divisible(err):
+	case err == nil || !divisible(err):
 		return err
 	case end-first == 1:
 		return reject(first, err)
 	}
 	middle := (first + end) / 2
-	if err := Bisect(first, middle, try, reject); err != nil {
+	if err := BisectOn(divisible, first, middle, try, reject); err != nil {
 		return err
 	}
-	return Bisect(middle, end, try, reject)
+	return BisectOn(divisible, middle, end, try, reject)
+}
+
+// Numbered copies rows to a table of the step, in which their RowColumn counts from 0, and gives their number.
+func Numbered(ctx context.Context, s *operator.Step, rows string) (table string, count int, err error) {
+	table = s.TempTable()
+	n, err := s.DB.Exec(ctx, fmt.Sprintf("create table %s as select * replace (row_number() over () - 1 as %s) from %s", table, operator.RowColumn, rows))
+	return table, int(n), err
 }
 
 // Sift does work over input rows, whole if it can and otherwise in parts, in order. It rejects each
@@ -36,13 +48,12 @@ func Sift(ctx context.Context, s *operator.Step, rows string, work operator.Work
 	if !Divisible(err) {
 		return rows, err
 	}
-	table := s.TempTable()
-	count, copyErr := s.DB.Exec(ctx, fmt.Sprintf("create table %s as select * replace (row_number() over () - 1 as %s) from %s", table, operator.RowColumn, rows))
+	table, count, copyErr := Numbered(ctx, s, rows)
 	if copyErr != nil {
 		return "", copyErr
 	}
 	sifter := sifter{step: s, work: work, rows: table, by: operator.RowColumn, number: func(item int) int64 { return int64(item) }}
-	refusals, err := sifter.sift(ctx, int(count), err)
+	refusals, err := sifter.sift(ctx, count, err)
 	if err != nil || len(refusals) == 0 {
 		return table, err
 	}

@@ -29,7 +29,8 @@ func newColumn(of operator.Column, storedAs, epochUnit string) *column {
 	c := &column{Column: of, nested: of.Type.IsNested(), spellings: spellingsOf(of.Type, epochUnit)}
 	c.texts = columnfile.Column{Name: storedAs, Kind: columnfile.Text}
 	c.numbers = columnfile.Column{Name: storedAs, Kind: columnfile.Integer}
-	if _, c.numbers.Scale, _ = of.Type.Decimal(); of.Type == operator.Double || of.Type == operator.Float {
+	_, c.numbers.Scale, _ = of.Type.Decimal()
+	if of.Type == operator.Double || of.Type == operator.Float {
 		c.numbers.Kind = columnfile.Double
 	}
 	return c

@@ -85,7 +85,8 @@ func (d *Decoder) sort(step *operator.Step, messages []Message, problems map[int
 			declined, size = append(declined, i), size+len(messages[i].Data)
 		}
 	}
-	if d.spool.forgetRows(); len(declined) == 0 {
+	d.spool.forgetRows()
+	if len(declined) == 0 {
 		return "", nil
 	}
 	if err := d.spool.create(step.TempFile(int64(size + size/4))); err != nil {
@@ -105,7 +106,8 @@ func (d *Decoder) Query(path string, messages iter.Seq2[Message, error]) (string
 	}
 	var failure error
 	for message, err := range messages {
-		if failure = err; err != nil {
+		failure = err
+		if err != nil {
 			break
 		}
 		if err := d.spool.add(0, &message); err != nil {

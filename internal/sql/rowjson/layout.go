@@ -13,8 +13,8 @@ type record struct {
 	// members has the schema's fields by their names in lower case.
 	members map[string]*member
 	keys    map[string]*key
-	// strange counts the keys that are no member's.
-	strange int
+	// unknownCount counts the keys that are no member's.
+	unknownCount int
 	// start stands before the first key of an object.
 	start key
 }
@@ -75,7 +75,7 @@ func newLayout(t operator.Type, prefix string) *layout {
 
 func (r *record) forgetKeys() {
 	clear(r.keys)
-	r.strange, r.start.next = 0, nil
+	r.unknownCount, r.start.next = 0, nil
 	for _, m := range r.members {
 		for l := m.layout; l != nil; l = l.element {
 			if l.record != nil {
@@ -97,8 +97,8 @@ func (r *record) findKey(text []byte, i int) *key {
 	k := &key{spelled: string(text[i:end]), member: r.members[strings.ToLower(name)], path: r.prefix + name}
 	if k.member != nil {
 		r.keys[k.spelled], k.exact = k, name == k.member.name
-	} else if r.strange < mostUnknownFields {
-		r.keys[k.spelled], r.strange, k.counted = k, r.strange+1, true
+	} else if r.unknownCount < mostUnknownFields {
+		r.keys[k.spelled], r.unknownCount, k.counted = k, r.unknownCount+1, true
 	}
 	return k
 }

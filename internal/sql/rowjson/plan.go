@@ -70,7 +70,8 @@ func inferMessages(ctx context.Context, env *operator.Env, node *operator.Node, 
 	var failure error
 	cause := "it is empty"
 	for message, err := range sample {
-		if failure = err; err != nil {
+		failure = err
+		if err != nil {
 			break
 		}
 		cause = "it has no fields"

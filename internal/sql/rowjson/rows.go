@@ -43,7 +43,8 @@ func Rows(relation string, table operator.Table, epochUnit string) string {
 	problem := "case when " + texts + " is null then " + operator.Literal(malformed)
 	values := map[string]string{}
 	for _, c := range used {
-		if values[c.Name] = convert.value(scalar.Field(texts, c.Name), c.Type); c.Type != operator.String {
+		values[c.Name] = convert.value(scalar.Field(texts, c.Name), c.Type)
+		if c.Type != operator.String {
 			problem += whenMisfit(scalar.Field(texts, c.Name), c, epochUnit)
 		}
 	}

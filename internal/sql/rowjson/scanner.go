@@ -23,8 +23,8 @@ type scanner struct {
 	unknown []*key
 	// objects counts those that were begun.
 	objects int64
-	// strangers has the unknown keys of the message at hand.
-	strangers []*key
+	// unknownKeys has the unknown keys of the message at hand.
+	unknownKeys []*key
 	// respelled has the fields of the objects at hand whose keys differ from the schema's in case.
 	respelled []pending
 	extents   []columnfile.Extent
@@ -66,7 +66,7 @@ func (s *scanner) add(message int, rows [][]byte) bool {
 	for i, c := range s.columns {
 		s.extents[i] = c.texts.Extent()
 	}
-	s.strangers, s.respelled = s.strangers[:0], s.respelled[:0]
+	s.unknownKeys, s.respelled = s.unknownKeys[:0], s.respelled[:0]
 	for _, row := range rows {
 		if s.object(row, 0, s.top) != len(row) {
 			for i, c := range s.columns {
@@ -82,8 +82,9 @@ func (s *scanner) add(message int, rows [][]byte) bool {
 			}
 		}
 	}
-	for _, k := range s.strangers {
-		if k.count++; k.count == 1 {
+	for _, k := range s.unknownKeys {
+		k.count++
+		if k.count == 1 {
 			s.unknown = append(s.unknown, k)
 		}
 	}
@@ -104,7 +105,8 @@ func (s *scanner) object(text []byte, i int, r *record) (end int) {
 			}
 			last.next = k
 		}
-		switch i, last = skipPast(text, i+len(k.spelled), ':'), k; {
+		i, last = skipPast(text, i+len(k.spelled), ':'), k
+		switch {
 		case k.exact && k.member.seenIn == this:
 			return unusual
 		case k.exact:
@@ -114,8 +116,9 @@ func (s *scanner) object(text []byte, i int, r *record) (end int) {
 			s.respelled = append(s.respelled, pending{k, i})
 			i = skipValue(text, i, 0)
 		default:
-			if i = skipValue(text, i, 0); k.counted {
-				s.strangers = append(s.strangers, k)
+			i = skipValue(text, i, 0)
+			if k.counted {
+				s.unknownKeys = append(s.unknownKeys, k)
 			}
 		}
 		if i = skipSpace(text, i); at(text, i) == '}' {
@@ -133,7 +136,7 @@ func (s *scanner) settle(text []byte, object int64, first int) bool {
 	for _, p := range s.respelled[first:] {
 		switch m := p.key.member; {
 		case m.seenIn == object:
-			s.strangers = append(s.strangers, p.key)
+			s.unknownKeys = append(s.unknownKeys, p.key)
 		case m.respelledIn == object || s.value(text, p.value, m) == unusual:
 			return false
 		default:

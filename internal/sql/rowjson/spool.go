@@ -113,10 +113,12 @@ func (s *spool) setPrefix(index int, message *Message) {
 	if message.Position != 0 {
 		p = strconv.AppendInt(p, message.Position, 10)
 	}
-	if p = append(p, separator); s.times {
+	p = append(p, separator)
+	if s.times {
 		p = strconv.AppendInt(p, message.Time.UnixMicro(), 10)
 	}
-	if p = append(p, separator); s.headers {
+	p = append(p, separator)
+	if s.headers {
 		p = append(p, headersAsJSON(message.Headers)...)
 	}
 	s.prefix = append(p, separator)

@@ -147,7 +147,8 @@ func readEscape(text []byte, i int) (r rune, end int) {
 	}
 	r, end = codeUnit(text, i), i+6
 	if utf16.IsSurrogate(r) {
-		if r, end = utf16.DecodeRune(r, codeUnit(text, end)), end+6; r == utf8.RuneError {
+		r, end = utf16.DecodeRune(r, codeUnit(text, end)), end+6
+		if r == utf8.RuneError {
 			return 0, unusual
 		}
 	}

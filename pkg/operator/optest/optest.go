@@ -159,7 +159,8 @@ func (h *Harness) start() (err error) {
 		return err
 	}
 	intent := *h.stored.intent
-	if intent.Repeated = true; intent.File != "" {
+	intent.Repeated = true
+	if intent.File != "" {
 		intent.File = h.scratchFile(h.stored.intentFile)
 	}
 	return h.publish(intent)

@@ -13,8 +13,8 @@ import (
 )
 
 const (
-	triggerID = "trigger"
-	patience  = 30 * time.Second
+	triggerID   = "trigger"
+	waitTimeout = 30 * time.Second
 )
 
 func inputID(i int) string { return "input" + strconv.Itoa(i) }
@@ -84,7 +84,7 @@ func (h *Harness) Try(in Input) (out Output, err error) {
 		return out, err
 	}
 	if in.Wait {
-		waiting, cancel := context.WithTimeout(ctx, patience)
+		waiting, cancel := context.WithTimeout(ctx, waitTimeout)
 		defer cancel()
 		h.must(h.engine.Wait(waiting, true, nil))
 	}

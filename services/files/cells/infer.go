@@ -60,7 +60,8 @@ func (s Style) Infer(ctx context.Context, db *operator.DB, relation string, colu
 	var stray string
 	return guesses, db.Each(ctx, query, []any{&i, &common, &numbers, &stray}, func() error {
 		// Digits alone, such as 007, are a code, and rightly text.
-		if guesses[i] = common.guess(); numbers > 0.5 && strings.Trim(stray, "+0123456789 ") != "" {
+		guesses[i] = common.guess()
+		if numbers > 0.5 && strings.Trim(stray, "+0123456789 ") != "" {
 			guesses[i].Stray = stray
 		}
 		return nil

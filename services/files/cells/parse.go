@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/tidemark/tidemark/internal/sql/rowjson"
 	"github.com/tidemark/tidemark/internal/sql/scalar"
@@ -135,4 +136,18 @@ func matches(text, pattern string) string {
 
 func castIf(text, pattern string, t operator.Type) string {
 	return fmt.Sprintf("case when %s then try_cast(%s as %s) end", matches(text, pattern), text, t)
+}
+
+// Format is an expression for a value as text that [Style.Parse] reads back.
+func (s Style) Format(value string, t operator.Type, zone *time.Location) string {
+	text := rowjson.Text(value, t, zone)
+	switch {
+	case t == operator.Date && len(s.Dates) > 0:
+		return fmt.Sprintf("strftime(%s, %s)", value, operator.Literal(s.Dates[0]))
+	case (t == operator.Timestamp || t == operator.LocalTimestamp) && len(s.Timestamps) > 0:
+		return fmt.Sprintf("strftime(%s, %s)", value, operator.Literal(s.Timestamps[0]))
+	case t.IsNumber() && s.mark() != ".":
+		return fmt.Sprintf("replace(%s, '.', %s)", text, operator.Literal(s.Decimal))
+	}
+	return text
 }

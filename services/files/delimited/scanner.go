@@ -62,10 +62,7 @@ type Scanner struct {
 
 // NewScanner reads UTF-8 text.
 func NewScanner(text io.Reader, dialect Dialect) *Scanner {
-	lines := bufio.NewScanner(text)
-	lines.Buffer(make([]byte, 32<<10), LongestRecord)
-	lines.Split(splitLines)
-	return &Scanner{Dialect: dialect, lines: lines}
+	return &Scanner{Dialect: dialect, lines: Lines(text, LongestRecord)}
 }
 
 // Err is why Scan returned false, or nil at the end of the text.
@@ -88,7 +85,8 @@ func (s *Scanner) Scan() bool {
 		return false
 	}
 	s.Cells, s.unquoted, s.Spaced, s.Tight = s.Cells[:0], s.unquoted[:0], false, false
-	if s.Quoted = s.Quote != 0 && bytes.IndexByte(s.rest, s.Quote) >= 0; s.Quoted {
+	s.Quoted = s.Quote != 0 && bytes.IndexByte(s.rest, s.Quote) >= 0
+	if s.Quoted {
 		s.splitQuoted()
 	} else {
 		s.split()
@@ -111,7 +109,8 @@ func (s *Scanner) startRecord() bool {
 
 func (s *Scanner) nextLine() bool {
 	if !s.lines.Scan() {
-		if s.err = s.lines.Err(); errors.Is(s.err, bufio.ErrTooLong) {
+		s.err = s.lines.Err()
+		if errors.Is(s.err, bufio.ErrTooLong) {
 			s.err = ErrTooLong
 		}
 		return false
@@ -120,11 +119,13 @@ func (s *Scanner) nextLine() bool {
 	s.linesRead++
 	s.rest = bytes.TrimRight(line, "\r\n")
 	s.end = line[len(s.rest):]
-	if s.size += len(line); s.size > LongestRecord {
+	s.size += len(line)
+	if s.size > LongestRecord {
 		s.err = ErrTooLong
 	} else if !utf8.Valid(line) || bytes.IndexByte(line, 0) >= 0 {
 		// A reader that failed midway leaves half a character.
-		if s.Line, s.err = s.linesRead, s.lines.Err(); s.err == nil && utf8.Valid(line) {
+		s.Line, s.err = s.linesRead, s.lines.Err()
+		if s.err == nil && utf8.Valid(line) {
 			s.err = ErrNUL
 		} else if s.err == nil {
 			s.err = ErrEncoding
@@ -223,6 +224,14 @@ func (s *Scanner) closeQuote() (more bool) {
 		s.err = ErrAfterQuote
 	}
 	return more
+}
+
+// Lines scans lines of up to so many bytes, each with its end: LF, CR or both.
+func Lines(text io.Reader, longest int) *bufio.Scanner {
+	lines := bufio.NewScanner(text)
+	lines.Buffer(make([]byte, 32<<10), longest)
+	lines.Split(splitLines)
+	return lines
 }
 
 // splitLines is a [bufio.SplitFunc] that keeps each line's end.

@@ -81,7 +81,8 @@ func unpackHadoopLZ4(packed []byte, size int) ([]byte, error) {
 	rest, filled, frameEnd := packed, 0, 0
 	for len(rest) >= 4 && frameEnd <= len(page) {
 		length := int(binary.BigEndian.Uint32(rest))
-		if rest = rest[4:]; filled == frameEnd {
+		rest = rest[4:]
+		if filled == frameEnd {
 			frameEnd += length
 			continue
 		}

@@ -38,7 +38,8 @@ func (c *cursor) next() (start xml.StartElement, end string, err error) {
 		case xml.StartElement:
 			c.depth++
 			c.phonetic = c.phonetic || token.Name.Local == "rPh"
-			if c.into = nil; token.Name.Local == "v" {
+			c.into = nil
+			if token.Name.Local == "v" {
 				c.into = &c.value
 			} else if token.Name.Local == "t" && !c.phonetic {
 				c.into = &c.text

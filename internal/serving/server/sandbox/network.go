@@ -11,9 +11,9 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 
+	"github.com/tidemark/tidemark/internal/nats/admission"
 	"github.com/tidemark/tidemark/internal/running/commitloop"
 	"github.com/tidemark/tidemark/pkg/operator"
-	"github.com/tidemark/tidemark/services/jetstream"
 )
 
 // ListsHost says whether a list of hosts, each with or without a port, has the one of a URL.
@@ -69,7 +69,7 @@ func (s *Sandbox) admitServers(urls string) error {
 
 // NotThrough refuses a url that leads back to the server's own NATS, where a grant of its host would
 // open every user's subjects. One that asks for credentials decides by those.
-func NotThrough(own *nats.Conn) jetstream.Admission {
+func NotThrough(own *nats.Conn) admission.Rule {
 	return func(other *nats.Conn) error {
 		cluster := own.ConnectedClusterName()
 		if !other.AuthRequired() && (other.ConnectedServerId() == own.ConnectedServerId() || cluster != "" && other.ConnectedClusterName() == cluster) {
