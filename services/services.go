@@ -1,5 +1,5 @@
-// Package services lists the built-in operators. Each family is a package below this one, and
-// imports only what a user's own operator could.
+// Package services lists the built-in operators. Each family is a package below this one. It needs
+// only pkg/operator, and may use the helpers under internal/sql and internal/nats.
 package services
 
 import (

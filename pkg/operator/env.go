@@ -52,6 +52,7 @@ type Instance struct {
 }
 
 // Connection returns the program's connection of a kind, opening it on first use. Do not close it.
+// That of the kind "nats" has a method JetStream, which gives nats.go's jetstream.JetStream.
 func Connection[T any](ctx context.Context, env *Env, kind string) (T, error) {
 	var none T
 	if env.Connect == nil {

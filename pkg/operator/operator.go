@@ -6,6 +6,31 @@
 // implementation needs no retries and no locks, and need not be deterministic.
 //
 // Rows stay inside DuckDB: a step is handed SQL that reads them, and answers with SQL.
+//
+// # The life of a node
+//
+// A statement of a script names a [Spec] in the [Registry], and becomes a [Node] with checked [Options].
+// [Spec.Plan] then checks it against its input [Table] values and describes its output. The node is stored with
+// the flow, and may run in another process, so Plan hands over what it found by [Node.SetSettings].
+// At each start the spec makes a [Source], an [Operator] or a [Sink] of the node, and an [Env] is its way to the world.
+// A bounded table needs no flow: there [Spec.Query] and [Spec.Write] run in their place.
+//
+// # A step
+//
+// A [Step] has a [Batch] for each input, and the [Effects] that emit, hold and reject rows. A small value
+// outlives the step through [Stateful], and rows through [Effects.Hold]. An edit of the script keeps
+// both for as long as the node's [StateIdentity] stays the same.
+//
+// # Failures
+//
+// A row's failure is a reject: see [Effects.Refuse] and [Effects.Sift]. One that passes wraps [ErrUnreachable] or is
+// [Blocked], and is retried for ever. The script's is [Fatal], or from Plan a [BadOption]. Any other restarts the instance.
+//
+// # The world outside
+//
+// A connector declares its [Footprint] in [Spec.Touches]. What is not declared is not granted.
+//
+// Package optest runs one node on a real DuckDB, and package cli makes a whole tidemark with added specs.
 package operator
 
 import "context"

@@ -20,47 +20,27 @@ const (
 	Register Verb = "register"
 )
 
-// Spec declares an operator once: errors, explain and the reference all read it.
+// Spec declares an operator once. The planner, the errors, explain, the reference, serve, test and deploy all
+// read it, and know nothing else of the operator. Beside Verb, Name and what makes the rows, every field may be left out.
 type Spec struct {
 	Verb Verb
 	Name string
 	// Help is a sentence or two for the reference.
 	Help string
-	// Path says what the statement's path holds, or is "" if it has none.
-	Path string
-	// PathKind is set for a load whose rows come from the script alone, so that it needs no fixture in a test.
-	PathKind PathKind
-	// Extensions lists those of a format of files, the usual one first. With them, tidemark test runs
-	// the real format on its fixtures, and gives Source a node whose Output is bounded.
-	Extensions []string
-	// KeepsTypes says that a load without options gives the columns that a save of the format wrote.
-	KeepsTypes bool
-	Options    []Option
+	// Path says in words what the statement's path holds, or is "" if it has none. With it, set Touches.
+	Path    string
+	Options []Option
 	// OtherOptions describes options whose names the script chooses. Without it they are errors.
 	OtherOptions *Option
 	// EditsInPlace gives the operator a table that it may update. A shared input is refused.
 	EditsInPlace bool
-	// StreamSet says that a load's rows are stored nowhere, so that they can be read only once.
-	StreamSet bool
 
-	// Connect is a name, beside Name, by which a connect statement can stand for this format.
-	Connect string
-	// DottedAlias says that a connection's alias is written alias.path, or alone, and not alias:path.
-	DottedAlias bool
-
-	// Touches says, from a node's path and options alone, what it reaches outside its flow. Under serve
-	// with users, a spec that has a Path and does not say so is refused.
+	// Touches says, from a node's path and options alone, what it reaches outside its flow.
+	// Under tidemark serve, a spec that has a Path and no Touches is refused.
 	Touches func(*Node) Footprint
 	// Confine refuses a node that would use what the machine has and its footprint does not show, such as
-	// a driver's password file. It is called only under serve with users.
+	// a driver's password file. Only tidemark serve calls it, once the footprint has been granted.
 	Confine func(*Node) error
-	// Infers says, from a load's options alone, whether its columns' types come from the data.
-	Infers func(*Node) Inference
-	// KeyOption names a save's option that lists the columns by which a row replaces an earlier one.
-	KeyOption string
-	// Split deals the path of an unbounded source out into at most n paths, which are read side by side.
-	// It gives fewer than two for a node that cannot be split.
-	Split func(node *Node, n int) []string
 
 	// Plan checks a node and describes its Output, which starts as a copy of the first input.
 	// It may read, but writes nothing. It runs once, before the node goes into a flow.
@@ -82,6 +62,29 @@ type Spec struct {
 	// Function gives the SQL function that a register statement defines: an expression
 	// for any expressions as its arguments.
 	Function func(context.Context, *Env, *Node) (func(arguments []string) (string, error), error)
+
+	// KeyOption names a save's option that lists the columns by which a row replaces an earlier one.
+	KeyOption string
+	// Split deals the path of an unbounded source out into at most n paths, which are read side by side.
+	// It gives fewer than two for a node that cannot be split.
+	Split func(node *Node, n int) []string
+	// Infers says, from a load's options alone, whether its columns' types come from the data.
+	Infers func(*Node) Inference
+	// StreamSet says that a load's rows are stored nowhere, so that they can be read only once.
+	StreamSet bool
+	// PathKind is set for a load whose rows come from the script alone, so that it needs no fixture in a test.
+	PathKind PathKind
+
+	// Extensions lists those of a format of files, the usual one first. With them, tidemark test runs
+	// the real format on its fixtures, and gives Source a node whose Output is bounded.
+	Extensions []string
+	// KeepsTypes says that a load without options gives the columns that a save of the format wrote.
+	KeepsTypes bool
+
+	// Connect is a name, beside Name, by which a connect statement can stand for this format.
+	Connect string
+	// DottedAlias says that a connection's alias is written alias.path, or alone, and not alias:path.
+	DottedAlias bool
 }
 
 // PathKind says what a load's path names, where that is nothing outside the script.

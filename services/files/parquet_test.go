@@ -173,15 +173,15 @@ func TestOldTimestampsAreInstants(t *testing.T) {
 	s.Output(saved("d/a.parquet", `timestamp"2026-01-02 12:00:00Z"`))
 	s.Write("d/b.parquet", parquet(1, old))
 	s.Write("d/c.parquet", parquet(1, leaf("v", pqInt64, le64(noon.UnixMilli())).converted(9)))
-	nanoseconds := thrift.Struct{1: thrift.Bool(true), 2: thrift.Struct{3: thrift.Struct{}.Value()}.Value()}
+	nanoseconds := thrift.Struct{1: thriftBool(true), 2: thrift.Struct{3: thrift.Struct{}.Value()}.Value()}
 	s.Write("d/d.parquet", parquet(1, leaf("v", pqInt64, le64(noon.UnixNano()+999)).logical(8, nanoseconds)))
 	s.Prints(values("d", ""), rowsOfV(instant, instant, instant, instant)...)
 	s.Prints(values("d/b.parquet", `schema="v timestamp_ntz"`), rowsOfV(`"2026-01-02T12:00:00"`)...)
 	s.Prints(values("d/d.parquet", `schema="v string"`), rowsOfV(`"2026-01-02T12:00:00.000000999Z"`)...)
 	s.Prints(`select timestamp"2026-01-02 12:00:00Z" as v as t;`+"save append t as parquet.`d/b.parquet`;"+values("d/b.parquet", ""), rowsOfV(instant, instant)...)
 
-	clock := thrift.Struct{1: thrift.Bool(false), 2: thrift.Struct{2: thrift.Struct{}.Value()}.Value()}
-	zoneless := thrift.Struct{1: thrift.Bool(false), 2: thrift.Struct{3: thrift.Struct{}.Value()}.Value()}
+	clock := thrift.Struct{1: thriftBool(false), 2: thrift.Struct{2: thrift.Struct{}.Value()}.Value()}
+	zoneless := thrift.Struct{1: thriftBool(false), 2: thrift.Struct{3: thrift.Struct{}.Value()}.Value()}
 	s.Write("pandas.parquet", parquet(1, leaf("v", pqInt64, le64(noon.UnixNano())).logical(8, zoneless)))
 	s.Prints("load parquet.`pandas.parquet` as t;"+`select v > timestamp"2026-01-02 11:00:00" and v < timestamp"2026-01-02 13:00:00" as v from t as u;`, rowsOfV("true")...)
 	once := []byte{0}
@@ -279,7 +279,7 @@ func otherWriters() map[string]struct {
 		"split half float": {split(leaf("v", pqFixed, "\x00\x00", "\x3e\xc0").logical(15, nil), false), []string{"1.5", "-2.0"}},
 		"logical decimal":  {numbers.logical(5, thrift.Struct{1: thrift.Int32(2), 2: thrift.Int32(9)}), []string{"0.01", "-0.01"}},
 		"logical date":     {numbers.logical(6, nil), []string{`"1970-01-02"`, `"1969-12-31"`}},
-		"logical unsigned": {numbers.logical(10, thrift.Struct{1: thrift.Byte(32), 2: thrift.Bool(false)}), []string{"1", "4294967295"}},
+		"logical unsigned": {numbers.logical(10, thrift.Struct{1: thriftByte(32), 2: thriftBool(false)}), []string{"1", "4294967295"}},
 		"logical string":   {leaf("v", pqBytes, sized("a"), sized("é")).logical(1, nil), []string{`"a"`, `"é"`}},
 		"BSON":             {leaf("v", pqBytes, sized("abc"), sized("")).converted(20), []string{`"YWJj"`, `""`}},
 		"Avro's list":      {group("v", required, group("array", repeated, each)).converted(3), structs},

@@ -147,3 +147,12 @@ func parquetWith(more thrift.Struct, rows int, columns ...field) string {
 	encoded := string(footer.Encode())
 	return string(file) + encoded + le32(int32(len(encoded))) + "PAR1"
 }
+
+// thriftField decodes the first field of a struct, for the types that Tidemark reads and never writes.
+func thriftField(encoded ...byte) thrift.Value {
+	s, _, _ := thrift.Read(append(encoded, 0))
+	return s[1]
+}
+
+func thriftByte(b byte) thrift.Value { return thriftField(0x13, b) }
+func thriftBool(b bool) thrift.Value { return thriftField(map[bool]byte{true: 0x11, false: 0x12}[b]) }

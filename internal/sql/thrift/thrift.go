@@ -73,17 +73,6 @@ func (s Struct) Encode() []byte {
 // Value is the struct as a field of another.
 func (s Struct) Value() Value { return Value{kindStruct, s.Encode()} }
 
-// Bool makes a field.
-func Bool(b bool) Value {
-	if b {
-		return Value{kind: kindTrue}
-	}
-	return Value{kind: kindFalse}
-}
-
-// Byte makes a field.
-func Byte(b byte) Value { return Value{kindByte, []byte{b}} }
-
 // Int32 makes a field, which may be an enum.
 func Int32(n int) Value { return Value{kindInt32, binary.AppendVarint(nil, int64(n))} }
 
