@@ -104,7 +104,8 @@ func (w *Writer) append(ctx context.Context, kind Kind, body io.Reader, left int
 		if w.failed != nil {
 			return span, w.failed
 		}
-		if span.Last = w.last; part == 0 {
+		span.Last = w.last
+		if part == 0 {
 			span.First = w.last
 		}
 	}

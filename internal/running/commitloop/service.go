@@ -126,7 +126,9 @@ func (s *Service) Supervise(ctx context.Context) error {
 		}
 		s.fail(monitor.Restarting, err)
 		s.metrics.Restarts.Inc()
-		if message := err.Error(); message != lastMessage || time.Since(lastLogged) > time.Minute {
+		// An edit deletes the logs of drained services that have yet to hear of it.
+		expected := s.Phase() >= Stopped && errors.Is(err, bus.ErrNoLog)
+		if message := err.Error(); !expected && (message != lastMessage || time.Since(lastLogged) > time.Minute) {
 			s.logger.Warn().Err(err).Msg(restartNotice(err))
 			lastMessage, lastLogged = message, time.Now()
 		}

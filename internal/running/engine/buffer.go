@@ -136,7 +136,8 @@ func (s *step) Release(name string, upTo int64) {
 		}
 		kept = append(kept, segment)
 	}
-	if buffer.Segments = kept; len(kept) == 0 {
+	buffer.Segments = kept
+	if len(kept) == 0 {
 		delete(s.node.state.Buffers, name)
 	}
 }

@@ -168,7 +168,8 @@ func (n *instance) step(ctx context.Context, in Input, ports map[string]*port, r
 		err = worker.Step(ctx, s.Step)
 	case operator.Sink:
 		var intent operator.Intent
-		if intent, err = worker.Prepare(ctx, s.Step); len(intent.Data) > 0 || intent.File != "" {
+		intent, err = worker.Prepare(ctx, s.Step)
+		if len(intent.Data) > 0 || intent.File != "" {
 			result.Intents[n.ID], s.changed = intent, true
 		}
 	}

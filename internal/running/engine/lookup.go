@@ -33,7 +33,7 @@ func (n *instance) openLookups(ctx context.Context) error {
 		l.Query = &bounded.Query{Parts: slices.Clone(l.Query.Parts), Schema: l.Query.Schema}
 		n.lookups = append(n.lookups, l)
 		if err := l.read(ctx, n.engine); err != nil {
-			return fatalUnlessPassing(ctx, err)
+			return fatalUnlessTemporary(ctx, err)
 		}
 	}
 	return nil
@@ -66,7 +66,8 @@ func (n *instance) refreshLookups(ctx context.Context) {
 			continue
 		}
 		l.Query.Refresh()
-		if l.failure = l.read(ctx, n.engine); l.failure != nil && ctx.Err() == nil {
+		l.failure = l.read(ctx, n.engine)
+		if l.failure != nil && ctx.Err() == nil {
 			n.env.Log.Warn().Err(l.failure).Msg(staleLookup)
 		}
 	}
@@ -101,7 +102,7 @@ func (n *instance) explain(ctx context.Context, err error) error {
 	}
 	for _, l := range n.lookups {
 		if l.opened != nil {
-			return fatalUnlessPassing(ctx, l.opened.Explain(ctx, err))
+			return fatalUnlessTemporary(ctx, l.opened.Explain(ctx, err))
 		}
 	}
 	switch kind := failure.Type; {
@@ -114,9 +115,9 @@ func (n *instance) explain(ctx context.Context, err error) error {
 	return err
 }
 
-// fatalUnlessPassing is for bounded queries, which fail the same way each time unless
+// fatalUnlessTemporary is for bounded queries, which fail the same way each time unless
 // something they read is down.
-func fatalUnlessPassing(ctx context.Context, err error) error {
+func fatalUnlessTemporary(ctx context.Context, err error) error {
 	if ctx.Err() != nil || operator.IsTemporary(err) {
 		return err
 	}

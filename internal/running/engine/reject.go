@@ -55,7 +55,8 @@ func (r Reject) JSON(limit int) ([]byte, error) {
 		if encoded.Len() <= limit || len(r.Payload)+len(r.Error) == 0 {
 			return []byte(strings.TrimSuffix(encoded.String(), "\n")), nil
 		}
-		if r.Truncated = true; len(r.Error) > len(r.Payload) {
+		r.Truncated = true
+		if len(r.Error) > len(r.Payload) {
 			r.Error = strings.ToValidUTF8(r.Error[:len(r.Error)/2], "")
 		} else {
 			r.Payload = r.Payload[:min(len(r.Payload)*9/10, limit)]
@@ -144,7 +145,9 @@ func (s *step) rejectMarks(ctx context.Context, query, markOfRow string, refusal
 	var mark, count int64
 	var large []int64
 	err := s.DB.Each(ctx, "select "+markOfRow+"::bigint, count(*) from ("+query+"\n) group by 1", []any{&mark, &count}, func() error {
-		if rejects[mark].Rows, rejects[mark].Truncated = count, count > markPayloadRows; count > markPayloadRows {
+		rejects[mark].Rows = count
+		if count > markPayloadRows {
+			rejects[mark].Truncated = true
 			large = append(large, mark)
 		}
 		return nil

@@ -68,7 +68,8 @@ func AdvanceEdit(ctx context.Context, conn *bus.Conn, scratch *duck.Scratch, wai
 	var refusal error
 	if phase < commitloop.Stopped {
 		answers := monitor.Ask(ctx, conn, name, waiting.Run, len(waiting.Plan.Services))
-		if way, refusal = waiting.findDetour(answers); way == nil && refusal == nil {
+		way, refusal = waiting.findDetour(answers)
+		if way == nil && refusal == nil {
 			return nil, nil
 		}
 	}

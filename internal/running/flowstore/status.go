@@ -45,20 +45,15 @@ func List(ctx context.Context, conn *bus.Conn) ([]monitor.FlowStatus, error) {
 	group.SetLimit(32) // each may wait for an owner that is gone
 	for i, name := range names {
 		group.Go(func() (err error) {
-			if all[i], err = Status(ctx, conn, name); errors.Is(err, ErrNoFlow) {
+			all[i], err = Status(ctx, conn, name)
+			if errors.Is(err, ErrNoFlow) {
 				return nil
 			}
 			return err
 		})
 	}
 	err = group.Wait()
-	found := []monitor.FlowStatus{}
-	for _, status := range all {
-		if status.Name != "" {
-			found = append(found, status)
-		}
-	}
-	return found, err
+	return slices.DeleteFunc(all, func(s monitor.FlowStatus) bool { return s.Name == "" }), err
 }
 
 // Status asks the owners of a flow's services how they stand, and reads the logs of those that have none.
@@ -104,6 +99,8 @@ func (r *Record) statusFromLog(ctx context.Context, conn *bus.Conn, service *pla
 	status := monitor.ServiceStatus{Name: service.Name, State: last.Phase.State(), Rejects: last.Rejects, EventTime: last.EventTime}
 	if errors.Is(err, bus.ErrNoLog) {
 		status.LastError, err = "its log is gone", nil
+	} else if errors.Is(err, bus.ErrNewerFormat) {
+		status.LastError, err = err.Error(), nil
 	}
 	// A pending edit needs a worker even where the flow has drained.
 	if last.Phase < commitloop.Stopped || r.Next != nil {

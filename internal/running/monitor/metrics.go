@@ -11,11 +11,11 @@ import (
 
 // Metrics is what Prometheus sees of the services in this process. Their names are a promise.
 type Metrics struct {
-	rowsIn, rowsOut, rejected, marks, unknownFields, lost, restarts *prometheus.CounterVec
-	up, lag, paused, stateBytes, eventTime, eventTimeLag            *prometheus.GaugeVec
-	staleLookups                                                    *prometheus.GaugeVec
-	stepTime                                                        *prometheus.HistogramVec
-	Wanted                                                          *Wanted
+	Wanted *Wanted
+
+	rowsIn, rowsOut, rejected, marks, unknownFields, lost, restarts    *prometheus.CounterVec
+	up, lag, paused, stateBytes, eventTime, eventTimeLag, staleLookups *prometheus.GaugeVec
+	stepTime                                                           *prometheus.HistogramVec
 }
 
 // NewMetrics registers the metrics. With a nil registry they are only counted.

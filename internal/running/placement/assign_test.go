@@ -56,3 +56,16 @@ func TestAWorkerGetsOnlyWhatItOffers(t *testing.T) {
 		}
 	}
 }
+
+func TestAFlowGoesOnlyToWorkersThatKnowItsFormat(t *testing.T) {
+	offers := Offers(map[string][]byte{"released": []byte(`{}`), "new1": []byte(`{"format":2}`), "new2": []byte(`{"format":2}`)})
+	for format, want := range map[int]string{
+		1: "map[s0:new1 s1:new2 s2:released s3:new2 s4:released]", // as the first release works it out
+		2: "map[s0:new1 s1:new2 s2:new1 s3:new2 s4:new2]",
+		3: "map[]",
+	} {
+		if got := fmt.Sprint(Assign(planOf("flow", 5), nil, format, offers)); got != want {
+			t.Errorf("format %d: got %s", format, got)
+		}
+	}
+}

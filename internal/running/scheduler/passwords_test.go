@@ -55,11 +55,7 @@ func (g *guarded) stores(text string) (found bool) {
 
 // rewrite changes the flow's record as another program could.
 func (g *guarded) rewrite(field string, value any) {
-	log, record := g.Conn.FlowLog("flow"), map[string]any{}
-	last := must(log.Latest(g.t.Context(), bus.Commit))
-	g.Check(last.Decode(&record))
-	record[field] = value
-	must(must(log.Claim(g.t.Context(), struct{}{})).Append(g.t.Context(), bus.Commit, record))
+	rewriteLast(g.t, g.Conn.FlowLog("flow"), func(fields map[string]any) { fields[field] = value })
 }
 
 func TestRunStoresNoPasswordAndTakesANewOne(t *testing.T) {

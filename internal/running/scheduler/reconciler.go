@@ -90,8 +90,8 @@ func (r *flowReconciler) reread() {
 
 // ready says whether all the services that belong here have recovered.
 func (r *flowReconciler) ready() bool {
-	flow := r.flow.Load()
-	return r.reconciled.Load() && (flow == nil || flow.Slowest() > commitloop.Starting)
+	reconciled, flow := r.reconciled.Load(), r.flow.Load()
+	return reconciled && (flow == nil || flow.Slowest() > commitloop.Starting)
 }
 
 // run reconciles whenever it is woken, until ctx ends or the host ends with an error. It returns the cause.
@@ -261,13 +261,12 @@ func (r *flowReconciler) start(ctx context.Context, flow *commitloop.Flow, plann
 
 // failed is called by the job of a service that a restart cannot help.
 func (r *flowReconciler) failed(ctx context.Context, err error, editWaits bool, logger zerolog.Logger) {
-	outdated := errors.Is(err, commitloop.ErrSuperseded) || errors.Is(err, flowstore.ErrReset)
 	broken := errors.Is(err, commitloop.ErrBrokenDatabase)
 	switch {
-	case r.host.endsWith(err, editWaits && !outdated && !broken && !errors.Is(err, duck.ErrNoScratch)):
+	case errors.Is(err, commitloop.ErrSuperseded), errors.Is(err, flowstore.ErrReset):
+		r.reread() // the record says by whom: it may be this very reconciler, for an edit
+	case r.host.endsWith(err, editWaits && !broken && !errors.Is(err, duck.ErrNoScratch)):
 		r.end(err)
-	case outdated:
-		r.reread()
 	case broken:
 		logger.Error().Err(err).Msg("starting the flow again in a new database")
 		if retry.WaitUpTo(ctx, brokenPause) {
@@ -288,15 +287,11 @@ func (r *flowReconciler) keepOnly(services []*plan.Service) {
 	if len(services) == 0 {
 		r.reconciled.Store(false)
 	}
-	var leaving []*job
-	r.jobs = slices.DeleteFunc(r.jobs, func(j *job) bool {
-		if slices.Contains(services, j.planned) {
-			return false
-		}
+	leaving := slices.DeleteFunc(slices.Clone(r.jobs), func(j *job) bool { return slices.Contains(services, j.planned) })
+	r.jobs = slices.DeleteFunc(r.jobs, func(j *job) bool { return !slices.Contains(services, j.planned) })
+	for _, j := range leaving {
 		j.cancel()
-		leaving = append(leaving, j)
-		return true
-	})
+	}
 	for _, j := range leaving {
 		<-j.done
 		flow.Remove(j.service)
