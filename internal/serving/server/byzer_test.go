@@ -156,7 +156,7 @@ func TestFlowIsSubmittedAndOutlivesTheServer(t *testing.T) {
 
 	alice.do("GET", "/runningjobs").has(200, `"jobType":"stream","jobName":"double"`)
 	alice.do("POST", "/killjob", "jobName", "double").is(`{}`)
-	alice.until(`"state":"stopped","submitted"`, "/api/flows")
+	alice.until(`"state":"stopped","format":2,"submitted"`, "/api/flows")
 	alice.do("GET", "/runningjobs").is(`{}`)
 	alice.do("POST", "/api/flow/reset", "name", "@alice/double").is("")
 	alice.do("GET", "/api/flows").is(`[]`)

@@ -176,7 +176,7 @@ func TestTablesJobsAndFlowsArePrivate(t *testing.T) {
 
 	carol.run(`load jetstream.´bob.out´ where schema="n int" as t;`, "outputSize", "1", "timeout", "50000").is(`[{"n":1}]`)
 	carol.run(`load jetstream.´bob.in´ where bounded="true" as t;`).has(500, "not yours")
-	carol.do("GET", "/api/flow", "name", name).has(200, `"state":"running","submitted"`)
+	carol.do("GET", "/api/flow", "name", name).has(200, `"state":"running","format":2,"submitted"`)
 	carol.do("POST", "/api/flow/reset", "name", name).has(403, "owner")
 	bob.do("POST", "/killjob", "jobName", "job-"+secret).is(`{}`)
 	(<-job).has(500, "killed")
