@@ -94,7 +94,6 @@ func (p *printer) Write(line []byte) (int, error) {
 
 // console is the console format, printing to whichever printer the engine has at the time.
 func (e *engine) console(spec operator.Spec) *operator.Spec {
-	spec.Touches = nil // it prints to the user, and not to the server's standard output
 	spec.Write = func(ctx context.Context, env *operator.Env, node *operator.Node, query string) error {
 		t, relation := e.begin(env, node.Inputs[0]), "("+query+"\n)"
 		if t.whole {

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tidemark/tidemark/internal/language/session"
 	"github.com/tidemark/tidemark/internal/serving/intercept"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
@@ -60,7 +61,7 @@ func (d *Database) admit(spec *operator.Spec, node *operator.Node) (_ *operator.
 		err = fmt.Errorf("%s is your whole folder; save to a folder inside it, such as /out", node.Path)
 	case footprint.Stdin:
 		err = errors.New("the server has no standard input; upload a file, or load jsonStr.`variable`")
-	case footprint.Stdout:
+	case footprint.Stdout && spec.Name != session.PrintFormat: // which the server turns to the user's page
 		err = errors.New("the server has no standard output; end the script with the table, or save it and download the file")
 	}
 	if err = cmp.Or(err, d.sandbox.admitNATS(footprint), d.sandbox.admitDatabase(footprint)); err == nil && spec.Confine != nil {
