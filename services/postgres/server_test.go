@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/tidemark/tidemark/internal/testkit/flowtest"
+	"github.com/tidemark/tidemark/internal/testkit/leaktest"
 	"github.com/tidemark/tidemark/internal/testkit/pgtest"
 )
 
@@ -27,8 +28,9 @@ var (
 
 func TestMain(m *testing.M) {
 	_ = os.Setenv("TEST_PASSWORD", password)
-	defer shared.Remove()
-	m.Run()
+	code := leaktest.Tests{M: m}.Run()
+	shared.Remove()
+	os.Exit(code)
 }
 
 // world is a flow's world with an empty database, which its scripts know as db.

@@ -8,10 +8,11 @@ import (
 
 	"github.com/tidemark/tidemark/internal/serving/cli"
 	"github.com/tidemark/tidemark/internal/testkit/clitest"
+	"github.com/tidemark/tidemark/internal/testkit/leaktest"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
-func TestMain(m *testing.M) { clitest.Main(m) }
+func TestMain(m *testing.M) { clitest.Main(leaktest.Tests{M: m}) }
 
 func TestCommands(t *testing.T) { clitest.Run(t, "testdata") }
 

@@ -38,7 +38,7 @@ import (
 const patience = time.Minute
 
 // Main is a TestMain that puts tidemark and get on the PATH.
-func Main(m *testing.M) {
+func Main(m testscript.TestingM) {
 	testscript.Main(m, map[string]func(){"tidemark": func() { cli.Main() }, "get": get})
 }
 
