@@ -115,8 +115,11 @@ func (b *bus) stream(name string, config api.StreamConfig) api.Stream {
 }
 
 func (b *bus) publish(subject string, payloads ...string) {
+	// After a burst, the server may need longer than the client's default of five seconds.
+	ctx, cancel := context.WithTimeout(b.t.Context(), time.Minute)
+	defer cancel()
 	for _, payload := range payloads {
-		must(b.js.Publish(b.t.Context(), subject, []byte(payload)))
+		must(b.js.Publish(ctx, subject, []byte(payload)))
 	}
 }
 
