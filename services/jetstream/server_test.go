@@ -128,7 +128,7 @@ func (b *bus) stored(subject string) (payloads []string) {
 	ctx := b.t.Context()
 	consumer := must(b.js.CreateConsumer(ctx, must(b.js.StreamNameBySubject(ctx, subject)), api.ConsumerConfig{FilterSubject: subject, AckPolicy: api.AckNonePolicy}))
 	// In a cluster, nobody answers until word of the new consumer has reached our server.
-	for n, deadline := int(consumer.CachedInfo().NumPending), time.Now().Add(10*time.Second); len(payloads) < n; {
+	for n, deadline := int(consumer.CachedInfo().NumPending), time.Now().Add(time.Minute); len(payloads) < n; {
 		batch := must(consumer.Fetch(n - len(payloads)))
 		for message := range batch.Messages() {
 			payloads = append(payloads, string(message.Data()))

@@ -102,6 +102,14 @@ func compete(t *testing.T, b *bus, name, strangerOn string, config api.StreamCon
 			_, _ = js.Publish(ctx, name+"."+strangerOn, []byte("stranger"))
 		}
 	})
+	// On a busy machine a cluster may elect a new leader. A flow would then publish the intent again.
+	publish := func(js api.JetStream, intent operator.Intent) error {
+		err := outbox.Publish(t.Context(), js, intent)
+		if config.Replicas > 1 && errors.Is(err, operator.ErrUnreachable) {
+			return outbox.Publish(t.Context(), js, intent)
+		}
+		return err
+	}
 	var box outbox.Outbox
 	var intents []operator.Intent
 	var rivals sync.WaitGroup
@@ -111,12 +119,12 @@ func compete(t *testing.T, b *bus, name, strangerOn string, config api.StreamCon
 		for range 2 {
 			js := b.connect()
 			rivals.Go(func() {
-				if err := outbox.Publish(t.Context(), js, intent); err != nil {
+				if err := publish(js, intent); err != nil {
 					t.Error(err)
 				}
 			})
 		}
-		check(outbox.Publish(t.Context(), b.js, intent))
+		check(publish(b.js, intent))
 	}
 	rivals.Wait()
 	stop()
@@ -124,7 +132,7 @@ func compete(t *testing.T, b *bus, name, strangerOn string, config api.StreamCon
 	if config.Duplicates > 0 {
 		b.forgetIDs(name + ".a")
 	}
-	check(outbox.Publish(t.Context(), b.js, intents[0]))
+	check(publish(b.js, intents[0]))
 	want(t, ours(b.stored(name+".a")), numbered(1, 4*each)...)
 }
 

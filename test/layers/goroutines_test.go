@@ -18,8 +18,8 @@ func startsGoroutine(node ast.Node) bool {
 	return false
 }
 
-// The packages that use leaktest are also those that .ci/run tests with -race.
-// One without tests of its own is left to the tests of those that use it.
+// .ci/run goes by the use of leaktest to pick the packages that it tests with -race.
+// A package without tests of its own is left to the tests of its importers.
 func TestPackagesWithGoroutinesAreCheckedForLeaksAndRaces(t *testing.T) {
 	for _, p := range packages(t) {
 		tested := len(p.TestGoFiles)+len(p.XTestGoFiles) > 0

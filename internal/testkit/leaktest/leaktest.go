@@ -1,6 +1,6 @@
 // Package leaktest fails a package's tests if they leave a goroutine behind.
 //
-// Every package that starts goroutines uses it, which test/layers checks. .ci/run tests the packages that use it with -race.
+// Every package that starts goroutines uses it, which test/layers checks. .ci/run tests those packages with -race.
 package leaktest
 
 import (
