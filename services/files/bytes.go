@@ -12,11 +12,8 @@ import (
 	"unicode/utf8"
 
 	"golang.org/x/text/encoding"
-	"golang.org/x/text/encoding/htmlindex"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
-
-	"github.com/tidemark/tidemark/pkg/operator"
 )
 
 // sampleSize is how much of a text can be looked at before it is read.
@@ -31,35 +28,12 @@ type fileText struct {
 	recoded bool
 }
 
-// textEncoding is nil for UTF-8.
-func textEncoding(options operator.Options) (encoding.Encoding, error) {
-	name := options.Text("encoding")
-	if name == "" {
-		return nil, nil
-	}
-	if strings.EqualFold(name, "UTF-16") { // its byte-order mark says which of the two it is
-		return unicode.UTF16(unicode.LittleEndian, unicode.ExpectBOM), nil
-	}
-	found, err := htmlindex.Get(name)
-	if err != nil {
-		return nil, operator.BadOption("encoding", "encoding=%q is not known; there are UTF-8, UTF-16LE, UTF-16BE, GBK, GB18030, Big5, Shift_JIS, EUC-KR, windows-1252, ISO-8859-2 and the like", name)
-	}
-	if found == unicode.UTF8 {
-		return nil, nil
-	}
-	return found, nil
-}
-
 func (l *load) openText(f file) (*fileText, error) {
 	if l.path == "" {
 		content := strings.NewReader(l.text)
 		return &fileText{Reader: bufio.NewReaderSize(content, sampleSize), Closer: io.NopCloser(nil), recoded: true}, nil
 	}
-	charset, err := textEncoding(l.node.Options)
-	if err != nil {
-		return nil, err
-	}
-	text, err := openText(f.path, charset)
+	text, err := openText(f.path, l.charset)
 	if err != nil {
 		return nil, f.undecodable(0, err)
 	}

@@ -31,12 +31,8 @@ func newCSVReader(l *load) (reader, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := csvReader{grid: g}
-	if r.dialect, err = csvDialect(l.node.Options); err != nil {
-		return nil, err
-	}
-	_, err = textEncoding(l.node.Options)
-	return r, err
+	dialect, err := csvDialect(l.node.Options)
+	return csvReader{g, dialect}, err
 }
 
 func csvDialect(options operator.Options) (delimited.Dialect, error) {
@@ -77,7 +73,7 @@ func (r csvReader) start(f file) (csvFile, error) {
 	if lead := f.lead(); lead != nil {
 		dialect.Separator = lead.separator
 	} else if dialect.Separator == "" {
-		dialect.Separator = delimited.FindSeparator(sample, skip, dialect, r.style.Decimal == ",")
+		dialect.Separator = delimited.FindSeparator(sample, skip, dialect, r.load.style.Decimal == ",")
 	}
 	s := delimited.NewScanner(text, dialect)
 	s.Skip(skip)
@@ -255,33 +251,25 @@ func (f file) lead() *csvLead {
 	return f.excerpt.lead
 }
 
-// leadOf passes over what is wrong with the records: that is for the step that takes them.
-func (r csvReader) leadOf(f file) (*csvLead, error) {
+// leadOf also counts the lines of a file's title and header, which each excerpt must repeat.
+// It passes over what is wrong with the records: that is for the step that takes them.
+func (r csvReader) leadOf(f file) (lead *csvLead, head int64, err error) {
 	in, err := r.start(f)
 	if err != nil {
-		return nil, err
+		return nil, 0, err
 	}
 	defer func() { _ = in.text.Close() }()
-	survey := csvSurvey{csvReader: r}
-	for n := 0; n < leadRecords && in.Scan(); n++ {
+	survey, inRows := csvSurvey{csvReader: r}, false
+	for n := 0; (n < leadRecords || !inRows) && in.Scan(); n++ {
+		if !inRows && (!r.header || survey.width > 0) {
+			inRows, head = true, in.Line-1
+		}
 		_ = survey.add(in.Scanner)
 	}
-	return &csvLead{in.Separator, survey.padded(), survey.first, survey.firstLine}, nil
-}
-
-// linesAboveRows counts a file's title and header, which each excerpt must repeat.
-func (r csvReader) linesAboveRows(f file) (int64, error) {
-	in, err := r.start(f)
-	if err != nil {
-		return 0, err
+	if !inRows && in.Err() != nil {
+		head = in.Line - 1
+	} else if !inRows {
+		head = in.Line + 1
 	}
-	defer func() { _ = in.text.Close() }()
-	for isHeader := r.header; ; isHeader = isHeader && in.Blank {
-		if !in.Scan() && in.Err() == nil {
-			return in.Line + 1, nil
-		}
-		if in.Err() != nil || !isHeader {
-			return in.Line - 1, nil
-		}
-	}
+	return &csvLead{in.Separator, survey.padded(), survey.first, survey.firstLine}, head, nil
 }

@@ -43,23 +43,16 @@ func (f file) undecodable(line int64, err error) error {
 	return &fileError{path: f.path, line: line, reason: operator.Undecodable, err: err}
 }
 
-// diagnoser is a reader whose files can turn out to be broken after they were opened.
-type diagnoser interface {
-	// diagnose returns a [fileError] if a part is broken.
-	diagnose(context.Context, part) error
-}
-
 // blame looks for the broken file behind an error from DuckDB.
 func (l *load) blame(ctx context.Context, parts []part, err error) error {
-	d, ok := l.reader.(diagnoser)
-	if !ok || errors.As(err, new(*fileError)) {
+	if errors.As(err, new(*fileError)) {
 		return err
 	}
 	for _, p := range parts {
 		if ctx.Err() != nil {
 			break
 		}
-		if better := d.diagnose(ctx, p); errors.As(better, new(*fileError)) {
+		if better := l.diagnose(ctx, p); errors.As(better, new(*fileError)) {
 			return better
 		}
 	}
@@ -101,7 +94,11 @@ func (t *table) explain(ctx context.Context, err error) error {
 func (t *table) firstMisfit(ctx context.Context, index int) error {
 	c, column := t.cells[index], t.shape.Columns[index]
 	return t.first(ctx, fmt.Sprintf("(%s) is null and %s", c.value, c.misfit), c.text, func(text string) error {
-		return fmt.Errorf("column %s: %q does not fit %s; %s", column.Name, text, column.Type.Spark(), t.advice(text, column))
+		advice := t.advice(text, column)
+		if why := t.shape.widenedBy[column.Name]; why != "" {
+			advice += " (" + why + ")"
+		}
+		return fmt.Errorf("column %s: %q does not fit %s; %s", column.Name, text, column.Type.Spark(), advice)
 	})
 }
 
@@ -129,15 +126,18 @@ func (t *table) firstLost(ctx context.Context, index int, lost inference.LostVal
 // first is the [fileError] of the first row for which a condition holds, or nil. problem is given the row's text.
 func (t *table) first(ctx context.Context, condition, text string, problem func(text string) error) error {
 	var first int
-	query := fmt.Sprintf("select %s from %s where %s limit 1", partColumn, t.from, condition)
-	if err := t.DB.QueryRowContext(ctx, query).Scan(&first); err != nil {
-		return t.failedSearch(ctx, err)
-	}
 	var row int64
-	query = fmt.Sprintf("select n, left(v, 200) from (select row_number() over () - 1 as n, %s as v, %s as bad from %s where %s = %d) where bad limit 1",
-		text, condition, t.from, partColumn, first)
-	if err := t.DB.QueryRowContext(ctx, query).Scan(&row, &text); err != nil {
-		return t.failedSearch(ctx, err)
+	query := fmt.Sprintf("select %s from %s where %s limit 1", partColumn, t.from, condition)
+	err := t.DB.QueryRowContext(ctx, query).Scan(&first)
+	if err == nil {
+		query = fmt.Sprintf("select n, left(v, 200) from (select row_number() over () - 1 as n, %s as v, %s as bad from %s where %s = %d) where bad limit 1",
+			text, condition, t.from, partColumn, first)
+		err = t.DB.QueryRowContext(ctx, query).Scan(&row, &text)
+	}
+	if errors.Is(err, sql.ErrNoRows) {
+		return nil
+	} else if err != nil { // the search ran into a broken file first
+		return t.blame(ctx, t.parts, err)
 	}
 	p := t.parts[first]
 	bad := &fileError{path: p.path, line: t.line(p, row), reason: operator.WrongType, err: problem(text)}
@@ -147,17 +147,10 @@ func (t *table) first(ctx context.Context, condition, text string, problem func(
 	return bad
 }
 
-// failedSearch is for a search that found nothing, or ran into a broken file first.
-func (t *table) failedSearch(ctx context.Context, err error) error {
-	if errors.Is(err, sql.ErrNoRows) {
-		return nil
-	}
-	return t.blame(ctx, t.parts, err)
-}
-
 func (t *table) advice(text string, column operator.Column) string {
 	const otherwise = `mend the value, or declare another type with schema="…"`
-	if _, isGrid := t.reader.(interface{ isGrid() }); !isGrid {
+	switch t.reader.(type) {
+	case jsonReader, *parquetReader:
 		if strings.Contains(string(column.Type), "TIMESTAMP") && strings.Trim(text, "0123456789.") == "" {
 			return `a number in JSON needs epochUnit="s", "ms", "us" or "ns"`
 		}

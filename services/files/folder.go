@@ -12,13 +12,11 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
 
-	"github.com/tidemark/tidemark/internal/retry"
-
-	"golang.org/x/sync/errgroup"
-
 	"github.com/tidemark/tidemark/internal/localpath"
+	"github.com/tidemark/tidemark/internal/retry"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
@@ -87,14 +85,9 @@ func moveInto(from, to string) error {
 	return os.Rename(from, to)
 }
 
-// hasData says whether a folder has anything but hidden files.
+// hasData says whether a folder has anything but hidden files, or cannot be read.
 func hasData(folder string) bool {
-	found := false
-	err := new(lister).eachVisible(folder, nil, func(fs.DirEntry, []partition) error {
-		found = true
-		return nil
-	})
-	return found || err != nil
+	return new(lister).eachVisible(folder, nil, func(fs.DirEntry, []partition) error { return fs.ErrExist }) != nil
 }
 
 // checkReplaceable refuses to overwrite a folder that is plainly more than a table.

@@ -1,11 +1,12 @@
 package files
 
 import (
+	"bufio"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"os"
+	"io"
 	"slices"
 	"sort"
 	"strconv"
@@ -22,47 +23,19 @@ const mostColumns = 16384
 type grid struct {
 	load   *load
 	header bool
-	style  cells.Style
 	// skip counts the lines above the table.
 	skip int64
 }
 
 func newGrid(l *load) (grid, error) {
-	style, err := cellStyle(l.node.Options)
-	if err != nil {
-		return grid{}, err
-	}
 	skip, err := strconv.ParseInt(cmp.Or(l.node.Options.Text("skipFirstNLines"), "0"), 10, 64)
 	if err != nil || skip < 0 {
 		return grid{}, operator.BadOption("skipFirstNLines", "skipFirstNLines is a whole number, 0 or more")
 	}
-	return grid{load: l, header: l.node.Options.Bool("header"), style: style, skip: skip}, nil
+	return grid{load: l, header: l.node.Options.Bool("header"), skip: skip}, nil
 }
 
-func cellStyle(options operator.Options) (style cells.Style, err error) {
-	style = cells.Style{Decimal: options.Text("decimal"), Thousands: options.Text("thousands")}
-	if style.Thousands == cmp.Or(style.Decimal, ".") {
-		return style, operator.BadOption("thousands", "thousands and decimal are both %q; set decimal to the other mark", style.Thousands)
-	}
-	if style.Dates, err = layouts(options, "dateFormat"); err != nil {
-		return style, err
-	}
-	style.Timestamps, err = layouts(options, "timestampFormat")
-	return style, err
-}
-
-func layouts(options operator.Options, name string) ([]string, error) {
-	if options.Text(name) == "" {
-		return nil, nil
-	}
-	layout, err := cells.Layout(options.Text(name))
-	if err != nil {
-		return nil, operator.BadOption(name, "%s: %w", name, err)
-	}
-	return []string{layout}, nil
-}
-
-func (grid) isGrid() {}
+func (grid) diagnose(context.Context, part) error { return nil }
 
 func (grid) line(p part, row int64) int64 { return p.lines.at(row) }
 
@@ -81,7 +54,7 @@ func (g grid) infer(ctx context.Context, parts []part) (shape, error) {
 		return found, nil
 	}
 	from, texts := g.texts(parts, found.Columns)
-	guesses, err := g.style.Infer(ctx, g.load.DB, from, texts)
+	guesses, err := g.load.style.Infer(ctx, g.load.DB, from, texts)
 	for i, guess := range guesses {
 		found.Columns[i].Type = guess.Type
 		if guess.Stray != "" {
@@ -104,7 +77,7 @@ func (g grid) read(_ context.Context, parts []part, found shape) (reading, error
 	from, texts := g.texts(parts, found.Columns)
 	r := reading{from: from}
 	for i, column := range found.Columns {
-		style := g.style
+		style := g.load.style
 		style.Dates = slices.Concat(style.Dates, found.Layouts[column.Name])
 		c := textCell(texts[i], column.Type, style)
 		c.misfit = cells.IsFilled(texts[i])
@@ -217,12 +190,11 @@ func copyOptions(width, longest int) string {
 // rewrite fills a scratch file with plain CSV, which becomes the part's source. It returns the longest record's size.
 func (g grid) rewrite(p *part, fill func(*delimited.Writer) error) (int, error) {
 	p.source = g.load.scratch(4 * p.Size)
-	out, err := os.Create(p.source)
-	if err != nil {
-		return 0, err
-	}
-	w := delimited.NewWriter(out)
-	err = errors.Join(fill(w), w.Flush(), out.Close())
+	var w delimited.Writer
+	err := writeFile(p.source, func(out io.Writer) error {
+		w.Writer = bufio.NewWriter(out)
+		return errors.Join(fill(&w), w.Flush())
+	})
 	return w.Longest, err
 }
 

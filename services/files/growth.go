@@ -112,17 +112,14 @@ func (l *load) wholeOf(f file) (x excerpt, err error) {
 		_, err := io.Copy(&end, text)
 		return err
 	})
-	return excerpt{of: f.path, from: newHasher().prefix(), to: all.prefix(), unended: !isLineEnd(end.last)}, err
+	return excerpt{of: f.path, from: newHasher().prefix(), to: all.prefix(), unended: end.last != '\n' && end.last != '\r'}, err
 }
 
 // excerptOf copies what follows a prefix. With waitForEnd, it withholds a last line or row that its writer has yet to end.
 func (l *load) excerptOf(f file, from prefix, waitForEnd bool) (x excerpt, err error) {
 	x = excerpt{path: l.scratch(max(f.Size-from.length, 0)), of: f.path, from: from}
 	if r, ok := l.reader.(csvReader); ok {
-		if x.head, err = r.linesAboveRows(f); err == nil {
-			x.lead, err = r.leadOf(f)
-		}
-		if err != nil {
+		if x.lead, x.head, err = r.leadOf(f); err != nil {
 			return x, err
 		}
 	}
@@ -190,8 +187,6 @@ func isOpenObject(line []byte) bool {
 	return bytes.HasPrefix(bytes.TrimSpace(line), []byte("{")) && !json.Valid(line)
 }
 
-func isLineEnd(c byte) bool { return c == '\n' || c == '\r' }
-
 // lineInFile turns a line of the excerpt into the file's own.
 func (x *excerpt) lineInFile(line int64) int64 {
 	if x != nil && line > x.head {
@@ -212,7 +207,7 @@ func (l *load) unfinishedRow(x *excerpt) int64 {
 	case csvReader:
 		line = r.openQuote(copied)
 	case jsonReader:
-		line = l.openObject(copied)
+		line = r.openObject(copied)
 	}
 	if line = x.lineInFile(line); x.last-line >= mostOpenLines {
 		return 0
@@ -236,9 +231,9 @@ func (r csvReader) openQuote(f file) int64 {
 }
 
 // openObject is the first line of a last object that is not closed, or 0.
-func (l *load) openObject(f file) (line int64) {
+func (r jsonReader) openObject(f file) int64 {
 	var whole int64 // the size of the objects before it
-	err := l.readText(f, func(text *fileText) error {
+	err := r.load.readText(f, func(text *fileText) error {
 		var object json.RawMessage
 		for objects := json.NewDecoder(text); ; whole = objects.InputOffset() {
 			if err := objects.Decode(&object); err != nil {
@@ -249,12 +244,5 @@ func (l *load) openObject(f file) (line int64) {
 	if !errors.Is(err, io.ErrUnexpectedEOF) {
 		return 0
 	}
-	_ = l.readText(f, func(text *fileText) error {
-		lines := delimited.Lines(text, 2*delimited.LongestRecord)
-		for line = 1; lines.Scan() && int64(len(bytes.TrimRight(lines.Bytes(), " \t\r\n"))) <= max(whole, 0); line++ {
-			whole -= int64(len(lines.Bytes()))
-		}
-		return nil
-	})
-	return line
+	return r.lineAfter(f, whole)
 }

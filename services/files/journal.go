@@ -7,7 +7,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/vmihailenco/msgpack/v5"
 
@@ -64,10 +63,6 @@ func finishJournal(env *operator.Env, journal string) error {
 		return fmt.Errorf("cannot finish the overwrite that %s describes, so the folder may have rows twice: %w", journal, err)
 	}
 	return nil
-}
-
-func isJournal(name string) bool {
-	return strings.HasPrefix(name, hiddenPrefix) && strings.HasSuffix(name, journalSuffix)
 }
 
 // listWhole is list, after finishing the overwrites that were cut short where it looks.

@@ -29,19 +29,14 @@ var commaAfterObject = regexp.MustCompile(`(?m)\},[ \t]*$`)
 
 // jsonReader reads objects that follow one another, on one line each or not, or that stand in one array.
 type jsonReader struct {
-	load  *load
-	style cells.Style
+	load *load
 	// twins has two fields that differ only in case, for each inferred column that had such.
 	twins map[string][2]string
 }
 
 func newJSONReader(l *load) (reader, error) {
-	style, err := cellStyle(l.node.Options)
-	if err == nil {
-		_, err = textEncoding(l.node.Options)
-	}
 	l.text = withoutCommas(l.text)
-	return jsonReader{l, style, map[string][2]string{}}, err
+	return jsonReader{l, map[string][2]string{}}, nil
 }
 
 // withoutCommas mends a variable that has an object to a line, and commas after some, as scripts written for Byzer do.
@@ -122,8 +117,8 @@ func (r jsonReader) read(ctx context.Context, parts []part, found shape) (readin
 		if column.Type != operator.String {
 			c = cell{value: rowjson.Value(text, column.Type, r.load.node.Options.Text("epochUnit")), text: text, misfit: text + " is not null"}
 		}
-		if cells.IsTime(column.Type) && len(r.style.Dates)+len(r.style.Timestamps) > 0 {
-			c.value = "coalesce(" + r.style.Parse(text, column.Type) + ", " + c.value + ")"
+		if cells.IsTime(column.Type) && len(r.load.style.Dates)+len(r.load.style.Timestamps) > 0 {
+			c.value = "coalesce(" + r.load.style.Parse(text, column.Type) + ", " + c.value + ")"
 		}
 		if pair, ok := r.twins[column.Name]; ok {
 			c = cell{value: "error(" + operator.Literal(fmt.Sprintf(twinFields, r.load.node.Path, pair[0], pair[1])) + ")::" + string(column.Type)}
@@ -190,10 +185,10 @@ func (r jsonReader) walk(p part, visit func(json.RawMessage) bool) (line int64, 
 	for {
 		if inArray && !values.More() {
 			if _, err := values.Token(); err != nil {
-				return r.lineAfter(p, values.InputOffset()), errors.New("the array is never closed")
+				return r.lineAfter(p.file, values.InputOffset()), errors.New("the array is never closed")
 			}
 			if values.More() {
-				return r.lineAfter(p, values.InputOffset()), errors.New("more follows the array; a file has one array, or one object to a line")
+				return r.lineAfter(p.file, values.InputOffset()), errors.New("more follows the array; a file has one array, or one object to a line")
 			}
 		}
 		var value json.RawMessage
@@ -201,14 +196,14 @@ func (r jsonReader) walk(p part, visit func(json.RawMessage) bool) (line int64, 
 		if err = values.Decode(&value); errors.Is(err, io.EOF) {
 			return 0, nil
 		} else if err != nil || !visit(value) {
-			return r.lineAfter(p, start), err
+			return r.lineAfter(p.file, start), err
 		}
 	}
 }
 
 // lineAfter is the line on which the first value after an offset starts.
-func (r jsonReader) lineAfter(p part, offset int64) int64 {
-	text, err := r.load.openText(p.file)
+func (r jsonReader) lineAfter(f file, offset int64) int64 {
+	text, err := r.load.openText(f)
 	if err != nil {
 		return 0
 	}
@@ -218,7 +213,7 @@ func (r jsonReader) lineAfter(p part, offset int64) int64 {
 		if err != nil || offset <= 0 && c > ' ' && c != ',' {
 			return line
 		}
-		if c == '\n' {
+		if c == '\n' || c == '\r' && !text.startsWith("\n") {
 			line++
 		}
 	}

@@ -46,7 +46,7 @@ func (e entry) contents() string {
 
 func parseEntry(v version, contents string) (e entry, err error) {
 	digest, rest, more := strings.Cut(contents, "/")
-	e = (entry{version: v, digest: digest})
+	e = entry{version: v, digest: digest}
 	if more {
 		_, err = fmt.Sscan(strings.ReplaceAll(rest, "/", " "), &e.read.length, &e.read.digest, &e.accepted.length, &e.accepted.digest, &e.withheld)
 	}

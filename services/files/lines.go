@@ -13,7 +13,6 @@ import (
 	"path/filepath"
 	"strings"
 
-	"golang.org/x/text/encoding"
 	"golang.org/x/text/transform"
 
 	"github.com/tidemark/tidemark/internal/sql/rowjson"
@@ -25,24 +24,22 @@ type lineWriter struct {
 	*output
 	selection, options string
 	header, gzipped    bool
-	charset            encoding.Encoding
 }
 
 // verbatim has DuckDB's CSV writer write a single column as it is.
 const verbatim = "header false, quote '', escape ''"
 
-func newLineWriter(o *output, selection, options string) (w lineWriter, err error) {
-	w = lineWriter{output: o, selection: selection, options: options}
+func newLineWriter(o *output, selection, options string) lineWriter {
+	w := lineWriter{output: o, selection: selection, options: options}
 	w.gzipped = o.node.Options.Text("compression") == "gzip" || o.single && strings.HasSuffix(strings.ToLower(o.node.Path), ".gz")
 	if w.gzipped {
 		o.extension += ".gz"
 	}
-	w.charset, err = textEncoding(o.node.Options)
-	return w, err
+	return w
 }
 
 func newJSONWriter(o *output) (writer, error) {
-	return newLineWriter(o, rowjson.Object(o.columns, o.Zone)+" as "+rowjson.TextColumn, verbatim)
+	return newLineWriter(o, rowjson.Object(o.columns, o.Zone)+" as "+rowjson.TextColumn, verbatim), nil
 }
 
 func newTextWriter(o *output) (writer, error) {
@@ -51,7 +48,7 @@ func newTextWriter(o *output) (writer, error) {
 			len(o.columns), strings.Join(o.columns.Names(), ", "))
 	}
 	column := o.columns[0]
-	return newLineWriter(o, rowjson.Text(operator.Ident(column.Name), column.Type, o.Zone)+" as "+operator.Ident(column.Name), verbatim)
+	return newLineWriter(o, rowjson.Text(operator.Ident(column.Name), column.Type, o.Zone)+" as "+operator.Ident(column.Name), verbatim), nil
 }
 
 func newCSVWriter(o *output) (writer, error) {
@@ -67,29 +64,21 @@ func newCSVWriter(o *output) (writer, error) {
 	case dialect.Separator == "" && strings.HasSuffix(strings.TrimSuffix(strings.ToLower(o.node.Path), ".gz"), ".tsv"):
 		dialect.Separator = "\t"
 	}
-	selection, err := csvSelection(o)
-	if err != nil {
-		return nil, err
-	}
 	header := o.node.Options.Bool("header")
-	w, err := newLineWriter(o, selection, fmt.Sprintf("header %t, delimiter %s, quote %s, escape %s, nullstr %s", header,
+	w := newLineWriter(o, csvSelection(o), fmt.Sprintf("header %t, delimiter %s, quote %s, escape %s, nullstr %s", header,
 		operator.Literal(cmp.Or(dialect.Separator, ",")), operator.Literal(string(dialect.Quote)), operator.Literal(string(dialect.Escape)),
 		operator.Literal(o.node.Options.Text("nullValue"))))
 	w.header = header
 	if o.node.Options.Bool("quoteAll") {
 		w.options += ", force_quote (" + o.columns.List() + ")"
 	}
-	return w, err
+	return w, nil
 }
 
-func csvSelection(o *output) (string, error) {
-	style, err := cellStyle(o.node.Options)
-	if err != nil {
-		return "", err
-	}
+func csvSelection(o *output) string {
 	var texts, nulls []string
 	for _, column := range o.columns {
-		texts = append(texts, style.Format(operator.Ident(column.Name), column.Type, o.Zone))
+		texts = append(texts, o.style.Format(operator.Ident(column.Name), column.Type, o.Zone))
 		nulls = append(nulls, operator.Ident(column.Name)+" is null")
 	}
 	if o.node.Options.Text("nullValue") == "" {
@@ -99,7 +88,7 @@ func csvSelection(o *output) (string, error) {
 	for i, column := range o.columns {
 		texts[i] += " as " + operator.Ident(column.Name)
 	}
-	return strings.Join(texts, ", "), nil
+	return strings.Join(texts, ", ")
 }
 
 func (w lineWriter) write(ctx context.Context, query string, to destination) (int64, error) {

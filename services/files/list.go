@@ -109,9 +109,9 @@ func list(path string, recursive bool) (listing, error) {
 
 func (l *lister) noteLogs(folder string, entries []fs.DirEntry) {
 	for _, entry := range entries {
-		if isJournal(entry.Name()) {
-			l.journals = append(l.journals, filepath.Join(folder, entry.Name()))
-		} else if entry.Name() == sparkLog && entry.IsDir() {
+		if name := entry.Name(); strings.HasPrefix(name, hiddenPrefix) && strings.HasSuffix(name, journalSuffix) {
+			l.journals = append(l.journals, filepath.Join(folder, name))
+		} else if name == sparkLog && entry.IsDir() {
 			l.sparkLogs = append(l.sparkLogs, filepath.Join(folder, sparkLog))
 		}
 	}

@@ -8,7 +8,10 @@ import (
 	"path/filepath"
 	"slices"
 
+	"golang.org/x/text/encoding"
+
 	"github.com/tidemark/tidemark/pkg/operator"
+	"github.com/tidemark/tidemark/services/files/cells"
 )
 
 // streamName is the column that metadata="true" adds.
@@ -24,6 +27,8 @@ type reader interface {
 	read(context.Context, []part, shape) (reading, error)
 	// line is where a row starts, or 0. Rows count from 0.
 	line(p part, row int64) int64
+	// diagnose returns a [fileError] if a part is broken in a way that open does not see.
+	diagnose(context.Context, part) error
 }
 
 // part is a file that DuckDB can read.
@@ -51,6 +56,9 @@ type load struct {
 	node *operator.Node
 	// path is "" if the text comes from a variable.
 	path, text string
+	// charset is nil for UTF-8.
+	charset encoding.Encoding
+	style   cells.Style
 	// scratch returns a path for a file of about that size.
 	scratch func(size int64) string
 	// unknown counts the columns met that the schema lacks.
@@ -67,6 +75,9 @@ func (f format) newLoad(env *operator.Env, node *operator.Node) (l *load, err er
 		if l.path, err = localPath(node.Path); err != nil {
 			return nil, err
 		}
+	}
+	if l.charset, l.style, err = textOptions(node.Options); err != nil {
+		return nil, err
 	}
 	l.reader, err = f.newReader(l)
 	return l, err
@@ -107,7 +118,7 @@ func (f format) query(ctx context.Context, env *operator.Env, node *operator.Nod
 	for name := range l.unknown {
 		l.warn("%s has a column %s that the schema lacks; it is left out", node.Path, name)
 	}
-	return operator.Query{SQL: t.query(nil), Schema: l.schema(found), Files: l.listed.reads(), Explain: t.explainWidened}, nil
+	return operator.Query{SQL: t.query(nil), Schema: l.schema(found), Files: l.listed.reads(), Explain: t.explain}, nil
 }
 
 func (f format) plan(ctx context.Context, env *operator.Env, node *operator.Node) error {

@@ -43,10 +43,7 @@ func (m move) make(env *operator.Env) error {
 	if !(file{path: m.From, version: m.Version}).isUnchanged() || inode(m.From) != m.Inode {
 		return nil // it has moved, and what is there now is a new delivery
 	}
-	if err := os.MkdirAll(filepath.Dir(m.To), 0o777); err != nil {
-		return err
-	}
-	err := os.Rename(m.From, m.To)
+	err := moveInto(m.From, m.To)
 	if errors.Is(err, syscall.EXDEV) {
 		err = m.acrossDisks(env)
 	}

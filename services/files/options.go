@@ -1,8 +1,16 @@
 package files
 
 import (
+	"cmp"
+	"strings"
+
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/htmlindex"
+	"golang.org/x/text/encoding/unicode"
+
 	"github.com/tidemark/tidemark/internal/sql/rowjson"
 	"github.com/tidemark/tidemark/pkg/operator"
+	"github.com/tidemark/tidemark/services/files/cells"
 )
 
 // typingOptions decide a load's columns. While they stay the same, a watched folder keeps its types.
@@ -89,4 +97,49 @@ var folderOptions = []operator.Option{
 var sinkOptions = []operator.Option{
 	{Name: "duration", Kind: operator.Duration, Default: "60 seconds", Help: "How long a flow gathers rows for one file. A marked table's file is closed when a mark ends."},
 	{Name: "fileNum", Kind: operator.Count, Help: "Accepted, and not needed: a save writes one file for each partition."},
+}
+
+// textOptions reads how a file's text is encoded, and how it spells numbers and times.
+func textOptions(options operator.Options) (charset encoding.Encoding, style cells.Style, err error) {
+	style = cells.Style{Decimal: options.Text("decimal"), Thousands: options.Text("thousands")}
+	if style.Thousands == cmp.Or(style.Decimal, ".") {
+		return nil, style, operator.BadOption("thousands", "thousands and decimal are both %q; set decimal to the other mark", style.Thousands)
+	}
+	if style.Dates, err = layouts(options, "dateFormat"); err != nil {
+		return nil, style, err
+	}
+	if style.Timestamps, err = layouts(options, "timestampFormat"); err != nil {
+		return nil, style, err
+	}
+	charset, err = textEncoding(options.Text("encoding"))
+	return charset, style, err
+}
+
+func layouts(options operator.Options, name string) ([]string, error) {
+	if options.Text(name) == "" {
+		return nil, nil
+	}
+	layout, err := cells.Layout(options.Text(name))
+	if err != nil {
+		return nil, operator.BadOption(name, "%s: %w", name, err)
+	}
+	return []string{layout}, nil
+}
+
+// textEncoding is nil for UTF-8.
+func textEncoding(name string) (encoding.Encoding, error) {
+	if name == "" {
+		return nil, nil
+	}
+	if strings.EqualFold(name, "UTF-16") { // its byte-order mark says which of the two it is
+		return unicode.UTF16(unicode.LittleEndian, unicode.ExpectBOM), nil
+	}
+	found, err := htmlindex.Get(name)
+	if err != nil {
+		return nil, operator.BadOption("encoding", "encoding=%q is not known; there are UTF-8, UTF-16LE, UTF-16BE, GBK, GB18030, Big5, Shift_JIS, EUC-KR, windows-1252, ISO-8859-2 and the like", name)
+	}
+	if found == unicode.UTF8 {
+		return nil, nil
+	}
+	return found, nil
 }

@@ -13,8 +13,11 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/text/encoding"
+
 	"github.com/tidemark/tidemark/internal/localpath"
 	"github.com/tidemark/tidemark/pkg/operator"
+	"github.com/tidemark/tidemark/services/files/cells"
 )
 
 const (
@@ -53,9 +56,13 @@ type output struct {
 	extension string
 	// columns are stored in the files, and partitions in the names of folders.
 	columns, partitions operator.Schema
+	// charset is nil for UTF-8.
+	charset encoding.Encoding
+	style   cells.Style
 }
 
-func (f format) newOutput(env *operator.Env, node *operator.Node, table operator.Table) (*output, error) {
+func (f format) newOutput(env *operator.Env, node *operator.Node) (*output, error) {
+	table := node.Inputs[0]
 	path, err := localPath(node.Path)
 	if err != nil {
 		return nil, err
@@ -75,6 +82,9 @@ func (f format) newOutput(env *operator.Env, node *operator.Node, table operator
 		return nil, table.saveError(node.Path)
 	}
 	if err := o.splitColumns(table); err != nil {
+		return nil, err
+	}
+	if o.charset, o.style, err = textOptions(node.Options); err != nil {
 		return nil, err
 	}
 	if o.writer, err = f.newWriter(o); err != nil {

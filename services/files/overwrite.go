@@ -1,7 +1,6 @@
 package files
 
 import (
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -65,10 +64,7 @@ func isInUse(path string, entry fs.DirEntry) bool {
 
 // replacing has the delivery remove old entries, but none whose place a new file takes.
 func (d *delivery) replacing(old []string) {
-	d.Replaced = old
-	if slices.Contains(d.Files, columnsNote) {
-		d.Replaced = slices.DeleteFunc(old, func(name string) bool { return name == columnsNote })
-	}
+	d.Replaced = slices.DeleteFunc(old, func(name string) bool { return name == columnsNote && slices.Contains(d.Files, name) })
 }
 
 // ownInput is the files at a save's path that its query has read, by absolute path. It is nil if the query did not look there.
@@ -132,25 +128,11 @@ func (read ownInput) among(folder string, old []string) []string {
 // fingerprint tells whether the files below a folder are the same as before.
 func fingerprint(folder string) (string, error) {
 	found, err := list(folder, true)
-	hash := sha256.New()
+	hash := newHasher()
 	for _, f := range found.files {
 		_, _ = fmt.Fprintln(hash, f.path, f.version)
 	}
-	return fmt.Sprintf("%x", hash.Sum(nil)[:16]), err
-}
-
-// planReread notes the state of the folder that a flow reads and overwrites. A stored flow keeps what it noted.
-func (o *output) planReread(node *operator.Node) error {
-	if node.Previous != nil {
-		node.Rereads, node.Settings = node.Previous.Rereads, node.Previous.Settings
-		return nil
-	}
-	node.Rereads = node.Rereads && !o.single
-	if !node.Rereads {
-		return nil
-	}
-	state, err := fingerprint(o.path)
-	return errors.Join(err, node.SetSettings(state))
+	return hash.prefix().digest, err
 }
 
 // checkReread stops a flow that would replace files which it may not have read. It cannot tell which those are.

@@ -7,15 +7,14 @@ import (
 	"os"
 	"strings"
 
-	"github.com/tidemark/tidemark/internal/sql/batch"
-	"github.com/tidemark/tidemark/pkg/watermark"
-
 	"github.com/xuri/excelize/v2"
 	"golang.org/x/text/encoding"
 
+	"github.com/tidemark/tidemark/internal/sql/batch"
 	"github.com/tidemark/tidemark/internal/sql/rowjson"
 	"github.com/tidemark/tidemark/internal/sql/scalar"
 	"github.com/tidemark/tidemark/pkg/operator"
+	"github.com/tidemark/tidemark/pkg/watermark"
 )
 
 // limit is a condition, in SQL, for a row that cannot be stored.
@@ -88,41 +87,36 @@ func (o *output) withinLimits(query string) string {
 // refusals gives the verdict on each row of a relation that cannot be stored. It needs a RowColumn.
 func (o *output) refusals(ctx context.Context, rows string) (refusals []operator.Refusal, err error) {
 	limits, refused := o.limits(), map[int64]bool{}
-	var row int64
+	refuse := func(row int64, reason operator.Reason, why error) error {
+		if !refused[row] {
+			refusals, refused[row] = append(refusals, operator.Refusal{Number: row, Reason: reason, Err: why}), true
+		}
+		return nil
+	}
 	if len(limits) > 0 {
 		cases := ""
 		for i, l := range limits {
 			cases += fmt.Sprintf("when %s then %d ", l.broken, i)
 		}
-		var i int
+		var row, i int64
 		query := fmt.Sprintf("select * from (select %s, case %s end as i from %s) where i is not null", operator.RowColumn, cases, rows)
-		err = o.DB.Each(ctx, query, []any{&row, &i}, func() error {
-			refusals, refused[row] = append(refusals, operator.Refusal{Number: row, Reason: limits[i].reason, Err: errors.New(limits[i].why)}), true
-			return nil
-		})
+		err = o.DB.Each(ctx, query, []any{&row, &i}, func() error { return refuse(row, limits[i].reason, errors.New(limits[i].why)) })
 	}
-	if err != nil {
-		return nil, err
+	if err == nil {
+		err = o.eachUnencodable(ctx, rows, func(row int64, why error) error { return refuse(row, operator.WrongType, why) })
 	}
-	err = o.eachUnencodable(ctx, rows, func(row int64, why error) error {
-		if !refused[row] {
-			refusals, refused[row] = append(refusals, operator.Refusal{Number: row, Reason: operator.WrongType, Err: why}), true
-		}
-		return nil
-	})
 	return refusals, err
 }
 
 // eachUnencodable visits the cells that have a character which the encoding lacks. All encodings have ASCII.
 func (o *output) eachUnencodable(ctx context.Context, rows string, visit func(row int64, why error) error) error {
-	w, ok := o.writer.(lineWriter)
-	if !ok || w.charset == nil {
+	if o.charset == nil {
 		return nil
 	}
 	texts := o.columns.Join(func(c operator.Column) string { return rowjson.Text(operator.Ident(c.Name), c.Type, o.Zone) })
 	query := fmt.Sprintf("select * from (select %s, unnest(range(%d)), unnest([%s]) as v from %s) where strlen(v) != length(v)",
 		operator.RowColumn, len(o.columns), texts, rows)
-	encoder := w.charset.NewEncoder()
+	encoder := o.charset.NewEncoder()
 	var row, column int64
 	var text string
 	return o.DB.Each(ctx, query, []any{&row, &column, &text}, func() error {
@@ -148,17 +142,16 @@ func (o *output) checkEncodable(encoder *encoding.Encoder, subject, text string)
 
 // checkOwnText finds the characters that the encoding lacks in what the script itself puts in the files.
 func (o *output) checkOwnText() error {
-	w, ok := o.writer.(lineWriter)
-	if !ok || w.charset == nil {
+	if o.charset == nil {
 		return nil
 	}
-	encoder := w.charset.NewEncoder()
+	encoder := o.charset.NewEncoder()
 	for _, name := range []string{"sep", "nullValue", "dateFormat", "timestampFormat"} {
 		if err := o.checkEncodable(encoder, name, o.node.Options.Text(name)); err != nil {
 			return err
 		}
 	}
-	if w.header {
+	if o.node.Options.Bool("header") {
 		return o.checkEncodable(encoder, "the header", strings.Join(o.columns.Names(), ""))
 	}
 	return nil
@@ -201,7 +194,7 @@ func (s *sink) screenInput(ctx context.Context, step *operator.Step) (in operato
 	if in.Rows, all, err = s.screen(ctx, step, in.Rows); err != nil || all {
 		return in, err
 	}
-	return in, s.DB.Each(ctx, "select count(*) from "+in.Rows, []any{&in.Count}, func() error { return nil })
+	return in, s.DB.QueryRowContext(ctx, "select count(*) from "+in.Rows).Scan(&in.Count)
 }
 
 // pending is a relation of the held rows and then the input, with a MarkColumn and a RowColumn.

@@ -16,7 +16,7 @@ import (
 
 // save writes a bounded query. Nothing that is there is touched until all its rows are on disk.
 func (f format) save(ctx context.Context, env *operator.Env, node *operator.Node, query string) error {
-	o, err := f.newOutput(env, node, node.Inputs[0])
+	o, err := f.newOutput(env, node)
 	if err != nil {
 		return err
 	}
@@ -34,11 +34,10 @@ func (f format) save(ctx context.Context, env *operator.Env, node *operator.Node
 		numbered := fmt.Sprintf("(select *, row_number() over () as %s from (%s\n))", operator.RowColumn, query)
 		err = cmp.Or(o.eachUnencodable(ctx, numbered, func(row int64, why error) error { return fmt.Errorf("%s: row %d: %w", node.Path, row, why) }), err)
 	}
-	switch {
-	case err != nil && isNew:
-		_ = os.Remove(o.folder())
-		return err
-	case err != nil:
+	if err != nil {
+		if isNew {
+			_ = os.Remove(o.folder())
+		}
 		return err
 	}
 	unlock, err := lockFolder(ctx, o.folder())

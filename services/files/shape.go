@@ -1,6 +1,7 @@
 package files
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -104,9 +105,7 @@ func (l *load) shapeForFlow(ctx context.Context) (shape, error) {
 	defer l.ownScratch()()
 	var bad error
 	parts, err := l.openAll(ctx, func(err error) error {
-		if bad == nil {
-			bad = err
-		}
+		bad = cmp.Or(bad, err)
 		return nil
 	})
 	if err != nil {
@@ -121,7 +120,12 @@ func (l *load) shapeForFlow(ctx context.Context) (shape, error) {
 	_, isText := l.reader.(textReader)
 	switch {
 	case err != nil || len(parts) > 0 && !found.madeUp || isText || l.node.Options.Has("schema"):
-		return l.widened(found), err
+		for i, column := range found.Columns {
+			if column.Type == operator.Integer && watched && l.node.Options.Bool("inferSchema") {
+				found.Columns[i].Type = operator.BigInt // room for the files that are yet to come
+			}
+		}
+		return found, err
 	case bad != nil:
 		return found, bad
 	case watched:
@@ -132,22 +136,12 @@ func (l *load) shapeForFlow(ctx context.Context) (shape, error) {
 
 // keepPlanned gives Parquet columns the types that a running flow was planned with. Each value is checked against them.
 func (l *load) keepPlanned(found shape) {
-	if _, isParquet := l.reader.(*parquetReader); !isParquet {
+	if _, isParquet := l.reader.(*parquetReader); !isParquet || l.node.Options.Has("schema") {
 		return
 	}
 	for i, column := range found.Columns {
-		if planned, ok := l.node.Output.Schema.Find(column.Name); ok && !l.node.Options.Has("schema") {
+		if planned, ok := l.node.Output.Schema.Find(column.Name); ok {
 			found.Columns[i].Type = planned.Type
 		}
 	}
-}
-
-// widened leaves room in inferred types for the files that are yet to come.
-func (l *load) widened(found shape) shape {
-	for i, column := range found.Columns {
-		if column.Type == operator.Integer && isWatched(l.node) && l.node.Options.Bool("inferSchema") {
-			found.Columns[i].Type = operator.BigInt
-		}
-	}
-	return found
 }

@@ -2,6 +2,7 @@ package files
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -46,16 +47,26 @@ type sinkState struct {
 	Marks []watermark.Mark `msgpack:"marks"`
 }
 
+// planSink notes the state of the folder, if the flow both reads and overwrites it. A stored flow keeps what it noted.
 func (f format) planSink(_ context.Context, env *operator.Env, node *operator.Node) error {
-	o, err := f.newOutput(env, node, node.Inputs[0])
+	o, err := f.newOutput(env, node)
 	if err != nil {
 		return err
 	}
-	return o.planReread(node)
+	if node.Previous != nil {
+		node.Rereads, node.Settings = node.Previous.Rereads, node.Previous.Settings
+		return nil
+	}
+	node.Rereads = node.Rereads && !o.single
+	if !node.Rereads {
+		return nil
+	}
+	state, err := fingerprint(o.path)
+	return errors.Join(err, node.SetSettings(state))
 }
 
 func (f format) sink(_ context.Context, env *operator.Env, node *operator.Node) (operator.Sink, error) {
-	o, err := f.newOutput(env, node, node.Inputs[0])
+	o, err := f.newOutput(env, node)
 	if err != nil {
 		return nil, operator.Fatal(err)
 	}

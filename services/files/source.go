@@ -164,7 +164,12 @@ func (in ingester) emit(ctx context.Context, step *operator.Step, parts []part, 
 			return err
 		}
 		emitted = true
-		in.report(step)
+		if step.Report.UnknownFields == nil {
+			step.Report.UnknownFields = map[string]int64{}
+		}
+		for name, count := range in.unknown {
+			step.Report.UnknownFields[name] += count
+		}
 		return t.noteRows(ctx)
 	}, func(i int, err error) error {
 		if t != nil {
@@ -180,15 +185,6 @@ func (in ingester) emit(ctx context.Context, step *operator.Step, parts []part, 
 		rejected[parts[i].path] = bad
 		return nil
 	})
-}
-
-func (in ingester) report(step *operator.Step) {
-	for name, count := range in.unknown {
-		if step.Report.UnknownFields == nil {
-			step.Report.UnknownFields = map[string]int64{}
-		}
-		step.Report.UnknownFields[name] += count
-	}
 }
 
 func (in ingester) reject(f file, bad *fileError) operator.Reject {

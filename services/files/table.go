@@ -129,17 +129,6 @@ func (t *table) query(unused []string, extra ...string) string {
 	return query
 }
 
-// explainWidened is explain, and adds which files made a column's type what it is.
-func (t *table) explainWidened(ctx context.Context, err error) error {
-	better := t.explain(ctx, err)
-	for _, column := range t.shape.Columns {
-		if why := t.shape.widenedBy[column.Name]; why != "" && better != nil && strings.Contains(err.Error(), t.misfitError(column)) {
-			return fmt.Errorf("%w (%s)", better, why)
-		}
-	}
-	return better
-}
-
 // hidden is the columns that a flow needs beside the table's own.
 func (t *table) hidden() []string {
 	var before int64

@@ -9,10 +9,7 @@ import (
 // textReader gives each line as a row, the empty ones too.
 type textReader struct{ grid }
 
-func newTextReader(l *load) (reader, error) {
-	_, err := textEncoding(l.node.Options)
-	return textReader{grid{load: l}}, err
-}
+func newTextReader(l *load) (reader, error) { return textReader{grid{load: l}}, nil }
 
 func (r textReader) open(_ context.Context, f file) (part, error) {
 	text, err := r.load.openText(f)

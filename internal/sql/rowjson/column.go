@@ -69,12 +69,12 @@ func spellingsOf(t operator.Type, epochUnit string) []spelling {
 	case operator.Boolean:
 		return []spelling{{parseBoolean, cast}}
 	case operator.Date:
-		return []spelling{{parseDate, "make_timestamp(%s)::date"}}
+		return []spelling{{timeEnding("T00:00:00Z"), "make_timestamp(%s)::date"}}
 	case operator.LocalTimestamp:
-		return append(epochSpelling(epochUnit, "make_timestamp(%s)"), spelling{parseWallClock, "make_timestamp(%s)"})
+		return append(epochSpelling(epochUnit, "make_timestamp(%s)"), spelling{timeEnding("Z"), "make_timestamp(%s)"})
 	case operator.Timestamp:
 		return append(epochSpelling(epochUnit, "make_timestamptz(%s)"),
-			spelling{parseInstant, "make_timestamptz(%s)"}, spelling{parseWallClock, "make_timestamp(%s)::timestamptz"})
+			spelling{timeEnding(""), "make_timestamptz(%s)"}, spelling{timeEnding("Z"), "make_timestamp(%s)::timestamptz"})
 	}
 	return nil
 }
@@ -134,26 +134,21 @@ func parseBoolean(text []byte) (int64, bool) {
 	return 0, string(text) == "false"
 }
 
-// The times are microseconds since 1970, on the wall clock if they have no offset.
-
-func parseDate(text []byte) (int64, bool) { return parseTime(text, "T00:00:00Z") }
-
-func parseWallClock(text []byte) (int64, bool) { return parseTime(text, "Z") }
-
-func parseInstant(text []byte) (int64, bool) { return parseTime(text, "") }
-
-// parseTime reads what is RFC 3339 once it has that ending.
-func parseTime(text []byte, ending string) (int64, bool) {
-	var buffer [40]byte
-	full := append(append(buffer[:0], text...), ending...)
-	// Go would also take an hour of one digit, and a comma before the fraction.
-	if at(full, 13) != ':' || at(full, 19) == ',' {
-		return 0, false
+// timeEnding reads what is RFC 3339 once it has that ending, as microseconds since 1970.
+// A time without an offset is counted on the wall clock.
+func timeEnding(ending string) func([]byte) (int64, bool) {
+	return func(text []byte) (int64, bool) {
+		var buffer [40]byte
+		full := append(append(buffer[:0], text...), ending...)
+		// Go would also take an hour of one digit, and a comma before the fraction.
+		if at(full, 13) != ':' || at(full, 19) == ',' {
+			return 0, false
+		}
+		if full[10] == ' ' {
+			full[10] = 'T'
+		}
+		var t time.Time
+		err := t.UnmarshalText(full)
+		return t.UnixMicro(), err == nil
 	}
-	if full[10] == ' ' {
-		full[10] = 'T'
-	}
-	var t time.Time
-	err := t.UnmarshalText(full)
-	return t.UnixMicro(), err == nil
 }

@@ -59,14 +59,10 @@ func Rows(relation string, table operator.Table, epochUnit string) string {
 
 // whenMisfit is the branch of a CASE that says why a column has no value for its text.
 func whenMisfit(text string, c operator.Column, epochUnit string) string {
-	return fmt.Sprintf(" when %s then %s", misfit(text, operator.Ident(c.Name)), describeMisfit(text, c, epochUnit))
-}
-
-func describeMisfit(text string, c operator.Column, epochUnit string) string {
 	advice := "''"
 	if strings.Contains(string(c.Type), "TIMESTAMP") && epochUnit == "" {
 		advice = fmt.Sprintf(`if(regexp_matches(%s, '(^|[\[:,])[\d.]+($|[\],}])'), '; a number needs epochUnit="s", "ms", "us" or "ns"', '')`, text)
 	}
-	return fmt.Sprintf("concat(%s, '`', left(%s, 200), '`', %s, %s)",
+	return fmt.Sprintf(" when %s then concat(%s, '`', left(%s, 200), '`', %s, %s)", misfit(text, operator.Ident(c.Name)),
 		operator.Literal("column "+c.Name+": "), text, operator.Literal(" does not fit "+c.Type.Spark()), advice)
 }

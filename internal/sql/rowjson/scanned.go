@@ -1,9 +1,9 @@
 package rowjson
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/tidemark/tidemark/internal/sql/rowjson/internal/columnfile"
 	"github.com/tidemark/tidemark/pkg/operator"
@@ -80,13 +80,7 @@ func (d *Decoder) store(step *operator.Step, messages []Message, mixed bool) (s 
 
 // selectList names the values of a schema's columns. Those without one are NULL.
 func selectList(schema operator.Schema, values map[string]string) string {
-	list := make([]string, len(schema))
-	for i, c := range schema {
-		value, used := values[c.Name]
-		if !used {
-			value = "null::" + string(c.Type)
-		}
-		list[i] = value + " as " + operator.Ident(c.Name)
-	}
-	return strings.Join(list, ", ")
+	return schema.Join(func(c operator.Column) string {
+		return cmp.Or(values[c.Name], "null::"+string(c.Type)) + " as " + operator.Ident(c.Name)
+	})
 }

@@ -3,7 +3,6 @@ package delimited
 import (
 	"bufio"
 	"bytes"
-	"io"
 )
 
 // Plain is the dialect of RFC 4180, which a [Writer] writes.
@@ -17,9 +16,6 @@ type Writer struct {
 
 	record []byte
 }
-
-// NewWriter writes to out.
-func NewWriter(out io.Writer) *Writer { return &Writer{Writer: bufio.NewWriter(out)} }
 
 // Record writes cells, cut or padded to a width.
 func (w *Writer) Record(cells [][]byte, width int) {

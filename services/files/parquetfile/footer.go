@@ -45,8 +45,8 @@ const (
 
 var errEncrypted = errors.New("this Parquet file is encrypted; write it again without encryption")
 
-// Damaged is the error for a file that starts and ends as Parquet does, but cannot be read.
-func Damaged(why error) error { return fmt.Errorf("the Parquet file is damaged: %w", why) }
+// damaged is the error for a file that starts and ends as Parquet does, but cannot be read.
+func damaged(why error) error { return fmt.Errorf("the Parquet file is damaged: %w", why) }
 
 // Footer is a file's description of itself.
 type Footer struct {
@@ -100,14 +100,14 @@ func ReadFooter(file io.ReaderAt, size int64) (*Footer, error) {
 	length := int64(binary.LittleEndian.Uint32(trailer))
 	f := &Footer{start: size - trailerSize - length}
 	if f.start < int64(len(magic)) || length > largestFooter {
-		return nil, Damaged(fmt.Errorf("its footer claims %d bytes", length))
+		return nil, damaged(fmt.Errorf("its footer claims %d bytes", length))
 	}
 	encoded := make([]byte, length)
 	if _, err := file.ReadAt(encoded, f.start); err != nil {
 		return nil, err
 	}
 	if f.fields, _, err = thrift.Read(encoded); err != nil {
-		return nil, Damaged(err)
+		return nil, damaged(err)
 	}
 	if f.fields.Has(fileEncryption) {
 		return nil, errEncrypted
@@ -126,7 +126,7 @@ func (f *Footer) readChunks() error {
 	for _, group := range f.fields[fileRowGroups].List() {
 		chunks := group.Struct()[groupChunks].List()
 		if len(chunks) != len(f.columns) {
-			return Damaged(errors.New("a row group does not have the columns of the schema"))
+			return damaged(errors.New("a row group does not have the columns of the schema"))
 		}
 		for i, chunk := range chunks {
 			metadata := chunk.Struct()[chunkMetadata].Struct()

@@ -74,16 +74,20 @@ func (f *Footer) Recode(out io.Writer, file io.ReaderAt) error {
 
 // recodeChunk gives a chunk's new pages, and changes its metadata to find them at an offset.
 func (c column) recodeChunk(file *io.SectionReader, metadata thrift.Struct, offset int64) (pages []byte, err error) {
-	unpack, err := unpacker(metadata[columnCodec].Int())
-	if err != nil {
-		return nil, err
+	codec := metadata[columnCodec].Int()
+	switch codec {
+	case codecNone, codecSnappy, codecGzip, codecZstd, codecRawLZ4, codecLZ4:
+	case codecLZO:
+		return nil, errors.New("it is packed with LZO, which is not read; write the file again with snappy or zstd")
+	default:
+		return nil, errors.New("BYTE_STREAM_SPLIT of a decimal or other value of fixed length is not read with brotli; write the file again with snappy or zstd")
 	}
 	start, size := metadata[columnDataOffset].Int(), metadata[columnSize].Int()
 	if dictionary := metadata[columnDictionaryOffset].Int(); dictionary > 0 && (dictionary < start || start == 0) {
 		start = dictionary
 	}
 	if start < 0 || size < 0 || size > file.Size()-start {
-		return nil, Damaged(errors.New("its pages lie outside the file"))
+		return nil, damaged(errors.New("its pages lie outside the file"))
 	}
 	stored := make([]byte, size)
 	if _, err := io.ReadFull(io.NewSectionReader(file, start, size), stored); err != nil {
@@ -97,11 +101,11 @@ func (c column) recodeChunk(file *io.SectionReader, metadata thrift.Struct, offs
 		header, rest, err := thrift.Read(stored)
 		size := header[pageSize].Int()
 		if err != nil || size < 0 || size > int64(len(rest)) {
-			return nil, Damaged(errPageSize)
+			return nil, damaged(errPageSize)
 		}
-		body, err := c.recodePage(header, rest[:size], unpack)
+		body, err := c.recodePage(header, rest[:size], codec)
 		if err != nil {
-			return nil, Damaged(err)
+			return nil, damaged(err)
 		}
 		stored, pages = rest[size:], append(append(pages, header.Encode()...), body...)
 		if header.Has(pageDictionary) {
@@ -114,7 +118,7 @@ func (c column) recodeChunk(file *io.SectionReader, metadata thrift.Struct, offs
 }
 
 // recodePage gives a page's new body, and changes its header to match.
-func (c column) recodePage(header thrift.Struct, stored []byte, unpack unpackFunc) (body []byte, err error) {
+func (c column) recodePage(header thrift.Struct, stored []byte, codec int64) (body []byte, err error) {
 	v1, v2 := header[pageV1].Struct(), header[pageV2].Struct()
 	// The second version does not pack its levels.
 	size, levels := header[pageUnpackedSize].Int(), v2[v2DefinitionSize].Int()+v2[v2RepetitionSize].Int()
@@ -123,7 +127,7 @@ func (c column) recodePage(header thrift.Struct, stored []byte, unpack unpackFun
 	}
 	values := stored[levels:]
 	if len(values) > 0 && (!v2.Has(v2Packed) || v2[v2Packed].Bool()) {
-		if values, err = unpack(values, int(size-levels)); err != nil {
+		if values, err = unpack(codec, values, int(size-levels)); err != nil {
 			return nil, err
 		}
 	}

@@ -69,7 +69,7 @@ func (f *Footer) readSchema() error {
 func readField(elements []thrift.Value, depth int) (f *field, rest []thrift.Value, err error) {
 	switch {
 	case len(elements) == 0:
-		return nil, nil, Damaged(errors.New("its schema is cut short"))
+		return nil, nil, damaged(errors.New("its schema is cut short"))
 	case depth > deepest:
 		return nil, nil, fmt.Errorf("its columns nest more than %d levels deep", deepest)
 	}
@@ -96,18 +96,14 @@ func (f *field) elements(before []thrift.Value) []thrift.Value {
 // DuckDB refuses or misreads. No level of any value changes. It says whether there were any.
 func (f *field) modernise() (changed bool) {
 	for _, child := range f.children {
-		if child.annotate() {
-			changed = true
-		}
+		changed = child.annotate() || changed
 		if child.isStructOfOne(f) {
 			// DuckDB would take the group for the wrapper of a list's element.
 			element := thrift.Struct{elementRepetition: thrift.Int32(required), elementName: thrift.String("element"), elementChildren: thrift.Int32(1)}
 			child.children, changed = []*field{{element, child.children}}, true
 			child = child.children[0]
 		}
-		if child.modernise() {
-			changed = true
-		}
+		changed = child.modernise() || changed
 	}
 	return changed
 }

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"compress/gzip"
 	"encoding/binary"
-	"errors"
 	"io"
 
 	"github.com/klauspost/compress/snappy"
@@ -15,51 +14,33 @@ import (
 // largestPage is a thousand times what writers aim for.
 const largestPage = 1 << 30
 
-// unpackFunc unpacks a page that should have that size.
-type unpackFunc func(packed []byte, size int) ([]byte, error)
-
-func unpacker(codec int64) (unpackFunc, error) {
+// unpack unpacks a page that should have that size.
+func unpack(codec int64, packed []byte, size int) ([]byte, error) {
 	switch codec {
-	case codecNone:
-		return func(packed []byte, _ int) ([]byte, error) { return packed, nil }, nil
 	case codecSnappy:
-		return unpackSnappy, nil
+		if claimed, err := snappy.DecodedLen(packed); err != nil || claimed != size {
+			return nil, errPageSize
+		}
+		return snappy.Decode(nil, packed)
 	case codecGzip:
-		return unpackGzip, nil
+		in, err := gzip.NewReader(bytes.NewReader(packed))
+		if err != nil {
+			return nil, err
+		}
+		return io.ReadAll(io.LimitReader(in, int64(size)+1))
 	case codecZstd:
-		return unpackZstd, nil
+		in, err := zstd.NewReader(bytes.NewReader(packed), zstd.WithDecoderConcurrency(1))
+		if err != nil {
+			return nil, err
+		}
+		defer in.Close()
+		return io.ReadAll(io.LimitReader(in, int64(size)+1))
 	case codecRawLZ4:
-		return unpackRawLZ4, nil
+		return unpackRawLZ4(packed, size)
 	case codecLZ4:
-		return unpackHadoopLZ4, nil
-	case codecLZO:
-		return nil, errors.New("it is packed with LZO, which is not read; write the file again with snappy or zstd")
+		return unpackHadoopLZ4(packed, size)
 	}
-	return nil, errors.New("BYTE_STREAM_SPLIT of a decimal or other value of fixed length is not read with brotli; write the file again with snappy or zstd")
-}
-
-func unpackSnappy(packed []byte, size int) ([]byte, error) {
-	if claimed, err := snappy.DecodedLen(packed); err != nil || claimed != size {
-		return nil, errPageSize
-	}
-	return snappy.Decode(nil, packed)
-}
-
-func unpackGzip(packed []byte, size int) ([]byte, error) {
-	in, err := gzip.NewReader(bytes.NewReader(packed))
-	if err != nil {
-		return nil, err
-	}
-	return io.ReadAll(io.LimitReader(in, int64(size)+1))
-}
-
-func unpackZstd(packed []byte, size int) ([]byte, error) {
-	in, err := zstd.NewReader(bytes.NewReader(packed), zstd.WithDecoderConcurrency(1))
-	if err != nil {
-		return nil, err
-	}
-	defer in.Close()
-	return io.ReadAll(io.LimitReader(in, int64(size)+1))
+	return packed, nil
 }
 
 // mostLZ4Gain bounds how many bytes one byte of LZ4 can stand for.

@@ -5,6 +5,8 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+
+	"github.com/xuri/excelize/v2"
 )
 
 // The size of a sheet.
@@ -65,9 +67,6 @@ func columnNumber(name string) int {
 
 // CellName spells a position as Excel does.
 func CellName(column, row int) string {
-	letters := ""
-	for ; column > 0; column = (column - 1) / 26 {
-		letters = string(rune('A'+(column-1)%26)) + letters
-	}
+	letters, _ := excelize.ColumnNumberToName(column) // an Address keeps columns within the sheet
 	return letters + strconv.Itoa(row)
 }

@@ -26,10 +26,10 @@ const (
 
 // Workbook is an open .xlsx file.
 type Workbook struct {
+	io.Closer
 	Sheets []Sheet
 
 	archive  *zip.Reader
-	file     io.Closer
 	from1904 bool
 	// uncalculated says that the workbook asks for all its formulas to be calculated when it is opened.
 	uncalculated bool
@@ -52,15 +52,12 @@ func Open(name string) (*Workbook, error) {
 	} else if err != nil && !errors.Is(err, zip.ErrInsecurePath) {
 		return nil, errors.New("this is not a whole .xlsx workbook; if it is an old .xls or has a password, save it as .xlsx without one, and if it is text, load it as csv")
 	}
-	w := &Workbook{archive: &archive.Reader, file: archive}
+	w := &Workbook{archive: &archive.Reader, Closer: archive}
 	if err := w.readParts(); err != nil {
 		return nil, errors.Join(err, archive.Close())
 	}
 	return w, nil
 }
-
-// Close closes the file.
-func (w *Workbook) Close() error { return w.file.Close() }
 
 // Find looks a sheet up by its name, ignoring case, or else by its position from 0.
 func (w *Workbook) Find(name string) (Sheet, error) {

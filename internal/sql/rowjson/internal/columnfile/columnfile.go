@@ -3,6 +3,7 @@
 package columnfile
 
 import (
+	"bufio"
 	"encoding/binary"
 	"errors"
 	"os"
@@ -110,26 +111,19 @@ func Write(path string, columns []*Column) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, file.Close()) }()
-	const magic, largestCopy = "PAR1", 16 << 10
-	pending, offsets := []byte(magic), []int{len(magic)}
+	const magic = "PAR1"
+	out, offsets := bufio.NewWriterSize(file, 16<<10), []int{len(magic)}
+	_, _ = out.WriteString(magic) // Flush has the error
 	for i, c := range columns {
 		levels := c.levels()
 		header := append(pageHeader(c.rows, len(levels)+len(c.values)), levels...)
-		pending, offsets = append(pending, header...), append(offsets, offsets[i]+len(header)+len(c.values))
-		if len(c.values) <= largestCopy {
-			pending = append(pending, c.values...)
-			continue
-		}
-		for _, part := range [][]byte{pending, c.values} {
-			if _, err := file.Write(part); err != nil {
-				return err
-			}
-		}
-		pending = pending[:0]
+		_, _ = out.Write(header)
+		_, _ = out.Write(c.values)
+		offsets = append(offsets, offsets[i]+len(header)+len(c.values))
 	}
 	metadata := fileMetadata(columns, offsets)
-	_, err = file.Write(append(binary.LittleEndian.AppendUint32(append(pending, metadata...), uint32(len(metadata))), magic...))
-	return err
+	_, _ = out.Write(append(binary.LittleEndian.AppendUint32(metadata, uint32(len(metadata))), magic...))
+	return out.Flush()
 }
 
 // The values of parquet.thrift's enums. The numbers of the fields below are those of its structs.
