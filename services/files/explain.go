@@ -7,7 +7,9 @@ import (
 	"fmt"
 	"io"
 	"strings"
+	"syscall"
 
+	"github.com/duckdb/duckdb-go/v2"
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/tidemark/tidemark/internal/sql/inference"
@@ -169,4 +171,35 @@ func (t *table) advice(text string, column operator.Column) string {
 		return advice
 	}
 	return `if it stands for no value, name it in nullValue; or ` + otherwise
+}
+
+// asTemporary marks the failure of a disk or a mount as one to wait out, and leaves other errors as they are.
+// can completes "waits for the folder to be …".
+func asTemporary(err error, folder, can string) error {
+	errno, ofSystem := errors.AsType[syscall.Errno](err)
+	failure, ofDuckDB := errors.AsType[*duckdb.Error](err)
+	switch {
+	case operator.IsFatal(err) || operator.IsTemporary(err):
+		return err
+	case errno == syscall.ENAMETOOLONG:
+		return operator.Fatal(fmt.Errorf("%w; name a shorter path", err))
+	case !ofSystem && (!ofDuckDB || failure.Type != duckdb.ErrorTypeIO):
+		return err
+	}
+	// DuckDB tells the cause only in words.
+	for _, full := range []error{syscall.ENOSPC, syscall.EDQUOT, syscall.EFBIG} {
+		if strings.Contains(strings.ToLower(err.Error()), full.Error()) {
+			return operator.Blocked("space on the disk of "+folder, err)
+		}
+	}
+	return operator.Blocked(folder+" to be "+can, err)
+}
+
+// asFatal marks as final the error of a writer that found fault with what it was asked to do,
+// such as adding rows to a file with another header.
+func asFatal(ctx context.Context, err error) error {
+	if ctx.Err() != nil || errors.As(err, new(syscall.Errno)) || errors.As(err, new(*duckdb.Error)) {
+		return err
+	}
+	return operator.Fatal(err)
 }

@@ -167,3 +167,23 @@ func structureOf(fields operator.Schema) string {
 func misfit(text, value string) string {
 	return fmt.Sprintf("(%s is null and %s is not null)", value, text)
 }
+
+// Times are ISO 8601. Its year 0 is 1 BC, and a year below 0 or above 9999 has a sign. It has no
+// word for PostgreSQL's infinity and -infinity, which keep those names.
+
+const (
+	// YearPattern matches the year of a time that can be read.
+	YearPattern = `(?:\d{4}|[+-]\d{4,7})`
+	// EndlessPattern matches the two times that lie beyond all others.
+	EndlessPattern = `-?infinity`
+)
+
+// CastTime is DuckDB's try_cast of ISO 8601 text, which by itself would not take a plus before the year.
+func CastTime(text string, t operator.Type) string {
+	return fmt.Sprintf("try_cast(ltrim(%s, '+') as %s)", text, t)
+}
+
+// elseRareTime is the branch of a CASE that reads a year with a sign, followed by rest, or an infinity.
+func elseRareTime(text, rest string, t operator.Type) string {
+	return fmt.Sprintf(`when regexp_full_match(%s, '[+-]\d{4,7}-%s|(?i:%s)') then %s`, text, rest, EndlessPattern, CastTime(text, t))
+}

@@ -7,6 +7,11 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// exchange swaps two folders in one step.
+func exchange(a, b string) error {
+	return unix.Renameat2(unix.AT_FDCWD, a, unix.AT_FDCWD, b, unix.RENAME_EXCHANGE)
+}
+
 // hasWriter says whether a file is known to be open for writing, in which case Linux grants no lease to read it.
 func hasWriter(path string) bool {
 	opened, err := os.Open(path)
