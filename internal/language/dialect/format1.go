@@ -19,9 +19,8 @@ import (
 // Format 1 wrote out in SQL what package udf does now. Each such piece is known by the parameters of
 // one of its lambdas, which no other translation has there.
 //
-// It needs the whole expression, as a group's key or an aggregate is stored. The stored condition of a
-// join is not whole: its parts that read one side, such as the words of a text to hash, are columns of the
-// join's stored rows. Such a condition comes back unchanged.
+// It needs the whole expression. The stored condition of a join is not whole: its parts that read one
+// side, such as the words of a text to hash, are columns, whose expressions must be put back first.
 func FromFormat1(expression sqltree.Node) sqltree.Node {
 	expression = expression.Clone()
 	expression.Walk(func(n node) bool {

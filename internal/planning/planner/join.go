@@ -44,6 +44,7 @@ func (c *cutter) cutJoin(ctx context.Context, at site) error {
 		j.takeComparisons(at.filter)
 	}
 	logical.Analyse(at.scoped(node))
+	c.keepFormat1Terms(ctx, j.terms)
 	j.boundWindows()
 	for _, term := range j.terms {
 		j.overSides(term)
