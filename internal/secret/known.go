@@ -2,7 +2,6 @@ package secret
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -11,20 +10,12 @@ import (
 )
 
 // Known is secrets that have been met, so that they can be found where nothing gives them away. A nil one is empty.
-type Known struct {
-	mu     sync.Mutex
-	values map[string]bool
-}
+type Known struct{ values sync.Map }
 
 // Add notes a secret.
 func (k *Known) Add(value string) {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	if k.values == nil {
-		k.values = map[string]bool{}
-	}
 	if value != "" {
-		k.values[value] = true
+		k.values.Store(value, true)
 	}
 }
 
@@ -36,13 +27,14 @@ func (k *Known) AddOption(name, value string) {
 }
 
 // Values lists the secrets, the longest first.
-func (k *Known) Values() []string {
+func (k *Known) Values() (values []string) {
 	if k == nil {
 		return nil
 	}
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	return slices.SortedFunc(maps.Keys(k.values), func(a, b string) int { return cmp.Or(len(b)-len(a), cmp.Compare(a, b)) })
+	for value := range k.values.Range {
+		values = append(values, value.(string))
+	}
+	return slices.SortedFunc(slices.Values(values), func(a, b string) int { return cmp.Or(len(b)-len(a), cmp.Compare(a, b)) })
 }
 
 // Mask is a message with stars for the known secrets, and for those of its URLs. It leaves a secret that is

@@ -49,20 +49,12 @@ func (c *Compiler) Merge(ctx context.Context, d *Definition) (*bounded.Query, er
 // Translate gives a select in DuckDB's SQL. inputs are parallel to d.Inputs, and extra adds to the
 // functions that were registered when it was defined.
 func (c *Compiler) Translate(ctx context.Context, d *Definition, inputs []dialect.Table, extra map[string]dialect.Function) (*dialect.Translated, error) {
-	translated, err := c.translate(ctx, d, d.names(inputs, extra))
+	translated, err := c.translate(ctx, d, inputs, extra, true)
 	return translated, d.Fail(err)
 }
 
-func (c *Compiler) translate(ctx context.Context, d *Definition, names dialect.Scope) (*dialect.Translated, error) {
-	translated, err := c.translator.Translate(ctx, d.Query, names)
-	if err == nil {
-		d.inferred, d.spans = translated.Inferred, translated.Spans
-	}
-	return translated, err
-}
-
-func (d *Definition) names(inputs []dialect.Table, extra map[string]dialect.Function) dialect.Scope {
-	scope := dialect.Scope{Tables: map[string]dialect.Table{}, Functions: map[string]dialect.Function{}}
+func (c *Compiler) translate(ctx context.Context, d *Definition, inputs []dialect.Table, extra map[string]dialect.Function, withTree bool) (*dialect.Translated, error) {
+	scope := dialect.Scope{Tables: map[string]dialect.Table{}, Functions: map[string]dialect.Function{}, NoTree: !withTree}
 	for i, name := range d.Tables {
 		table := inputs[i]
 		table.Inferred, table.Spans = d.Inputs[i].InferredText, d.Inputs[i].intervalSpans()
@@ -70,7 +62,11 @@ func (d *Definition) names(inputs []dialect.Table, extra map[string]dialect.Func
 	}
 	maps.Copy(scope.Functions, d.Functions)
 	maps.Copy(scope.Functions, extra)
-	return scope
+	translated, err := c.translator.Translate(ctx, d.Query, scope)
+	if err == nil {
+		d.inferred, d.spans = translated.Inferred, translated.Spans
+	}
+	return translated, err
 }
 
 func (c *Compiler) compile(ctx context.Context, d *Definition) (*compiled, error) {
@@ -125,9 +121,7 @@ func (c *Compiler) compileSelect(ctx context.Context, d *Definition, result *com
 		unmarked.Name = d.Tables[0]
 	}
 	refuse := func([]string) (string, error) { return "", unmarked.NeedMarks() }
-	names := d.names(tables, map[string]dialect.Function{"currentmark": refuse, "getwmv": refuse})
-	names.NoTree = true
-	translated, err := c.translate(ctx, d, names)
+	translated, err := c.translate(ctx, d, tables, map[string]dialect.Function{"currentmark": refuse, "getwmv": refuse}, false)
 	if err != nil {
 		return err
 	}

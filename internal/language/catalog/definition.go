@@ -7,11 +7,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tidemark/tidemark/internal/sql/inference"
-
 	"github.com/tidemark/tidemark/internal/language/dialect"
 	"github.com/tidemark/tidemark/internal/language/script"
 	"github.com/tidemark/tidemark/internal/sql/bounded"
+	"github.com/tidemark/tidemark/internal/sql/inference"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
@@ -117,16 +116,6 @@ func (d *Definition) Unbounded() bool {
 		}
 	}
 	return false
-}
-
-// Resolved says whether every trigger in the lineage has been found.
-func (d *Definition) Resolved() bool {
-	for ancestor := range Lineage(d) {
-		if ancestor.Awaits != "" && ancestor.Trigger == nil {
-			return false
-		}
-	}
-	return true
 }
 
 func (d *Definition) endless() bool {

@@ -95,7 +95,7 @@ func (r *rewriter) arguments(call node, s *scope) (values []value) {
 // argument is an expression, or a lambda. DuckDB's column -> 'key' looks like one, and reads JSON
 // where no lambda is expected.
 func (r *rewriter) argument(n node, s *scope, expectLambda bool) value {
-	if n.Text("class") != "LAMBDA" {
+	if !sqltree.IsLambda(n) {
 		return r.expression(n, s)
 	}
 	var names []string
@@ -125,7 +125,7 @@ func (r *rewriter) function(n node, s *scope) value {
 	if made, ok := r.syntax(name, n, s); ok {
 		return made
 	}
-	if r.catalog.Aggregates(name) && n.Text("class") != "WINDOW" {
+	if r.catalog.Aggregates(name) && !sqltree.IsWindowCall(n) {
 		s = s.with(func(s *scope) { s.aggregated = true })
 	}
 	call := &builtin.Call{Name: name, Args: r.arguments(n, s), Clauses: r.clauses(n, s)}
@@ -246,4 +246,53 @@ func (r *rewriter) apply(call *builtin.Call, n node) value {
 		}
 	}
 	return r.native(call, n)
+}
+
+// clauses translates what an aggregate or a window function has beside its arguments.
+func (r *rewriter) clauses(n node, s *scope) builtin.Clauses {
+	filter, orders := n.Filter(), n.Child("order_bys").List("orders")
+	made := builtin.Clauses{
+		Distinct:    n.IsDistinct(),
+		Windowed:    sqltree.IsWindowCall(n),
+		IgnoreNulls: slices.ContainsFunc(arguments(n), func(argument node) bool { return functionName(argument) == "ignore nulls" }),
+	}
+	if made.Windowed {
+		filter, orders = n.Child("filter_expr"), n.List("arg_orders")
+		made.Over = window(n, func(part node) string { return r.Key(r.expression(part, s)).SQL }, func(key node) string { return r.SortKey(r.expression(key, s)).SQL })
+	}
+	for _, order := range orders {
+		made.Order = append(made.Order, builtin.Order{Key: r.expression(order.Child("expression"), s), Direction: direction(order)})
+	}
+	made.Filter = r.optional(filter, s)
+	if s.filter != "" && s.aggregated {
+		made.Filter = s.filter + clause(" and ", made.Filter)
+	}
+	return made
+}
+
+// window spells the inside of OVER (…), without a frame that is the default.
+func window(n node, spell, spellOrder func(node) string) string {
+	orders := expr.Map(n.List("orders"), func(order node) string { return spellOrder(order.Child("expression")) + " " + direction(order) })
+	sql := clause(" partition by ", strings.Join(expr.Map(n.List("partitions"), spell), ", ")) + clause(" order by ", strings.Join(orders, ", "))
+	return strings.TrimSpace(sql + clause(" ", frame(n, spell)))
+}
+
+func frame(n node, spell func(node) string) string {
+	exclusion := map[string]string{"CURRENT_ROW": "current row", "GROUP": "group", "TIES": "ties"}[n.Text("exclude_clause")]
+	if n.Text("start") == "UNBOUNDED_PRECEDING" && n.Text("end") == "CURRENT_ROW_RANGE" && exclusion == "" {
+		return ""
+	}
+	unit := "rows"
+	// A bound is such as UNBOUNDED_PRECEDING, CURRENT_ROW_RANGE or EXPR_FOLLOWING_ROWS.
+	bounds := expr.Map([]string{"start", "end"}, func(side string) string {
+		words := strings.Split(strings.ToLower(n.Text(side)), "_")
+		if len(words) == 3 {
+			unit = words[2]
+		}
+		if words[0] == "expr" {
+			words[0] = spell(n.Child(side + "_expr"))
+		}
+		return words[0] + " " + words[1]
+	})
+	return unit + " between " + bounds[0] + " and " + bounds[1] + clause(" exclude ", exclusion)
 }

@@ -138,8 +138,8 @@ func (t *Translator) translate(ctx context.Context, q *Query, names Scope, stead
 		if steadyGuards {
 			query.sql = expr.Steady(query.sql)
 		}
-		translated.SQL, translated.Schema, translated.Inferred = query.sql, r.plainSchema(query), inferredOf(query.outputs)
-		translated.Spans = spansOf(query.outputs)
+		translated.SQL, translated.Schema = query.sql, r.plainSchema(query)
+		translated.Inferred, translated.Spans = passedOn(query.outputs)
 		var err error
 		if translated.Schema == nil {
 			if translated.Schema, err = t.db.Describe(ctx, r.standIns()+"from ("+translated.SQL+")"); err != nil {

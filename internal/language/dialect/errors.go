@@ -25,12 +25,12 @@ type Error struct {
 func (e *Error) Error() string { return e.Message }
 
 func syntaxError(text *respell.Text, err error) error {
-	if fault, ok := errors.AsType[*respell.Error](err); ok {
-		return &Error{fault.Offset, fault.Message}
-	}
 	fault, ok := errors.AsType[*sqltree.SyntaxError](err)
 	if !ok {
 		return err
+	}
+	if text == nil { // respell's own, which is in the user's terms
+		return &Error{fault.Offset, fault.Message}
 	}
 	offset, token := text.Origin(fault.Offset)
 	switch {

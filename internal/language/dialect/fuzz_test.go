@@ -10,6 +10,7 @@ import (
 
 	"github.com/tidemark/tidemark/internal/language/dialect"
 	"github.com/tidemark/tidemark/internal/language/dialect/respell"
+	"github.com/tidemark/tidemark/internal/sql/sqltree"
 )
 
 // survive wants a translation, or a refusal that points into the text and shows none of our own names.
@@ -43,7 +44,7 @@ func FuzzRespell(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, sql string) {
 		text, err := respell.Query(sql)
-		if refusal, ok := errors.AsType[*respell.Error](err); ok && refusal.Offset <= len(sql) {
+		if refusal, ok := errors.AsType[*sqltree.SyntaxError](err); ok && refusal.Offset <= len(sql) {
 			return
 		}
 		must(t, err)

@@ -1,11 +1,13 @@
 package dialect
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/tidemark/tidemark/internal/language/dialect/builtin"
 	"github.com/tidemark/tidemark/internal/language/dialect/expr"
 	"github.com/tidemark/tidemark/internal/language/dialect/respell"
+	"github.com/tidemark/tidemark/internal/sql/sqltree"
 )
 
 // Generators become unnest in a select list, which keeps the order of rows and elements. A lateral join would not.
@@ -88,7 +90,7 @@ func (r *rewriter) lateralView(view node, from source, s *scope) source {
 // whose rows Spark gives every combination, or if a window function must see their rows. It returns
 // their columns, by their place in the list.
 func (r *rewriter) hoistGenerators(selection node, from source, s *scope) (source, map[int][]value) {
-	items, windows, aggregates := selection.List("select_list"), false, groupsByAll(selection)
+	items := selection.List("select_list")
 	var places []int
 	for i, item := range items {
 		if r.isGenerator(item) {
@@ -98,11 +100,8 @@ func (r *rewriter) hoistGenerators(selection node, from source, s *scope) (sourc
 	if len(places) == 0 || len(s.keys) > 0 {
 		return from, nil
 	}
-	for _, item := range items {
-		within(item, func(n node) {
-			windows, aggregates = windows || n.Text("class") == "WINDOW", aggregates || r.isAggregate(n)
-		})
-	}
+	windows := slices.ContainsFunc(within(items...), sqltree.IsWindowCall)
+	aggregates := groupsByAll(selection) || slices.ContainsFunc(within(items...), r.isAggregate)
 	if len(places) == 1 && (!windows || aggregates) {
 		return from, nil
 	}

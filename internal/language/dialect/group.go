@@ -1,11 +1,14 @@
 package dialect
 
 import (
+	"encoding/json"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/tidemark/tidemark/internal/language/dialect/expr"
+	"github.com/tidemark/tidemark/internal/language/dialect/respell"
 	"github.com/tidemark/tidemark/internal/sql/sqltree"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
@@ -109,11 +112,8 @@ func (r *rewriter) groupBy(n node, keys []value, s *scope) string {
 }
 
 func onlyConstants(selection node, outputs []output) bool {
-	constant := !slices.ContainsFunc(outputs, func(o output) bool { return o.value.Traits&^expr.Variable != 0 })
-	for _, item := range selection.List("select_list") {
-		within(item, func(n node) { constant = constant && n.Text("class") != "COLUMN_REF" && n.Text("class") != "STAR" })
-	}
-	return constant
+	return !slices.ContainsFunc(outputs, func(o output) bool { return o.value.Traits&^expr.Variable != 0 }) &&
+		!slices.ContainsFunc(within(selection.List("select_list")...), func(n node) bool { return isColumn(n) || sqltree.IsStar(n) })
 }
 
 // hasOnlyConstantKeys says whether a select has constants beside its aggregates, and nothing else. It gives no row
@@ -144,7 +144,7 @@ func (r *rewriter) mixes(item node, s *scope) bool {
 }
 
 func (r *rewriter) isAggregate(n node) bool {
-	return n.Text("class") == "FUNCTION" && r.catalog.Aggregates(functionName(n))
+	return sqltree.IsCall(n) && r.catalog.Aggregates(functionName(n))
 }
 
 func (r *rewriter) having(n node, keys []value, s *scope) string {
@@ -178,4 +178,42 @@ func (r *rewriter) grouping(keys []node, s *scope, t operator.Type) value {
 	}
 	values := expr.Map(keys, func(key node) value { return r.groupKey(key, s.with(func(s *scope) { s.keys = nil })) })
 	return expr.New("cast(grouping("+expr.Join(values, ", ")+") as "+string(t)+")", t, expr.Variable|expr.Aggregate)
+}
+
+// groupingSets gives each set of a select as the places of its keys.
+func groupingSets(selection node) [][]int {
+	sets, _ := selection["group_sets"].([]any)
+	return expr.Map(sets, func(set any) []int {
+		members, _ := set.([]any)
+		return expr.Map(members, func(member any) int { return node{"place": member}.Int("place") })
+	})
+}
+
+// The list in "group by a, b grouping sets (…)" comes as a first set, which begins with a mark. It gives
+// the keys their order, and makes keys of those that are in no other set. Its own groups are left out.
+func isListMark(key node) bool { return key.Function() == respell.Mark+"listed" }
+
+func listsKeys(selection node) bool {
+	return slices.ContainsFunc(selection.List("group_expressions"), isListMark)
+}
+
+// withoutSpareList is a select without that first set, if the other sets have all of its keys.
+func withoutSpareList(selection node) node {
+	if !listsKeys(selection) {
+		return selection
+	}
+	keys, _ := selection["group_expressions"].([]any)
+	used := map[int]bool{}
+	kept := expr.Map(groupingSets(selection)[1:], func(set []int) any {
+		return expr.Map(set, func(i int) any {
+			used[i] = true
+			return json.Number(strconv.Itoa(i - 1))
+		})
+	})
+	if len(used) < len(keys)-1 {
+		return selection
+	}
+	selection = maps.Clone(selection)
+	selection["group_expressions"], selection["group_sets"] = keys[1:], kept
+	return selection
 }

@@ -26,7 +26,7 @@ func (r *rewriter) native(call *builtin.Call, n node) value {
 			})
 		}
 	}
-	if call.Distinct || call.Filter != "" || call.Over != nil || len(call.Order) > 0 {
+	if call.Distinct || call.Filter != "" || call.Windowed || len(call.Order) > 0 {
 		return call.Aggregate(operator.Ident(name), "$*", "")
 	}
 	spell := func(sql []string) string {

@@ -88,13 +88,11 @@ func (r *rewriter) pivotCase(entry node, subjects []value, s *scope) (name, cond
 // unmentioned is the columns that none of some expressions reads.
 func (r *rewriter) unmentioned(expressions []node, s *scope) (kept []value) {
 	read := map[string]bool{}
-	for _, n := range expressions {
-		within(n, func(inner node) {
-			if inner.Text("class") == "COLUMN_REF" {
-				found, _, _ := r.find(inner.Path(), s)
-				read[found.SQL] = true
-			}
-		})
+	for _, n := range within(expressions...) {
+		if isColumn(n) {
+			found, _, _ := r.find(n.Path(), s)
+			read[found.SQL] = true
+		}
 	}
 	for _, c := range s.columnsOf("") {
 		if !read[c.value.SQL] {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/tidemark/tidemark/internal/language/dialect/builtin"
 	"github.com/tidemark/tidemark/internal/language/dialect/expr"
+	"github.com/tidemark/tidemark/internal/sql/sqltree"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
@@ -31,7 +32,7 @@ func hasPlainShape(n node) bool {
 	plain := n.Text("type") == "SELECT_NODE" && !groupsByAll(n) &&
 		len(groupingSets(n))+len(n.List("modifiers"))+len(n.Child("cte_map").List("map")) == 0 &&
 		n.Child("having") == nil && n.Child("qualify") == nil && n.Child("sample") == nil &&
-		from.Text("type") == "BASE_TABLE" && from.Child("sample") == nil
+		sqltree.IsTable(from) && from.Child("sample") == nil
 	for _, part := range append(n.List("select_list"), n.Child("where_clause")) {
 		part.Walk(func(inner node) bool {
 			plain = plain && isPlainNode(inner)

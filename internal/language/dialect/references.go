@@ -4,6 +4,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/tidemark/tidemark/internal/sql/sqltree"
 )
 
 // Reference is a place where a query reads a catalog table.
@@ -16,9 +18,9 @@ type Reference struct {
 // The table that the main FROM begins with is first; the others are in the order of the text.
 func (q *Query) Tables() []Reference {
 	var found []Reference
-	main, ok := q.gather(q.tree, nil, &found)
+	main := q.gather(q.tree, map[string]Reference{}, &found)
 	slices.SortStableFunc(found, func(a, b Reference) int { return a.Offset - b.Offset })
-	if i := slices.Index(found, main); ok && i > 0 {
+	if i := slices.Index(found, main); i > 0 {
 		found = slices.Insert(slices.Delete(found, i, i+1), 0, main)
 	}
 	return found
@@ -27,10 +29,10 @@ func (q *Query) Tables() []Reference {
 // leading are the members through which a query's first table is reached.
 var leading = []string{"from_table", "children", "left", "source", "subquery", "node"}
 
-// gather adds the references below a node, and returns the one that its rows first come from.
+// gather adds the references below a node, and returns the one that its rows first come from, if any.
 // own holds that reference for each common table expression in reach.
-func (q *Query) gather(n node, own map[string]Reference, found *[]Reference) (Reference, bool) {
-	if n.Text("type") == "BASE_TABLE" {
+func (q *Query) gather(n node, own map[string]Reference, found *[]Reference) (main Reference) {
+	if sqltree.IsTable(n) {
 		name := tableName(n)
 		first, isOwn := own[strings.ToLower(name)]
 		if !isOwn {
@@ -38,34 +40,30 @@ func (q *Query) gather(n node, own map[string]Reference, found *[]Reference) (Re
 			first = Reference{name, offset}
 			*found = append(*found, first)
 		}
-		return first, first.Name != ""
+		return first
 	}
 	definitions := n.Child("cte_map").List("map")
 	if len(definitions) > 0 {
-		inherited := own
-		own = map[string]Reference{}
-		maps.Copy(own, inherited)
+		own = maps.Clone(own)
 	}
 	for _, definition := range definitions {
 		name, body := strings.ToLower(definition.Text("key")), definition.Child("value").Child("query_node")
 		if body.Text("type") == "RECURSIVE_CTE_NODE" {
 			own[name] = Reference{}
 		}
-		own[name], _ = q.gather(body, own, found)
+		own[name] = q.gather(body, own, found)
 	}
-	var main Reference
 	for key, member := range n {
-		children, _ := member.([]any)
-		if child, ok := member.(node); ok && key != "cte_map" {
-			children = []any{child}
+		if key == "cte_map" {
+			continue
 		}
-		for i, child := range flatten(children) {
-			if first, ok := q.gather(child, own, found); ok && i == 0 && slices.Contains(leading, key) {
+		for i, child := range flatten([]any{member}) {
+			if first := q.gather(child, own, found); first.Name != "" && i == 0 && slices.Contains(leading, key) {
 				main = first
 			}
 		}
 	}
-	return main, main.Name != ""
+	return main
 }
 
 // flatten is the nodes of a list, and of the lists in it.

@@ -67,15 +67,6 @@ func (s *scope) asKey(e value) value {
 	return e
 }
 
-func (s *scope) table(name string) (relation, bool) {
-	for ; s != nil; s = s.outer {
-		if found, ok := s.tables[strings.ToLower(name)]; ok {
-			return found, true
-		}
-	}
-	return relation{}, false
-}
-
 func (s *scope) alias(name string) (output, bool) {
 	i := slices.IndexFunc(s.aliases, func(o output) bool { return strings.EqualFold(o.name, name) })
 	if i < 0 {

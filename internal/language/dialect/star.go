@@ -6,6 +6,7 @@ import (
 
 	"github.com/tidemark/tidemark/internal/language/dialect/expr"
 	"github.com/tidemark/tidemark/internal/language/dialect/respell"
+	"github.com/tidemark/tidemark/internal/sql/sqltree"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
@@ -14,17 +15,10 @@ func (r *rewriter) expand(n node, s *scope) ([]value, bool) {
 	if n.Function() == respell.Mark+"star" {
 		n = node{"class": "STAR"}
 	}
-	if n.Text("class") != "STAR" || n.Bool("columns") {
+	if !sqltree.IsStar(n) || n.Bool("columns") {
 		return nil, false
 	}
 	return expr.Map(r.starColumns(n, s), func(c column) value { return s.asKey(c.value).Named(c.name) }), true
-}
-
-func (r *rewriter) fieldsOf(e value) []value {
-	if !e.Is(expr.Record) {
-		r.Failf(".* follows a table or a struct, and %s is %s", e.Name, e.Type().Spark())
-	}
-	return r.Fields(e)
 }
 
 // starSource is the columns of a table, which may be an outer query's, or the fields of a struct.
@@ -37,7 +31,11 @@ func (r *rewriter) starSource(name string, s *scope) []column {
 			return columns
 		}
 	}
-	return expr.Map(r.fieldsOf(r.column(strings.Split(name, respell.Mark), s)), func(e value) column { return column{name: e.Name, value: e} })
+	record := r.column(strings.Split(name, respell.Mark), s)
+	if !record.Is(expr.Record) {
+		r.Failf(".* follows a table or a struct, and %s is %s", record.Name, record.Type().Spark())
+	}
+	return expr.Map(r.Fields(record), func(e value) column { return column{name: e.Name, value: e} })
 }
 
 func (r *rewriter) starColumns(n node, s *scope) []column {
@@ -101,21 +99,24 @@ func (r *rewriter) without(e value, path []string) value {
 	})
 }
 
-// within visits the expressions of a node, and not those of its subqueries.
-func within(n node, visit func(node)) {
-	n.Walk(func(inner node) bool {
-		visit(inner)
-		return inner.Child("node") == nil
-	})
+// within lists the nodes of some expressions, but for those in their subqueries.
+func within(expressions ...node) (all []node) {
+	for _, n := range expressions {
+		n.Walk(func(inner node) bool {
+			all = append(all, inner)
+			return inner.Child("node") == nil
+		})
+	}
+	return all
 }
 
 // findColumns is DuckDB's columns(…) in an expression, if it has one.
 func findColumns(n node) (star node) {
-	within(n, func(inner node) {
-		if inner.Text("class") == "STAR" && inner.Bool("columns") {
+	for _, inner := range within(n) {
+		if sqltree.IsStar(inner) && inner.Bool("columns") {
 			star = inner
 		}
-	})
+	}
 	return star
 }
 

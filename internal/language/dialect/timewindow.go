@@ -24,17 +24,15 @@ func (r *rewriter) isTimeWindow(n node) bool {
 
 // timeWindowCall is the one window of a select, if it has one.
 func (r *rewriter) timeWindowCall(selection node) (call node) {
-	for _, n := range slices.Concat(selection.List("group_expressions"), selection.List("select_list")) {
-		within(n, func(inner node) {
-			if !r.isTimeWindow(inner) {
-				return
-			}
-			if call != nil && !strings.EqualFold(r.pretty(call), r.pretty(inner)) {
-				r.enter(inner)
-				r.Failf("a select can have only one window, and this one has %s already", r.pretty(call))
-			}
-			call = inner
-		})
+	for _, n := range within(slices.Concat(selection.List("group_expressions"), selection.List("select_list"))...) {
+		if !r.isTimeWindow(n) {
+			continue
+		}
+		if call != nil && !strings.EqualFold(r.pretty(call), r.pretty(n)) {
+			r.enter(n)
+			r.Failf("a select can have only one window, and this one has %s already", r.pretty(call))
+		}
+		call = n
 	}
 	return call
 }

@@ -24,11 +24,7 @@ type branch struct {
 
 // split cuts text into statements. The last needs no semicolon.
 func split(text Text) (block, error) {
-	tokens, err := lex(text)
-	if err != nil {
-		return nil, err
-	}
-	p := &parser{text: text, tokens: tokens}
+	p := newParser(text)
 	units := p.block(0)
 	if closer := p.closer(); closer == "end" {
 		p.fail("this end closes no process")

@@ -102,8 +102,8 @@ func (r reader) bind(sql Text, row *operator.Table) (Text, error) {
 	if err != nil {
 		return sql, err
 	}
-	e := expression{reader: r, sql: sql, tokens: tokens}
-	var b textBuilder
+	e := expression{&parser{text: sql, tokens: tokens}, r}
+	var parts []Text
 	done := 0
 	for i, t := range tokens {
 		if !e.isName(i) {
@@ -120,40 +120,30 @@ func (r reader) bind(sql Text, row *operator.Table) (Text, error) {
 		if err != nil {
 			return sql, err
 		}
-		b.add(sql.slice(done, t.start-1))
-		b.add(Computed(spelled, at))
+		parts = append(parts, sql.slice(done, t.start-1), Computed(spelled, at))
 		done = t.end
 	}
-	b.add(sql.slice(done, len(sql.value)))
-	return b.text(), nil
+	return concat(append(parts, sql.slice(done, len(sql.value)))...), nil
 }
 
 // expression is the tokens of a condition.
 type expression struct {
-	reader
-	sql    Text
-	tokens []token
+	*parser
+	in reader
 }
 
-func (e expression) written(i int) string {
-	if i < 0 || i >= len(e.tokens) {
-		return ""
-	}
-	return e.sql.value[e.tokens[i].start:e.tokens[i].end]
-}
-
-func (e expression) is(i int, text string) bool { return strings.EqualFold(e.written(i), text) }
+func (e expression) is(i int, text string) bool { return strings.EqualFold(e.peek(i), text) }
 
 // isName tells the name in :name from those in x::int and struct<a:int>.
 func (e expression) isName(i int) bool {
-	if e.written(i) == "" || e.tokens[i].kind != word && e.tokens[i].kind != backquoted || !e.is(i-1, ":") || e.tokens[i-1].end != e.tokens[i].start {
+	if e.peek(i) == "" || e.tokens[i].kind != word && e.tokens[i].kind != backquoted || !e.is(i-1, ":") || e.tokens[i-1].end != e.tokens[i].start {
 		return false
 	}
 	return i < 2 || e.tokens[i-2].end < e.tokens[i-1].start || e.tokens[i-2].kind == symbol && !e.is(i-2, ":")
 }
 
 func (e expression) variable(i int) (string, error) {
-	return start{in: e.reader}.Variable(unquote(e.sql, e.tokens[i]))
+	return start{in: e.in}.Variable(unquote(e.text, e.tokens[i]))
 }
 
 // literal spells a variable as text, but as a number where it meets one: :a > :b must not compare digits as letters.
@@ -167,15 +157,15 @@ func (e expression) literal(i int) (string, error) {
 
 func (e expression) meetsNumber(from, direction int) bool {
 	i := from
-	for len(e.written(i)) == 1 && strings.Contains("<>=!+-*/%:", e.written(i)) {
+	for len(e.peek(i)) == 1 && strings.Contains("<>=!+-*/%:", e.peek(i)) {
 		i += direction
 	}
-	if i == from || e.written(i) == "" {
+	if i == from || e.peek(i) == "" {
 		return false
 	}
 	if e.isName(i) {
 		text, _ := e.variable(i)
 		return number.MatchString(text)
 	}
-	return number.MatchString(e.written(i))
+	return number.MatchString(e.peek(i))
 }

@@ -155,13 +155,6 @@ func (p Position) quote(token string) string {
 	return Mask(token)
 }
 
-// noteSecrets lets later errors mask what these options spell out, also in the lines that it came from.
-func (r reader) noteSecrets(options Options) {
-	for _, option := range options {
-		r.known.AddOption(option.Name, option.Value.value)
-	}
-}
-
 // Mask is a message with stars for the passwords that the scripts of this scope have used.
 func (v *Variables) Mask(message string, script Text) string {
 	if len(v.known.Values()) == 0 {

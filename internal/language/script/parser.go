@@ -50,7 +50,7 @@ func (p *parser) expected(what string) {
 
 // peek is a token as it was written, or "".
 func (p *parser) peek(ahead int) string {
-	if ahead >= len(p.tokens) {
+	if ahead < 0 || ahead >= len(p.tokens) {
 		return ""
 	}
 	return p.text.value[p.tokens[ahead].start:p.tokens[ahead].end]
@@ -110,13 +110,11 @@ func (p *parser) name(what string) Text {
 
 // key is names with dots or dashes between them.
 func (p *parser) key(what string) Text {
-	var b textBuilder
-	b.add(p.atom(what))
+	parts := []Text{p.atom(what)}
 	for p.sees(".") || p.sees("-") {
-		b.add(unquote(p.text, p.next()))
-		b.add(p.name(what))
+		parts = append(parts, unquote(p.text, p.next()), p.name(what))
 	}
-	return b.text()
+	return concat(parts...)
 }
 
 // value is a string, or anything without spaces, such as -0.5.

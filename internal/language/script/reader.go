@@ -123,11 +123,9 @@ func (r reader) readUnit(u unit) error {
 	case *Process:
 		err = r.checkProcess(s)
 	case *Operation:
-		r.noteSecrets(s.Options)
-		err = r.mayExpandAll(s.Options)
+		err = r.admitOptions(s.Options)
 	case *Connect:
-		r.noteSecrets(s.Options)
-		err = r.mayExpandAll(s.Options)
+		err = r.admitOptions(s.Options)
 	}
 	if err != nil {
 		return err
@@ -150,18 +148,7 @@ func (r reader) readComputed(text Text) error {
 	if filled.value == head.value {
 		return r.unset(referenceName(head), head.At(0))
 	}
-	var b textBuilder
-	b.add(filled)
-	b.add(text.slice(end, len(text.value)))
-	return r.readCalled(b.text(), head.value, head.At(0))
-}
-
-func (r reader) readCalled(text Text, what string, at Position) error {
-	text, err := text.calledFrom(what, at)
-	if err != nil {
-		return err
-	}
-	return r.read(text)
+	return r.readCalled(concat(filled, text.slice(end, len(text.value))), head.value, head.At(0))
 }
 
 // passOver leaves out a statement that needs a value which is not known yet.
@@ -220,4 +207,39 @@ func (u unit) hasBareVariable() bool {
 	return slices.ContainsFunc(tokens, func(t token) bool {
 		return t.kind == word && strings.Contains(u.text.value[t.start:t.end], "$")
 	})
+}
+
+// Guard stands between a script and the machine that it runs on.
+type Guard interface {
+	// Path gives the place of a file that the script names, or refuses it.
+	Path(path string) (string, error)
+	// MayExpand is nil if the script may read each ${env.NAME} in the text.
+	MayExpand(text string) error
+	MayRunShell() error
+}
+
+// Unguarded lets a script do all that its user can.
+type Unguarded struct{}
+
+func (Unguarded) Path(path string) (string, error) { return path, nil }
+func (Unguarded) MayExpand(string) error           { return nil }
+func (Unguarded) MayRunShell() error               { return nil }
+
+// mayExpand checks text that is finished, as pieces of harmless variables can add up to a ${env.NAME}.
+func (r reader) mayExpand(text Text) error {
+	if err := r.guard.MayExpand(text.value); err != nil {
+		return text.Errorf("%w", err)
+	}
+	return nil
+}
+
+// admitOptions notes the passwords that options spell out, for later errors to mask, and has the guard check them.
+func (r reader) admitOptions(options Options) (refusal error) {
+	for _, option := range options {
+		r.known.AddOption(option.Name, option.Value.value)
+		if refusal == nil {
+			refusal = r.mayExpand(option.Value)
+		}
+	}
+	return refusal
 }

@@ -108,21 +108,19 @@ func (t Text) calledFrom(what string, at Position) (Text, error) {
 	return t, nil
 }
 
-// textBuilder joins texts.
-type textBuilder struct {
-	value strings.Builder
-	spans []span
-}
-
-func (b *textBuilder) add(t Text) {
-	for _, s := range t.spans {
-		s.start += b.value.Len()
-		b.spans = append(b.spans, s)
+// concat joins texts.
+func concat(texts ...Text) Text {
+	var value strings.Builder
+	var spans []span
+	for _, t := range texts {
+		for _, s := range t.spans {
+			s.start += value.Len()
+			spans = append(spans, s)
+		}
+		value.WriteString(t.value)
 	}
-	b.value.WriteString(t.value)
+	return Text{value.String(), spans}
 }
-
-func (b *textBuilder) text() Text { return Text{b.value.String(), b.spans} }
 
 // replace puts what with returns in place of each match.
 func (t Text) replace(pattern *regexp.Regexp, with func(match Text, offset int) (Text, error)) (Text, error) {
@@ -130,42 +128,35 @@ func (t Text) replace(pattern *regexp.Regexp, with func(match Text, offset int) 
 	if matches == nil {
 		return t, nil
 	}
-	var b textBuilder
-	done := 0
+	var parts []Text
+	done, size := 0, 0
 	for _, match := range matches {
 		value, err := with(t.slice(match[0], match[1]), match[0])
 		if err != nil {
 			return t, err
 		}
-		b.add(t.slice(done, match[0]))
-		b.add(value)
+		parts = append(parts, t.slice(done, match[0]), value)
+		size += match[0] - done + len(value.value)
 		done = match[1]
-		if b.value.Len() > longestText {
+		if size > longestText {
 			return t, t.At(match[0]).Errorf("the text grows past %d MB here", longestText>>20)
 		}
 	}
-	b.add(t.slice(done, len(t.value)))
-	return b.text(), nil
+	return concat(append(parts, t.slice(done, len(t.value)))...), nil
 }
 
 // rewrite respells each match.
 func (t Text) rewrite(pattern *regexp.Regexp, spell func(string) string) Text {
-	var b textBuilder
+	var parts []Text
 	done := 0
 	for _, match := range pattern.FindAllStringIndex(t.value, -1) {
-		b.add(t.slice(done, match[0]))
-		b.add(Computed(spell(t.value[match[0]:match[1]]), t.At(match[0])))
+		parts = append(parts, t.slice(done, match[0]), Computed(spell(t.value[match[0]:match[1]]), t.At(match[0])))
 		done = match[1]
 	}
-	b.add(t.slice(done, len(t.value)))
-	return b.text()
+	return concat(append(parts, t.slice(done, len(t.value)))...)
 }
 
 // wrap puts text that nobody wrote around t.
 func (t Text) wrap(before, after string) Text {
-	var b textBuilder
-	b.add(Computed(before, t.At(0)))
-	b.add(t)
-	b.add(Computed(after, t.At(len(t.value))))
-	return b.text()
+	return concat(Computed(before, t.At(0)), t, Computed(after, t.At(len(t.value))))
 }

@@ -1,6 +1,7 @@
 package session
 
 import (
+	"errors"
 	"maps"
 	"slices"
 	"strings"
@@ -16,19 +17,21 @@ import (
 type command struct {
 	form        string
 	least, most int
-	do          func(*run, *script.Command) (*catalog.Definition, error)
+	do          handler
 }
+
+type handler func(*run, *script.Command) (*catalog.Definition, error)
 
 // commands is a function, since !show lists it.
 func commands() map[string]command {
 	return map[string]command{
 		"show":        {"!show " + showForm, 1, 1, (*run).show},
-		"desc":        {"!desc table", 1, 1, (*run).describe},
-		"explain":     {"!explain table", 1, 1, (*run).explainTable},
+		"desc":        {"!desc table", 1, 1, onTable((*run).describe)},
+		"explain":     {"!explain table", 1, 1, onTable((*run).explainTable)},
 		"println":     {`!println "text"`, 0, 1 << 16, (*run).printLine},
-		"assert":      {`!assert table ''':column == 1''' "message"`, 2, 3, (*run).assert},
-		"cache":       {"!cache table [script|session]", 1, 2, (*run).cache},
-		"uncache":     {"!uncache table", 1, 1, (*run).release},
+		"assert":      {`!assert table ''':column == 1''' "message"`, 2, 3, onTable((*run).assert)},
+		"cache":       {"!cache table [script|session]", 1, 2, onTable((*run).cache)},
+		"uncache":     {"!uncache table", 1, 1, onTable((*run).release)},
 		"lastcommand": {"!lastCommand named table", 2, 2, (*run).nameLastCommand},
 		"kill":        {"!kill job", 1, 1, (*run).kill},
 		"fs":          {"!fs -ls|-count path", 2, 2, (*run).fileSystem},
@@ -44,8 +47,8 @@ func findCommand(s *script.Command) (command, error) {
 	switch name := s.Name.String(); {
 	case s.Name.Is("then"):
 		return c, s.Name.Errorf("!then; belongs right after an !if or an !elif")
-	case !ok && lacking("!"+name) != "":
-		return c, s.Name.Errorf("Tidemark has no !%s; %s", name, lacking("!"+name))
+	case !ok && substituteFor("!"+name) != "":
+		return c, s.Name.Errorf("Tidemark has no !%s; %s", name, substituteFor("!"+name))
 	case !ok:
 		known := append(slices.Sorted(maps.Keys(commands())), s.Macros()...)
 		return c, s.Name.Errorf("there is no command or macro !%s; %s", name, operator.Suggest(name, known))
@@ -70,17 +73,19 @@ func (r *run) command(s *script.Command) error {
 	return err
 }
 
-// subject is the table that a command's first argument names.
-func (r *run) subject(s *script.Command) (*catalog.Definition, error) {
-	return r.table(s.Arguments[0].String(), s.Arguments[0].At(0))
+// onTable hands a command the table that its first argument names.
+func onTable(do func(*run, *script.Command, *catalog.Definition) (*catalog.Definition, error)) handler {
+	return func(r *run, s *script.Command) (*catalog.Definition, error) {
+		table, err := r.table(s.Arguments[0].String(), s.Arguments[0].At(0))
+		if err != nil {
+			return nil, err
+		}
+		return do(r, s, table)
+	}
 }
 
-func (r *run) describe(s *script.Command) (*catalog.Definition, error) {
-	table, err := r.subject(s)
-	if err == nil {
-		err = r.flushFor(table)
-	}
-	if err != nil {
+func (r *run) describe(s *script.Command, table *catalog.Definition) (*catalog.Definition, error) {
+	if err := r.flushFor(table); err != nil {
 		return nil, err
 	}
 	schema, err := r.schema(table)
@@ -91,12 +96,8 @@ func (r *run) describe(s *script.Command) (*catalog.Definition, error) {
 	return literal("desc", s.Start(), texts("col_name", "data_type"), rows), err
 }
 
-func (r *run) explainTable(s *script.Command) (*catalog.Definition, error) {
-	table, err := r.subject(s)
-	if err == nil {
-		err = r.flushFor(table)
-	}
-	if err != nil {
+func (r *run) explainTable(s *script.Command, table *catalog.Definition) (*catalog.Definition, error) {
+	if err := r.flushFor(table); err != nil {
 		return nil, err
 	}
 	sql := "-- " + table.Name + " is part of a flow, not one query; tidemark explain SCRIPT shows its services"
@@ -152,4 +153,39 @@ func (r *run) kill(s *script.Command) (*catalog.Definition, error) {
 		return nil, job.Errorf("%w", err)
 	}
 	return nil, nil
+}
+
+func (r *run) assert(s *script.Command, table *catalog.Definition) (*catalog.Definition, error) {
+	table, err := r.materialize(table, s.Start())
+	if err == nil {
+		table, err = r.over(table, "select * from t limit 1", s.Start())
+	}
+	if err != nil {
+		return nil, err
+	}
+	if r.Env.DryRun {
+		_, err := r.schema(table)
+		return nil, err
+	}
+	if err := r.store(table, s.Start()); err != nil {
+		return nil, err
+	}
+	outer := r.frame
+	r.frame = outer.inner()
+	defer func() { r.frame = outer }()
+	r.frame.Tables.Set(table.Name, table)
+	failure := r.failure(s, operator.Table{Name: table.Name, Schema: table.Rows.Schema})
+	return nil, errors.Join(failure, r.uncache(table))
+}
+
+// failure is nil if an assertion holds on a table of at most one row.
+func (r *run) failure(s *script.Command, row operator.Table) error {
+	if holds, err := s.Holds(s.Arguments[1], row); holds || err != nil {
+		return err
+	}
+	message := strings.TrimSpace(s.Arguments[len(s.Arguments)-1].String())
+	if hasRow, _ := s.Holds(script.Computed("true", s.Start()), row); !hasRow {
+		message += " (" + row.Name + " has no rows)"
+	}
+	return s.Start().Errorf("assertion failed: %s", message)
 }

@@ -46,14 +46,9 @@ func (r *run) leftOut(table *catalog.Definition) []string {
 	return names
 }
 
-// skippedWriterOf is the skipped save or training that would have made what d reads, or nil.
-func (r *run) skippedWriterOf(d *catalog.Definition) *catalog.Definition {
-	return writerOf(d, r.skippedWrites)
-}
-
 // assumeWritten gives a load the columns that a skipped save would have written there.
 func (r *run) assumeWritten(load *catalog.Definition) {
-	save := r.skippedWriterOf(load)
+	save := writerOf(load, r.skippedWrites)
 	if save == nil || save.Spec.Name != load.Spec.Name || !load.Spec.KeepsTypes || len(load.Written) > 0 {
 		return
 	}
@@ -71,7 +66,7 @@ func (r *run) postpone(err error, roots ...*catalog.Definition) error {
 		return err
 	}
 	for d := range catalog.Lineage(roots...) {
-		if r.skippedWriterOf(d) != nil {
+		if writerOf(d, r.skippedWrites) != nil {
 			return d.At.Errorf("the content of %s %w", d.Node.Path, script.ErrLater)
 		}
 	}

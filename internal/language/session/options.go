@@ -1,6 +1,7 @@
 package session
 
 import (
+	"net/url"
 	"slices"
 	"strings"
 
@@ -161,4 +162,20 @@ func (r *run) throughConnection(spec *operator.Spec, s *script.Operation) (strin
 		}
 	}
 	return path, options
+}
+
+// checkServers refuses a list of NATS servers in which a password breaks its URL. The client's error would quote part of it.
+func checkServers(options operator.Options, list string) error {
+	if options["url"] != list || secret.Withhold("url", list) == list { // the script spells out no password
+		return nil
+	}
+	for server := range strings.SplitSeq(list, ",") {
+		if !strings.Contains(server, "://") {
+			server = "nats://" + strings.TrimSpace(server)
+		}
+		if address, err := url.Parse(strings.TrimSpace(server)); err != nil || strings.Contains(address.Path+address.RawQuery+address.Fragment, "@") {
+			return operator.BadOption("url", "the url is not of the form nats://user:password@host:4222; in a password write %%2F for /, %%23 for #, %%3F for ?, %%2C for a comma and %%25 for %%")
+		}
+	}
+	return nil
 }

@@ -3,6 +3,7 @@ package session
 import (
 	"context"
 	"errors"
+	"fmt"
 	"strings"
 	"time"
 
@@ -162,4 +163,18 @@ func literal(name string, at script.Position, schema operator.Schema, rows [][]s
 		sql = "select * from (values " + strings.Join(spelled, ", ") + ") as result(" + schema.List() + ")"
 	}
 	return &catalog.Definition{Name: name, At: at, Rows: &operator.Query{SQL: sql, Schema: schema}}
+}
+
+// mask is a text with stars for the script's passwords.
+func (r *run) mask(text string) string { return r.variables.Mask(text, r.source) }
+
+// masked takes the script's passwords out of an error. One with a place in the script does that itself.
+func (r *run) masked(err error) error {
+	if err == nil || errors.As(err, new(*script.Error)) {
+		return err
+	}
+	if message := r.mask(err.Error()); message != err.Error() {
+		return fmt.Errorf("%s%.0w", message, err) // wraps err, and shows none of its text
+	}
+	return err
 }

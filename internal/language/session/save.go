@@ -148,7 +148,7 @@ func (r *run) print(table *catalog.Definition, at script.Position) error {
 func (r *run) flush() error {
 	var ready, rest []*catalog.Definition
 	for _, save := range r.flow.Saves {
-		if save.Unbounded() || !save.Resolved() {
+		if save.Unbounded() || r.frame.CheckTriggers(save) != nil {
 			rest = append(rest, save)
 		} else {
 			ready = append(ready, save)

@@ -51,13 +51,8 @@ func (r *run) show(s *script.Command) (*catalog.Definition, error) {
 	return literal("show", s.Start(), schema, rows), nil
 }
 
-func column(names []string) [][]string {
-	rows := make([][]string, len(names))
-	for i, name := range names {
-		rows[i] = []string{name}
-	}
-	return rows
-}
+// column makes a row of each name.
+func column(names []string) [][]string { return slices.Collect(slices.Chunk(names, 1)) }
 
 func (r *run) functionNames() ([][]string, error) {
 	names := slices.Collect(maps.Keys(r.frame.functions))

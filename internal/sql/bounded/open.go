@@ -31,7 +31,6 @@ type Opened struct {
 
 	db      *operator.DB
 	parts   []Part
-	index   map[string]int
 	tables  map[string]string // the parts that were stored
 	cleanup []string
 }
@@ -71,11 +70,7 @@ func readsEnvironment(options operator.Options) bool {
 }
 
 func (q *Query) open(db *operator.DB) *Opened {
-	o := &Opened{db: db, parts: q.Parts, index: map[string]int{}, tables: map[string]string{}}
-	for i, part := range q.Parts {
-		o.index[part.Name] = i
-	}
-	return o
+	return &Opened{db: db, parts: q.Parts, tables: map[string]string{}}
 }
 
 // prepare returns the query of a part, after storing those beneath it that lie too deep.
@@ -107,7 +102,7 @@ func (o *Opened) prepare(ctx context.Context, name string) (string, error) {
 func (o *Opened) needed(name string) []Part {
 	var parts []Part
 	wanted := map[string]bool{name: true}
-	for _, part := range slices.Backward(o.parts[:o.index[name]+1]) {
+	for _, part := range slices.Backward(o.parts) {
 		if !wanted[part.Name] {
 			continue
 		}
@@ -200,16 +195,11 @@ func (o *Opened) Close(ctx context.Context) error {
 
 var echo = regexp.MustCompile(`\n+LINE \d+:.*(\n *\^+)?|database/sql/driver: API error: `)
 
-type quietError struct{ error }
-
-func (e quietError) Error() string { return echo.ReplaceAllString(e.error.Error(), "") }
-func (e quietError) Unwrap() error { return e.error }
-
 // WithoutEcho leaves out DuckDB's quotation of the failed SQL, which is not what the user wrote,
 // and what the driver puts before the error of a function in Go.
 func WithoutEcho(err error) error {
 	if err == nil || !echo.MatchString(err.Error()) {
 		return err
 	}
-	return quietError{err}
+	return fmt.Errorf("%s%.0w", echo.ReplaceAllString(err.Error(), ""), err) // wraps err, and shows none of its text
 }

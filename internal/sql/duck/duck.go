@@ -2,11 +2,13 @@
 package duck
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
 	"fmt"
 	"net/url"
+	"os"
 	"path/filepath"
 	"runtime"
 	"time"
@@ -46,7 +48,7 @@ var settings = url.Values{
 
 // Open makes an empty database whose time zone is UTC.
 func Open(config Config) (*Database, error) {
-	scratch, err := newScratch(config.ScratchDir)
+	scratch, err := newScratch(cmp.Or(config.ScratchDir, os.TempDir()))
 	if err != nil {
 		return nil, err
 	}

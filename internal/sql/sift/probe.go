@@ -21,14 +21,12 @@ type probe struct {
 	functions *sqltree.Functions
 	templates struct{ watch, raise, input, bind sqltree.Node }
 
-	// The rest is of one pass. Sites are numbered alike in each.
-	sites    []*site
+	// The rest is of one pass. A site is a place where the query may fail: an expression, or nil for
+	// a call of DuckDB's error. Sites are numbered alike in each pass.
+	sites    []sqltree.Node
 	watched  func(site int) bool
 	listener string
 }
-
-// site is a place where the query may fail: an expression, or if that is nil a call of DuckDB's error.
-type site struct{ expression sqltree.Node }
 
 // scope says how an expression can name the row that it is worked out for.
 type scope struct {
@@ -93,7 +91,7 @@ func (p *probe) rewriteQuery(query sqltree.Node, carrying map[string]bool, outer
 	}
 	in.shared = alias == ""
 	for _, item := range query.List("select_list") {
-		carries = carries || alias != "" && (item.Text("class") == "STAR" && !slices.Contains(item.Texts("exclude_list"), p.by) || slices.Contains(item.Path(), p.by))
+		carries = carries || alias != "" && (sqltree.IsStar(item) && !slices.Contains(item.Texts("exclude_list"), p.by) || slices.Contains(item.Path(), p.by))
 		p.rewrite(item, carrying, in)
 	}
 	return carries
@@ -103,8 +101,8 @@ func (p *probe) rewriteQuery(query sqltree.Node, carrying map[string]bool, outer
 func (p *probe) rewriteFrom(from sqltree.Node, carrying map[string]bool, outer scope) string {
 	switch from.Text("type") {
 	case "BASE_TABLE":
-		if carrying[strings.ToLower(from.Text("table_name"))] {
-			return cmp.Or(from.Alias(), from.Text("table_name"))
+		if carrying[strings.ToLower(from.Table())] {
+			return cmp.Or(from.Alias(), from.Table())
 		}
 	case "SUBQUERY":
 		if p.rewriteQuery(from.Child("subquery").Child("node"), carrying, outer) {
@@ -129,10 +127,10 @@ func (p *probe) rewrite(expression sqltree.Node, carrying map[string]bool, in sc
 	}
 	// Raised errors come first: once they are reports, what is around them may stand inside TRY.
 	expression.Walk(func(n sqltree.Node) bool {
-		if arguments := n.List("arguments"); n.Function() == "error" && len(arguments) == 1 && (!in.shared || reads(expression, in.alias)) {
-			message := fill(p.templates.input, map[string]sqltree.Node{"value": arguments[0].Child("expression")})
+		if arguments := n.Arguments(); n.Function() == "error" && len(arguments) == 1 && (!in.shared || reads(expression, in.alias)) {
+			message := fill(p.templates.input, map[string]sqltree.Node{"value": arguments[0]})
 			message["arguments"] = []any{message.List("arguments")[1]}
-			p.sites = append(p.sites, &site{})
+			p.sites = append(p.sites, nil)
 			p.replace(n, p.templates.raise, message, in)
 		}
 		return !sqltree.IsQuery(n)
@@ -156,7 +154,7 @@ func (p *probe) rewrite(expression sqltree.Node, carrying map[string]bool, in sc
 }
 
 func (p *probe) watch(expression sqltree.Node, in scope) {
-	p.sites = append(p.sites, &site{expression: expression.Clone()})
+	p.sites = append(p.sites, expression.Clone())
 	if !p.watched(len(p.sites) - 1) {
 		return
 	}
@@ -172,13 +170,10 @@ func (p *probe) watch(expression sqltree.Node, in scope) {
 
 // replace puts a template that reports as the newest site in the place of an expression.
 func (p *probe) replace(expression, template, texts sqltree.Node, in scope) {
-	alias := expression["alias"]
-	expression["alias"] = ""
 	expression.Become(fill(template, map[string]sqltree.Node{
-		"value": expression, "texts": texts, "listener": sqltree.Constant("STRING", p.listener), "site": sqltree.Constant("INTEGER", strconv.Itoa(len(p.sites)-1)),
+		"value": expression.Named(""), "texts": texts, "listener": sqltree.Constant("STRING", p.listener), "site": sqltree.Constant("INTEGER", strconv.Itoa(len(p.sites)-1)),
 		"number": sqltree.ColumnReference(in.alias, p.by), "parameter": sqltree.ColumnReference(operator.HiddenPrefix + "raised"),
-	}))
-	expression["alias"] = alias
+	}).Named(expression.Alias()))
 }
 
 // mayFail is false for the logic of a condition, which must stay as it is to be worked out lazily, and as a join.
@@ -197,4 +192,59 @@ func reads(expression sqltree.Node, alias string) bool {
 		path := n.Path()
 		return len(path) > 1 && strings.EqualFold(path[0], alias)
 	})
+}
+
+// isOpaque says whether an expression cannot stand inside TRY.
+func (p *probe) isOpaque(expression sqltree.Node) bool {
+	return expression.Contains(func(n sqltree.Node) bool {
+		return sqltree.IsQuery(n) || sqltree.IsWindowCall(n) || sqltree.IsStar(n) || p.isOpaqueCall(n)
+	})
+}
+
+// watchAround watches an expression whose opaque parts are subqueries and calls such as random(), by
+// working those out first, as the parameters of a lambda. It is false for any other.
+func (p *probe) watchAround(expression sqltree.Node, carrying map[string]bool, in scope) bool {
+	body := expression.Named("")
+	var parts, parameters []sqltree.Node
+	body.Walk(func(n sqltree.Node) bool {
+		random := p.isOpaqueCall(n) && n.Function() != "count_star" && len(n.List("arguments")) == 0
+		if n.Text("class") != "SUBQUERY" && !random {
+			return !sqltree.IsLambda(n)
+		}
+		parameter := sqltree.ColumnReference(fmt.Sprint(operator.HiddenPrefix, "part_", len(parts)))
+		parts, parameters = append(parts, n.Clone()), append(parameters, parameter)
+		n.Become(parameter.Clone())
+		return false
+	})
+	if !mayFail(body) || p.isOpaque(body) || in.shared && !reads(body, in.alias) {
+		return false
+	}
+	for _, part := range parts {
+		p.rewrite(part, carrying, in)
+	}
+	p.watch(body, in)
+	for i, part := range parts {
+		body = fill(p.templates.bind, map[string]sqltree.Node{"parameter": parameters[i], "body": body, "value": part})
+	}
+	expression.Become(body.Named(expression.Alias()))
+	return true
+}
+
+// isOpaqueCall says that a node calls a function which cannot stand inside TRY, or be worked out for one row alone.
+func (p *probe) isOpaqueCall(n sqltree.Node) bool {
+	name := n.Function()
+	return p.functions.Aggregates[name] || p.functions.Volatile[name] || name == "unnest" || name == "unlist"
+}
+
+// fill is a copy of a template with its blanks filled in.
+func fill(template sqltree.Node, blanks map[string]sqltree.Node) sqltree.Node {
+	filled := template.Clone()
+	filled.Walk(func(n sqltree.Node) bool {
+		path := n.Path()
+		if len(path) > 0 {
+			n.Become(blanks[path[0]])
+		}
+		return len(path) == 0
+	})
+	return filled
 }

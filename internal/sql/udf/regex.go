@@ -26,29 +26,28 @@ const (
 )
 
 var regexFunctions = []*Function{
-	regexFunction("like", Boolean, func(s *search, _ []driver.Value) any { return s.first(0) != nil }),
+	regexFunction("like", Boolean, func(s *search, _ []driver.Value) any {
+		position, _ := s.first(0)
+		return position > 0
+	}),
 	regexFunction("count", BigInt, func(s *search, _ []driver.Value) any {
 		var count int64
 		s.each(0, func(regexp2.MatchView) bool { count++; return true })
 		return count
 	}),
 	regexFunction("instr", BigInt, func(s *search, _ []driver.Value) any {
-		if match := s.first(0); match != nil {
-			return int64(match.start + 1)
-		}
-		return int64(0)
+		position, _ := s.first(0)
+		return position
 	}),
 	regexFunction("substr", Text, func(s *search, _ []driver.Value) any {
-		if match := s.first(0); match != nil && match.text != "" {
-			return match.text
+		if _, text := s.first(0); text != "" {
+			return text
 		}
 		return nil
 	}),
 	regexFunction("extract", Text, func(s *search, group []driver.Value) any {
-		if match := s.first(int(as[int64](group[0]))); match != nil {
-			return match.text
-		}
-		return ""
+		_, text := s.first(int(as[int64](group[0])))
+		return text
 	}, BigInt),
 	regexFunction("extract_all", Texts, extractAll, BigInt),
 	regexFunction("replace", Text, replace, Text, BigInt),
@@ -143,19 +142,14 @@ func (s *search) group(match regexp2.MatchView, number int) string {
 	return text
 }
 
-type found struct {
-	start int
-	text  string
-}
-
-// first is where the first match starts and the text of one of its groups, or nil.
-func (s *search) first(group int) (first *found) {
+// first is the position of the first match, counted from 1, and the text of one of its groups. Without a match they are 0 and "".
+func (s *search) first(group int) (position int64, text string) {
 	s.each(0, func(match regexp2.MatchView) bool {
 		start, _, _ := match.GroupRange(0)
-		first = &found{start, s.group(match, group)}
+		position, text = int64(start+1), s.group(match, group)
 		return false
 	})
-	return first
+	return position, text
 }
 
 func (s *search) explain(pattern string) error {

@@ -1,6 +1,7 @@
 package builtin
 
 import (
+	"cmp"
 	"strconv"
 	"strings"
 
@@ -81,7 +82,7 @@ func element(template string) builder {
 }
 
 func (c *Call) sorted(order string) value {
-	if expr.KindOf(elementOf(c.Args[0]))&expr.Nested == 0 {
+	if !c.Args[0].Element().Is(expr.Nested) {
 		return c.template("list_sort($1, " + order + ")")
 	}
 	return c.Let(c.Args[:1], func(array ...value) value {
@@ -94,7 +95,7 @@ func extreme(c *Call) value {
 	if c.Name == "array_max" {
 		kind, order = "max", "'desc', 'nulls last'"
 	}
-	if t := elementOf(c.Args[0]); expr.KindOf(t)&expr.Nested != 0 {
+	if t := c.Args[0].Element().Type(); expr.KindOf(t)&expr.Nested != 0 {
 		return c.Apply("$1[1]", c.sorted(order)).Typed(t)
 	}
 	return element("list_" + kind + "($1)")(c)
@@ -104,10 +105,7 @@ func zip(c *Call) value {
 	return c.Transform(c.Apply("range(1, greatest("+lengths(len(c.Args))+") + 1)", c.Args...).Typed(operator.BigInt+"[]"), func(i value) value {
 		members := make([]value, len(c.Args))
 		for n, array := range c.Args {
-			members[n] = c.Apply("$1[$2]", array, i).Like(array.Element()).Named(array.Name)
-			if array.Name == "" {
-				members[n].Name = strconv.Itoa(n)
-			}
+			members[n] = c.Apply("$1[$2]", array, i).Like(array.Element()).Named(cmp.Or(array.Name, strconv.Itoa(n)))
 		}
 		return c.Struct(members...)
 	})

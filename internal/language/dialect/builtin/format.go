@@ -1,6 +1,7 @@
 package builtin
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"strings"
@@ -121,10 +122,7 @@ var decimalPattern = regexp.MustCompile(`^([^#0,.;]*)([#,]*)([0,]*)(?:\.(0*)(#*)
 
 // formatByPattern takes a pattern of Java's DecimalFormat, such as #,##0.0#.
 func formatByPattern(c *Call) value {
-	pattern := c.Constant(c.Args[1], "pattern")
-	if pattern == "" {
-		pattern = "#,##0"
-	}
+	pattern := cmp.Or(c.Constant(c.Args[1], "pattern"), "#,##0")
 	m := decimalPattern.FindStringSubmatch(pattern)
 	if m == nil {
 		c.Failf("the pattern %q is not supported; write it like #,##0.0#", pattern)

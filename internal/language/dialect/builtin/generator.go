@@ -18,7 +18,7 @@ var generatorRules = []rule{
 		return c.numbered(c.Args[0], func(x value) []value { return []value{x.Named("col")} })
 	})},
 	{"inline inline_outer(array) rows", generating(func(c *Call) value {
-		if expr.KindOf(elementOf(c.Args[0])) != expr.Record {
+		if !c.Args[0].Element().Is(expr.Record) {
 			c.Failf("%s takes an array of structs, not %s; use explode", c.Name, c.Args[0].Type().Spark())
 		}
 		return c.Args[0].Named("")

@@ -224,7 +224,6 @@ func (c *Call) writeJSON(e value) value {
 		return quoted(text("to_base64($1)", e))
 	case expr.Integral, expr.Fixed, expr.Boolean, expr.Void:
 		return c.writeText(e)
-	default:
 	}
 	if e.Type() == jsonType {
 		return c.writeText(e)

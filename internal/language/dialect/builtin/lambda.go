@@ -88,7 +88,7 @@ func (c *Call) overElements() value {
 func fold(c *Call) value {
 	start := c.Args[1]
 	slot := func(sum, next value) value { return c.Struct(sum.Named("sum"), next.Named("next")) }
-	noSum, noNext := c.Cast(expr.Null(), start.Type()), c.Cast(expr.Null(), elementOf(c.Args[0]))
+	noSum, noNext := c.Cast(expr.Null(), start.Type()), c.Cast(expr.Null(), c.Args[0].Element().Type())
 	first := slot(start, noNext)
 	step := c.Lambda([]operator.Type{first.Type(), first.Type()}, func(p ...value) value {
 		sum := c.invoke(2, c.Fields(p[0])[0], c.Fields(p[1])[1])

@@ -1,6 +1,7 @@
 package builtin
 
 import (
+	"cmp"
 	"strconv"
 
 	"github.com/tidemark/tidemark/internal/language/dialect/expr"
@@ -28,9 +29,7 @@ var mapRules = []rule{
 	{"[](struct, string!)", func(c *Call) value { return c.Member(c.Args[0], c.Constant(c.Args[1], "field")) }},
 	{"struct(any...)", func(c *Call) value {
 		for i := range c.Args {
-			if c.Args[i].Name == "" {
-				c.Args[i].Name = "col" + strconv.Itoa(i+1)
-			}
+			c.Args[i].Name = cmp.Or(c.Args[i].Name, "col"+strconv.Itoa(i+1))
 		}
 		return c.Struct(c.Args...)
 	}},
@@ -56,7 +55,7 @@ func (c *Call) pairs() (keys, values []value) {
 func makeMap(c *Call) value {
 	keys, values := c.pairs()
 	k, v := c.call("array", keys...), c.call("array", values...)
-	return c.Apply("map($1, $2)", k, v).Spanning(v.Span).Lazily(func() operator.Type { return expr.MapOf(elementOf(k), elementOf(v)) })
+	return c.Apply("map($1, $2)", k, v).Spanning(v.Span).Lazily(func() operator.Type { return expr.MapOf(k.Element().Type(), v.Element().Type()) })
 }
 
 func (c *Call) byKey(template string) value {
@@ -81,7 +80,6 @@ func (c *Call) Member(e value, name string) value {
 		return c.Transform(e, func(x value) value { return c.Member(x, name) }).Named(name)
 	case expr.Mapping:
 		return c.call("[]", e, expr.Text(name)).Named(name)
-	default:
 	}
 	if e.Type() != "JSON" && !e.Is(expr.Other) {
 		c.Failf("%s has no field %s; only a struct, a map or an array of structs has", e.Type().Spark(), name)

@@ -121,7 +121,6 @@ func round(c *Call) value {
 		return c.Plain(c.Apply(name+"($1, $2)", x, expr.Int(places)), rounded(x.Type(), places))
 	case expr.Integral:
 		return c.Apply(name+"($1, $2)", x, expr.Int(places)).Like(x)
-	default:
 	}
 	// Spark rounds the digits that it would print, so 1.005 goes up. That is the same as
 	// comparing with the float nearest to the tie.

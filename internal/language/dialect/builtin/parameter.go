@@ -193,8 +193,3 @@ func (c *Call) clock(e value) value {
 	}
 	return c.Cast(e, operator.LocalTimestamp)
 }
-
-func elementOf(array value) operator.Type {
-	element, _ := array.Type().Element()
-	return element
-}

@@ -230,3 +230,13 @@ func (c *Call) unlessNull(arguments []value, made value) value {
 	}
 	return c.Apply("case when "+strings.Join(tests, " and ")+" then $1 end", append([]value{made}, arguments...)...).Like(made)
 }
+
+// Missing lists the functions of Spark's that have no rule.
+var Missing = strings.Fields(`aes_decrypt aes_encrypt approx_top_k_accumulate approx_top_k_combine approx_top_k_estimate
+	bitmap_and_agg bitmap_construct_agg bitmap_or_agg collation count_min_sketch from_avro from_protobuf from_xml
+	histogram_numeric hll_sketch_agg hll_sketch_estimate hll_union hll_union_agg input_file_block_length
+	input_file_block_start input_file_name java_method reflect schema_of_avro schema_of_variant schema_of_variant_agg
+	schema_of_xml theta_difference theta_intersection theta_intersection_agg theta_sketch_agg theta_sketch_estimate
+	theta_union theta_union_agg to_avro to_protobuf to_variant_object to_xml try_aes_decrypt
+	try_reflect variant_explode variant_explode_outer xpath xpath_boolean xpath_double xpath_float xpath_int
+	xpath_long xpath_number xpath_short xpath_string`)

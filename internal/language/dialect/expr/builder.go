@@ -20,24 +20,20 @@ type Oracle struct {
 }
 
 func (o *Oracle) describe(ctx context.Context, query string) (operator.Schema, error) {
-	o.mutex.Lock()
-	schema, ok := o.schemas[query]
-	o.mutex.Unlock()
-	if ok {
-		return schema, nil
-	}
-	schema, err := o.DB.Describe(ctx, query)
-	if err != nil {
-		return nil, err
-	}
 	const most = 4096
 	o.mutex.Lock()
 	defer o.mutex.Unlock()
+	if schema, ok := o.schemas[query]; ok {
+		return schema, nil
+	}
 	if o.schemas == nil || len(o.schemas) >= most {
 		o.schemas = map[string]operator.Schema{}
 	}
-	o.schemas[query] = schema
-	return schema, nil
+	schema, err := o.DB.Describe(ctx, query)
+	if err == nil {
+		o.schemas[query] = schema
+	}
+	return schema, err
 }
 
 // Site is the part of the user's text that is being translated.

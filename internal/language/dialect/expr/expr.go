@@ -148,11 +148,7 @@ func (e Expr) Value() (string, bool) { return e.value, e.isLiteral }
 
 // Join puts a separator between the SQL of expressions.
 func Join(items []Expr, separator string) string {
-	parts := make([]string, len(items))
-	for i, item := range items {
-		parts[i] = item.SQL
-	}
-	return strings.Join(parts, separator)
+	return strings.Join(Map(items, func(e Expr) string { return e.SQL }), separator)
 }
 
 // Map applies a function to each item.

@@ -103,7 +103,6 @@ func typeName(spelling tokens) token {
 				parts[i] += spell(t.inner) + closers[t.text]
 			case quoted:
 				parts[i] = "`" + strings.ReplaceAll(t.text, "`", "``") + "`"
-			default:
 			}
 		}
 		return strings.Join(parts, " ")

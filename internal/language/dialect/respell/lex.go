@@ -67,11 +67,8 @@ func (l *lexer) add(k kind, spelling string, length int) {
 }
 
 func wordLength(s string) int {
-	length := strings.IndexFunc(s, func(r rune) bool { return r != '_' && !unicode.In(r, unicode.Letter, unicode.Digit, unicode.Mark) })
-	if length < 0 {
-		return len(s)
-	}
-	return length
+	inWord := func(r rune) bool { return r == '_' || unicode.In(r, unicode.Letter, unicode.Digit, unicode.Mark) }
+	return len(s) - len(strings.TrimLeftFunc(s, inWord))
 }
 
 // plain takes a number, a word or an operator.

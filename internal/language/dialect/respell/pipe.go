@@ -97,15 +97,11 @@ func (p *pipeline) apply(step tokens) bool {
 
 // aggregate gives the keys, and then the aggregates.
 func (p *pipeline) aggregate(list tokens) {
-	i := list.index("group")
-	for i > 0 && list[i-1].is("within") {
-		next := list[i+1:].index("group")
-		i += next + 1
-		if next < 0 {
-			i = -1
-		}
+	i := 0
+	for i < len(list) && (!list[i].is("group") || list.at(i-1).is("within", ".")) {
+		i++
 	}
-	if i >= 0 && list.at(i+1).is("by") {
+	if list.at(i + 1).is("by") {
 		keys := list[i+2:].split(",")
 		for n, key := range keys {
 			if len(key) == 1 && key[0].kind == number { // counts the input's columns
