@@ -105,7 +105,7 @@ func (s *Step) NewDataset(mark int64) int64 {
 // Reason says why something was rejected.
 type Reason string
 
-// The reasons of a reject.
+// The reasons of a reject. A sink gives WrongType for a value that its target cannot hold, and TooLarge for one that is too long.
 const (
 	Undecodable Reason = "decode"
 	WrongType   Reason = "type"

@@ -151,8 +151,10 @@ func (h *Harness) start() (err error) {
 		file.Path = h.scratchFile(h.stored.segments[i])
 	}
 	h.Env.Instance.Claim++
+	env := *h.Env
+	env.Crash = h.Env.CrashPoint // so that a test may set Crash while the instance runs
 	h.engine, err = engine.Start(h.t.Context(), engine.Config{
-		Env: h.Env, Scratch: h.db.Scratch, Registry: operator.Registry{h.spec}, Now: h.now,
+		Env: &env, Scratch: h.db.Scratch, Registry: operator.Registry{h.spec}, Now: h.now,
 		Nodes: []*plan.Node{h.node}, Exported: map[string]bool{h.node.ID: true},
 	}, checkpoint)
 	if err != nil || h.stored.intent == nil {

@@ -156,3 +156,16 @@ func TestAPanicIsAnError(t *testing.T) {
 		t.Fatalf("got %v, want an error that a restart may mend", err)
 	}
 }
+
+func TestACrashThatIsSetLateReachesTheOperatorsOwnPoints(t *testing.T) {
+	spec := specOf(nil)
+	spec.Operator = func(_ context.Context, env *operator.Env, _ *operator.Node) (operator.Operator, error) {
+		return stepFunc(func(context.Context, *operator.Step) error { return env.CrashPoint("own") }), nil
+	}
+	h := optest.New(t, spec, optest.Config{Inputs: []operator.Table{optest.Table("n int")}})
+	h.Feed("select 1 as n")
+	h.Env.Crash = func(point string) error { return errors.New(point) }
+	if _, err := h.Try(optest.Input{Batches: []operator.Batch{{Rows: "select 1 as n"}}}); err == nil || err.Error() != "own" {
+		t.Fatalf("crashed at %v", err)
+	}
+}
