@@ -189,7 +189,7 @@ func (r *rewriter) unknownColumn(path []string, s *scope) {
 
 // distinguish gives each output an identifier of its own: the second v is v_1.
 func distinguish(outputs []output) []output {
-	var names expr.Namer
+	names := expr.Namer{}
 	for i := range outputs {
 		outputs[i].ident = names.Take(outputs[i].name)
 	}

@@ -48,7 +48,7 @@ func (r *rewriter) selectFrom(n node, given source, outer *scope) relation {
 func (r *rewriter) outputs(n node, from source, s *scope) source {
 	items := n.List("select_list")
 	from, generated := r.hoistGenerators(n, from, s)
-	var names expr.Namer
+	names := expr.Namer{}
 	for i, item := range items {
 		values, hoisted := generated[i]
 		if !hoisted {

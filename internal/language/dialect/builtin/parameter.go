@@ -8,15 +8,13 @@ import (
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
-var namedTypes = map[string]operator.Type{
-	"string": operator.String, "int": operator.Integer, "long": operator.BigInt, "double": operator.Double,
-	"boolean": operator.Boolean, "binary": operator.Binary, "date": operator.Date, "timestamp": operator.Timestamp,
-	"ntz": operator.LocalTimestamp, "time": expr.TimeOfDay, "interval": operator.Interval, "strings": operator.String + "[]",
-}
-
 // A sort is what a parameter takes. An argument of its own kinds fits, as does one that Spark would
-// cast, unless the parameter has a ! after it. A sort that is also a named type casts to that.
-type sort struct{ own, castable expr.Kind }
+// cast, unless the parameter has a ! after it.
+type sort struct {
+	own, castable expr.Kind
+	// Every argument is cast to exact. A sort without one keeps the argument's type, and casts only a bare NULL or a string, to stated.
+	exact, stated operator.Type
+}
 
 const (
 	anything = expr.Atomic | expr.Nested
@@ -24,37 +22,31 @@ const (
 )
 
 var sorts = map[string]sort{
-	"string":    {expr.String, expr.Atomic},
-	"binary":    {expr.Binary, loose},
-	"boolean":   {expr.Boolean, loose},
-	"int":       {expr.Integral, expr.Numeric | loose},
-	"long":      {expr.Integral, expr.Numeric | loose},
-	"double":    {expr.Floating, expr.Numeric | loose},
-	"date":      {expr.Date, expr.Instant | loose},
-	"timestamp": {expr.Timestamp, expr.Instant | loose},
-	"ntz":       {expr.Timestamp, expr.Instant | loose},
-	"clock":     {expr.Timestamp, expr.Instant | loose}, // the time on the wall in the script's zone
-	"time":      {expr.Time, loose},
-	"null":      {expr.Void, 0},
-	"interval":  {expr.Interval, expr.Void},
-	"strings":   {expr.Array, expr.Void},
-	"number":    {expr.Numeric, loose},      // keeps its type; a string is read as a double
-	"integral":  {expr.Integral, expr.Void}, // keeps its type
-	"decimal":   {expr.Fixed, 0},
-	"array":     {expr.Array, expr.Void},
-	"map":       {expr.Mapping, expr.Void},
-	"struct":    {expr.Record, 0},
-	"T":         {anything, 0}, // all T, and the elements of all T[], are cast to one type
-	"T[]":       {expr.Array, expr.Void},
-	"any":       {anything, 0},
-	"key":       {anything, 0}, // is told apart from others, so its maps are put in order
+	"string":    {expr.String, expr.Atomic, operator.String, ""},
+	"binary":    {expr.Binary, loose, operator.Binary, ""},
+	"boolean":   {expr.Boolean, loose, operator.Boolean, ""},
+	"int":       {expr.Integral, expr.Numeric | loose, operator.Integer, ""},
+	"long":      {expr.Integral, expr.Numeric | loose, operator.BigInt, ""},
+	"double":    {expr.Floating, expr.Numeric | loose, operator.Double, ""},
+	"date":      {expr.Date, expr.Instant | loose, operator.Date, ""},
+	"timestamp": {expr.Timestamp, expr.Instant | loose, operator.Timestamp, ""},
+	"ntz":       {expr.Timestamp, expr.Instant | loose, operator.LocalTimestamp, ""},
+	"clock":     {expr.Timestamp, expr.Instant | loose, "", ""}, // the time on the wall in the script's zone
+	"time":      {expr.Time, loose, expr.TimeOfDay, ""},
+	"null":      {expr.Void, 0, "", ""},
+	"interval":  {expr.Interval, expr.Void, operator.Interval, ""},
+	"strings":   {expr.Array, expr.Void, operator.String + "[]", ""},
+	"number":    {expr.Numeric, loose, "", operator.Double},       // keeps its type; a string is read as a double
+	"integral":  {expr.Integral, expr.Void, "", operator.Integer}, // keeps its type
+	"decimal":   {expr.Fixed, 0, "", ""},
+	"array":     {expr.Array, expr.Void, "", operator.Void + "[]"},
+	"map":       {expr.Mapping, expr.Void, "", expr.MapOf(operator.String, operator.Void)},
+	"struct":    {expr.Record, 0, "", ""},
+	"T":         {anything, 0, "", ""}, // all T, and the elements of all T[], are cast to one type
+	"T[]":       {expr.Array, expr.Void, "", operator.Void + "[]"},
+	"any":       {anything, 0, "", ""},
+	"key":       {anything, 0, "", ""}, // is told apart from others, so its maps are put in order
 	"lambda":    {},
-}
-
-// stated is the type that a bare NULL or a string gets, for sorts that have no one type.
-var stated = map[string]operator.Type{
-	"number": operator.Double, "integral": operator.Integer, "array": operator.Void + "[]", "T[]": operator.Void + "[]",
-	"map": expr.MapOf(operator.String, operator.Void),
 }
 
 type parameter struct {
@@ -158,9 +150,9 @@ func (o overload) coerce(c *Call) ([]value, value) {
 	var members []value
 	for i, argument := range arguments {
 		name := o.parameter(i).sort
-		if t, ok := namedTypes[name]; ok {
+		if t := sorts[name].exact; t != "" {
 			arguments[i] = c.Cast(argument, t)
-		} else if t, ok := stated[name]; ok && argument.Is(loose) {
+		} else if t := sorts[name].stated; t != "" && argument.Is(loose) {
 			arguments[i] = c.Cast(argument, t)
 		}
 		switch name {

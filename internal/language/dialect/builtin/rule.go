@@ -181,7 +181,7 @@ func (o overload) apply(c Call) value {
 	var common, made value
 	c.Args, common = o.coerce(&c)
 	if o.readsNull(&c) {
-		return c.Cast(expr.Null(), cmp.Or(namedTypes[o.result], operator.Void))
+		return c.Cast(expr.Null(), cmp.Or(sorts[o.result].exact, operator.Void))
 	}
 	if o.strict {
 		made = c.Let(c.Args, func(bound ...value) value {
@@ -191,12 +191,12 @@ func (o overload) apply(c Call) value {
 	} else {
 		made = o.build(&c)
 	}
-	switch t, isType := namedTypes[o.result]; {
+	switch t := sorts[o.result].exact; {
 	case o.result == "rows":
 		return made
 	case t == operator.Integer, t == operator.BigInt:
 		made = c.Plain(made, t) // DuckDB counts in whichever integer type it likes
-	case isType:
+	case t != "":
 		made = made.Typed(t)
 	case o.result == "T":
 		made = made.Typed(common.Type()).Spanning(common.Span)

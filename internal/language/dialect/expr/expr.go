@@ -7,6 +7,7 @@ package expr
 import (
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/tidemark/tidemark/internal/sql/inference"
 	"github.com/tidemark/tidemark/pkg/operator"
@@ -127,13 +128,7 @@ func (e Expr) Like(other Expr) Expr {
 
 // Lazily is e with a type that is worked out once, when asked for.
 func (e Expr) Lazily(find func() operator.Type) Expr {
-	var found operator.Type
-	e.typeOf = func() operator.Type {
-		if found == "" {
-			found = find()
-		}
-		return found
-	}
+	e.typeOf = sync.OnceValue(find)
 	return e
 }
 
@@ -164,17 +159,14 @@ func Map[T, U any](items []T, f func(T) U) []U {
 type Namer map[string]int
 
 // Take is a name that was not given before: the second v is v_1.
-func (n *Namer) Take(name string) string {
-	if *n == nil {
-		*n = Namer{}
-	}
+func (n Namer) Take(name string) string {
 	if name == "" {
 		name = " " // DuckDB has no empty name
 	}
 	key := strings.ToLower(name)
-	(*n)[key]++
-	if (*n)[key] == 1 {
+	n[key]++
+	if n[key] == 1 {
 		return name
 	}
-	return n.Take(name + "_" + strconv.Itoa((*n)[key]-1))
+	return n.Take(name + "_" + strconv.Itoa(n[key]-1))
 }

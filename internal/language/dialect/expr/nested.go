@@ -39,7 +39,7 @@ func (b *Builder) Fields(e Expr) []Expr {
 
 // Struct makes a struct of named expressions.
 func (b *Builder) Struct(fields ...Expr) Expr {
-	var names Namer
+	names := Namer{}
 	fields, parts := slices.Clone(fields), make([]string, len(fields))
 	for i, field := range fields {
 		fields[i].Name = names.Take(field.Name)
