@@ -210,6 +210,7 @@ func TestAStrayValueAmongNumbersIsLogged(t *testing.T) {
 func TestBadJSONNamesTheLine(t *testing.T) {
 	s := start(t)
 	for content, want := range map[string][]string{
+		"{\"a\":1}\r\n\r{\"a\":1.5}\r":          {"t.json:3", "column a"},
 		"{\"a\":1}\n\n{\"a\":1.5}\n":            {"t.json:3", "column a"},
 		"[\n{\"a\":1},\n{\n\"a\":\"x\"}\n]":     {"t.json:3", "column a"},
 		"{\"a\":1}\n{\"a\":\n":                  {"t.json:2", "not valid JSON"},
