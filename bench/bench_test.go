@@ -1,6 +1,8 @@
 package main
 
 import (
+	"errors"
+	"os/exec"
 	"slices"
 	"testing"
 
@@ -12,7 +14,7 @@ func newTrial(t *testing.T) (*trial, *flowtest.World) {
 	t.Parallel()
 	w := flowtest.New(t)
 	run := &trial{lab: &lab{ctx: t.Context(), js: w.Conn.JetStream()}}
-	w.Check(run.createStream(output))
+	run.createStream(output)
 	return run, w
 }
 
@@ -25,7 +27,7 @@ func TestFlowsPassTheirChecksOnlyOnceTheyHaveRun(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			run, w := newTrial(t)
 			for _, n := range append(f.extraNeeds, in) {
-				w.Check(n.provide(run.lab))
+				w.Check(catch(func() { n.provide(run.lab) }))
 			}
 			w.WantError(f.check(run), "wrong output")
 			w.Once(f.script)
@@ -54,7 +56,7 @@ func TestTheCheckHoldsAJobToWhatItPromises(t *testing.T) {
 }
 
 func TestAPatternChoosesJobsWithTheirLimitsAndBaselinesButNoPeers(t *testing.T) {
-	jobs, _ := prepareStreams(&lab{options: options{scale: 0.01}})
+	jobs := prepareStreams(&lab{options: options{scale: 0.01}})
 	for pattern, want := range map[string][]string{
 		"streams/window/*/serial":       {"read-limit/30000", "window/1/serial", "window/1000/serial"},
 		"streams/pass-*/1000/parallel":  {"read-limit/10000", "pass-through/1000/parallel", "publish-limit/headers"},
@@ -69,5 +71,23 @@ func TestAPatternChoosesJobsWithTheirLimitsAndBaselinesButNoPeers(t *testing.T) 
 		if !slices.Equal(got, want) || (err != nil) != (want == nil) {
 			t.Errorf("%s chooses %v (%v), want %v", pattern, got, err, want)
 		}
+	}
+}
+
+func TestAJobThatGivesUpEndsItsProcessAndLeavesNoStream(t *testing.T) {
+	t.Parallel()
+	w := flowtest.New(t)
+	l := &lab{ctx: t.Context(), js: w.Conn.JetStream(), folder: t.TempDir()}
+	var process *exec.Cmd
+	err := catch(func() {
+		l.try(job{run: func(run *trial) {
+			process = run.command("sleep", "600")
+			run.while(process, func() { check(nil, errors.New("no rows came")) })
+			t.Error("the job went on")
+		}})
+	})
+	w.WantError(err, "no rows came")
+	if left := must(l.streams(">")); process.ProcessState == nil || len(left) > 0 {
+		t.Errorf("the process is in the state %v, and %d streams are left", process.ProcessState, len(left))
 	}
 }

@@ -2,7 +2,6 @@ package main
 
 import (
 	"bytes"
-	"cmp"
 	"fmt"
 	"iter"
 	"math/rand/v2"
@@ -74,15 +73,13 @@ func (in input) countPassing(percent int) (count int) {
 }
 
 // provide makes the stream.
-func (in input) provide(l *lab) error {
-	if err := l.createStream(in.subject()); err != nil {
-		return err
-	}
+func (in input) provide(l *lab) {
+	l.createStream(in.subject())
 	nextEvent, stop := iter.Pull(in.passing(100))
 	defer stop()
 	e, more := nextEvent()
 	messages := 0
-	err := publishAll(l.ctx, l.js.Conn(), in.subject(), max(1, answerEvery/in.perMessage), func(message *nats.Msg) bool {
+	publishAll(l.ctx, l.js.Conn(), in.subject(), max(1, answerEvery/in.perMessage), func(message *nats.Msg) bool {
 		lines := message.Data[:0]
 		for held := 0; more && held < in.perMessage; held++ {
 			lines = append(e.appendJSON(lines), '\n')
@@ -92,5 +89,5 @@ func (in input) provide(l *lab) error {
 		messages++
 		return more
 	})
-	return cmp.Or(err, l.checkStored(in.subject(), messages))
+	check(l.checkStored(in.subject(), messages))
 }

@@ -4,9 +4,13 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net/url"
+	"os"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/tidemark/tidemark/internal/testkit/pgtest"
 )
 
 // filter passes the events whose score is below percent: whole, or three of their columns.
@@ -48,23 +52,18 @@ func stalledJob(in input) job {
 	half := filter{percent: 50, whole: true}
 	j, stalled := in.job("stalled-sink", exactlyOnce), half.flow(in)
 	j.once, j.limit = true, ""
-	j.run = func(t *trial) error {
+	j.run = func(t *trial) {
 		config := jetstream.StreamConfig{Name: output, Subjects: []string{output}, MaxMsgs: 1, Discard: jetstream.DiscardNew}
-		if _, err := t.js.UpdateStream(t.ctx, config); err != nil {
-			return err
-		}
+		must(t.js.UpdateStream(t.ctx, config))
 		logs, still := t.watchLogs(), time.Duration(t.size(10, 1))*time.Second
-		_, err := t.during(t.tidemark("run", stalled.script, "--once"), func() error {
-			stallErr := t.await("the flow to stand still", 5*time.Minute, func() bool { return logs.unchangedFor() > still })
+		t.during(t.tidemark("run", stalled.script, "--once"), func() {
+			stallErr := poll(t.ctx, "the flow to stand still", 5*time.Minute, t.exited, func() bool { return logs.unchangedFor() > still })
 			config.MaxMsgs = -1
 			_, err := t.js.UpdateStream(t.ctx, config)
-			return errors.Join(stallErr, err)
+			check(stallErr, err)
 		})
 		t.note("%d%% pass, and the sink stalls for over %s; logs at most %s", half.percent, still, megabytes(logs.peak.Load()))
-		if err != nil {
-			return err
-		}
-		return stalled.check(t)
+		check(stalled.check(t))
 	}
 	return j
 }
@@ -128,4 +127,47 @@ func (t *trial) checkPassed(in input, f filter, promised delivery) error {
 		err = fmt.Errorf("wrong output: it has %d of %d events", distinct, want)
 	}
 	return err
+}
+
+func parquetFlow(in input) flow { return storingFlow(in, "", "parquet.`stored`") }
+
+func postgresFlow(in input) flow {
+	f := storingFlow(in, "connect jdbc where url=\"${env."+postgresVariable+"}\" as db;\n", "jdbc.`db.events`")
+	checkRows := f.check
+	f.extraNeeds = []need{postgres{}}
+	f.check = func(t *trial) error {
+		checkErr := checkRows(t)
+		// The checkpoint keeps this run's writes out of the next job's time.
+		_, err := t.postgres.Query("postgres", "drop schema public cascade; create schema public; checkpoint")
+		return errors.Join(checkErr, err)
+	}
+	return f
+}
+
+// storingFlow saves every column of every event, and checks a sum over each.
+func storingFlow(in input, connect, target string) flow {
+	return flow{in: in, script: connect + in.load("", "events") + "save append events as " + target + ";\n", check: func(t *trial) error {
+		var customers, scores, cents, shops int64
+		for e := range in.passing(100) {
+			customers, scores, cents, shops = customers+e.customer, scores+int64(e.score), cents+int64(e.cents), shops+int64(len(e.shop))
+		}
+		return t.expect(connect+"load "+target+" as stored;\n"+
+			"select count(*), count(distinct id), count(distinct session), sum(customer), sum(score), sum(cast(round(100 * amount) as bigint)), sum(length(shop)),\n"+
+			fmt.Sprintf("  count_if(unix_millis(ts) = %d + id and status = 'paid' and page = concat('/checkout/cart/', customer)) from stored as checked;", newEvent(0).at.UnixMilli()),
+			fmt.Sprintf("%d,%[1]d,%[1]d,%d,%d,%d,%d,%[1]d", in.count, customers, scores, cents, shops))
+	}}
+}
+
+// postgresVariable holds the server's URL, in our environment and so in that of the jobs.
+const postgresVariable = "BENCH_POSTGRES"
+
+// postgres is a server of the group's own, with default settings.
+type postgres struct{}
+
+func (postgres) provide(l *lab) {
+	l.postgres = &pgtest.Server{Plain: true}
+	l.atEnd(l.postgres.Remove)
+	check(l.postgres.Create())
+	user := url.UserPassword("tester", pgtest.Password)
+	check(os.Setenv(postgresVariable, fmt.Sprintf("postgres://%s@127.0.0.1:%d/postgres?sslmode=disable", user, l.postgres.Port)))
 }

@@ -21,7 +21,7 @@ type group struct {
 	// heavy groups run only when they are named.
 	heavy bool
 	// prepare lists the jobs, and makes the input that all of them read. It is not timed.
-	prepare func(*lab) ([]job, error)
+	prepare func(*lab) []job
 }
 
 // job is one row of the table.
@@ -45,11 +45,11 @@ type job struct {
 	// needs are made before the first round, and only for the jobs that were chosen.
 	needs []need
 	// run starts the timed process with [trial.time] or [trial.while], and then checks its output.
-	run func(*trial) error
+	run func(*trial)
 }
 
 // need is an input, a server or a binary that jobs share. Equal ones are provided once.
-type need interface{ provide(*lab) error }
+type need interface{ provide(*lab) }
 
 var groups = map[string]group{}
 
@@ -60,14 +60,11 @@ func runGroup(ctx context.Context, g group, o options, b binaries, folder string
 	l := &lab{ctx: ctx, options: o, binaries: b, folder: filepath.Join(folder, g.name)}
 	defer l.close()
 	fmt.Fprintf(os.Stderr, "%s: preparing\n", g.name)
-	if err := l.open(); err != nil {
-		return nil, err
-	}
-	jobs, err := g.prepare(l)
+	err = catch(func() {
+		l.open()
+		results = must(chosenJobs(g.name, g.prepare(l), asked))
+	})
 	if err != nil {
-		return nil, err
-	}
-	if results, err = chosenJobs(g.name, jobs, asked); err != nil {
 		return nil, err
 	}
 	results, err = l.provideFor(results)
@@ -76,8 +73,8 @@ func runGroup(ctx context.Context, g group, o options, b binaries, folder string
 			if r.failed || r.once && round > 0 || ctx.Err() != nil {
 				continue
 			}
-			measured, failure := l.try(r.job)
-			if failure != nil {
+			var measured sample
+			if failure := catch(func() { measured = l.try(r.job) }); failure != nil {
 				err = errors.Join(err, r.fail(failure))
 				continue
 			}
@@ -100,7 +97,7 @@ func (l *lab) provideFor(results []*result) (kept []*result, err error) {
 		var failure error
 		for _, n := range r.needs {
 			if _, tried := outcomes[n]; !tried {
-				outcomes[n] = n.provide(l)
+				outcomes[n] = catch(func() { n.provide(l) })
 			}
 			failure = cmp.Or(failure, outcomes[n])
 		}

@@ -7,12 +7,12 @@ import (
 )
 
 func init() {
-	register(group{name: "growth", about: "how time grows with events, keys, operators and partitions; takes 4 GB of disk", heavy: true, prepare: func(l *lab) ([]job, error) {
+	register(group{name: "growth", about: "how time grows with events, keys, operators and partitions; takes 4 GB of disk", heavy: true, prepare: func(l *lab) []job {
 		packed := allEvents(l.events(manyEvents), 1000)
 		return slices.Concat(
 			growingEvents(allEvents(l.events(fewerEvents), 1)), growingKeys(packed),
 			growingOperators(allEvents(l.events(fewerEvents), 1000)), growingPartitions(packed),
-		), nil
+		)
 	}})
 }
 

@@ -20,20 +20,17 @@ import (
 
 type binaries struct{ tidemarkPath, serverPath, benchPath string }
 
-func build(ctx context.Context, folder, tidemark string) (b binaries, err error) {
-	b = binaries{tidemarkPath: filepath.Join(folder, "tidemark"), serverPath: filepath.Join(folder, "nats-server")}
+func build(ctx context.Context, folder, tidemark string) binaries {
+	b := binaries{tidemarkPath: filepath.Join(folder, "tidemark"), serverPath: filepath.Join(folder, "nats-server"), benchPath: must(os.Executable())}
 	packages := []string{"github.com/nats-io/nats-server/v2"}
 	if tidemark == "" {
 		packages = append(packages, "github.com/tidemark/tidemark/cmd/tidemark")
-	} else if b.tidemarkPath, err = filepath.Abs(tidemark); err != nil {
-		return b, err
+	} else {
+		b.tidemarkPath = must(filepath.Abs(tidemark))
 	}
 	fmt.Fprintln(os.Stderr, "building")
-	if err := quietly(exec.CommandContext(ctx, "go", append([]string{"build", "-o", folder}, packages...)...)); err != nil {
-		return b, err
-	}
-	b.benchPath, err = os.Executable()
-	return b, err
+	quietly(exec.CommandContext(ctx, "go", append([]string{"build", "-o", folder}, packages...)...))
+	return b
 }
 
 // inRepository is the path of a folder of the clone that we were built in.
@@ -43,11 +40,10 @@ func inRepository(folder string) string {
 }
 
 // quietly runs a command, and shows its output only if it fails.
-func quietly(command *exec.Cmd) error {
+func quietly(command *exec.Cmd) {
 	if out, err := command.CombinedOutput(); err != nil {
-		return fmt.Errorf("%s %s: %w\n%s", filepath.Base(command.Path), command.Args[1], err, out)
+		check(fmt.Errorf("%s %s: %w\n%s", filepath.Base(command.Path), command.Args[1], err, out))
 	}
-	return nil
 }
 
 // lab is what a group works with: a folder, and a NATS server in a process of its own.
@@ -75,12 +71,9 @@ func (c *cleanups) close() {
 }
 
 // background starts a process that is not timed, and is killed at the end if it is still there.
-func (c *cleanups) background(command *exec.Cmd) error {
-	err := command.Start()
-	if err == nil {
-		c.atEnd(func() { _, _ = command.Process.Kill(), command.Wait() })
-	}
-	return err
+func (c *cleanups) background(command *exec.Cmd) {
+	check(command.Start())
+	c.atEnd(func() { _, _ = command.Process.Kill(), command.Wait() })
 }
 
 // size picks the full figure, or that of -short.
@@ -100,25 +93,20 @@ func (l *lab) server(store string) (*exec.Cmd, string) {
 	return exec.Command(l.serverPath, "--addr", "127.0.0.1", "--port", port, "--jetstream", "--store_dir", store), "nats://127.0.0.1:" + port
 }
 
-func (l *lab) open() error {
+func (l *lab) open() {
 	l.atEnd(func() { _ = os.RemoveAll(l.folder) }) // to make room; run reports what cannot be removed
+	check(os.Mkdir(l.folder, 0o750))
 	server, url := l.server(l.folder)
-	if err := errors.Join(os.Mkdir(l.folder, 0o750), l.background(server)); err != nil {
-		return err
-	}
-	conn, err := nats.Connect(url, nats.RetryOnFailedConnect(true), nats.ReconnectWait(100*time.Millisecond), nats.MaxReconnects(-1))
-	if err != nil {
-		return err
-	}
+	l.background(server)
+	conn := must(nats.Connect(url, nats.RetryOnFailedConnect(true), nats.ReconnectWait(100*time.Millisecond), nats.MaxReconnects(-1)))
 	l.atEnd(conn.Close)
-	l.url = url
-	l.js, err = jetstream.New(conn, jetstream.WithDefaultTimeout(time.Minute))
-	return errors.Join(err, poll(l.ctx, "the NATS server to start", 30*time.Second, nil, conn.IsConnected))
+	l.url, l.js = url, must(jetstream.New(conn, jetstream.WithDefaultTimeout(time.Minute)))
+	check(poll(l.ctx, "the NATS server to start", 30*time.Second, nil, conn.IsConnected))
 }
 
 // untimed runs a script that makes input for the jobs.
-func (l *lab) untimed(script string) error {
-	return quietly((&trial{lab: l, dir: l.folder}).tidemark("run", script))
+func (l *lab) untimed(script string) {
+	quietly((&trial{lab: l, dir: l.folder}).tidemark("run", script))
 }
 
 func poll(ctx context.Context, what string, limit time.Duration, exited <-chan struct{}, done func() bool) error {
@@ -138,9 +126,8 @@ func poll(ctx context.Context, what string, limit time.Duration, exited <-chan s
 }
 
 // createStream makes a stream that holds the subject of the same name.
-func (l *lab) createStream(subject string) error {
-	_, err := l.js.CreateStream(l.ctx, jetstream.StreamConfig{Name: subject, Subjects: []string{subject}})
-	return err
+func (l *lab) createStream(subject string) {
+	must(l.js.CreateStream(l.ctx, jetstream.StreamConfig{Name: subject, Subjects: []string{subject}}))
 }
 
 // streams describes the streams that hold a subject, which may have wildcards.
@@ -154,19 +141,13 @@ func (l *lab) streams(subject string) ([]*jetstream.StreamInfo, error) {
 }
 
 // try runs a job once, with an empty output stream, and removes the files, streams and consumers that it made.
-func (l *lab) try(j job) (sample, error) {
-	before, err := l.streams(">")
-	if err != nil {
-		return sample{}, err
-	}
-	t := &trial{lab: l}
-	if t.dir, err = os.MkdirTemp(l.folder, "run-"); err != nil {
-		return sample{}, err
-	}
-	err = l.createStream(output)
-	if err == nil {
-		err = j.run(t)
-	}
+func (l *lab) try(j job) sample {
+	before := must(l.streams(">"))
+	t := &trial{lab: l, dir: must(os.MkdirTemp(l.folder, "run-"))}
+	err := catch(func() {
+		l.createStream(output)
+		j.run(t)
+	})
 	if err == nil && t.sample.wall == 0 {
 		err = errors.New("the job timed no process")
 	}
@@ -179,5 +160,6 @@ func (l *lab) try(j job) (sample, error) {
 			_ = l.js.DeleteConsumer(l.ctx, stream.Config.Name, durable) // only peers leave one
 		}
 	}
-	return t.sample, errors.Join(err, listErr, os.RemoveAll(t.dir))
+	check(err, listErr, os.RemoveAll(t.dir))
+	return t.sample
 }

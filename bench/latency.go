@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"os/exec"
 	"slices"
@@ -24,7 +23,7 @@ func init() {
 // load is a steady rate of events, one a message, of which one in every is written out whole.
 type load struct{ rate, every int }
 
-func prepareLatency(l *lab) (jobs []job, err error) {
+func prepareLatency(l *lab) (jobs []job) {
 	// Writing all of 50,000 would keep two cores so busy that the figure were that of a queue.
 	for _, ld := range []load{{1000, 1}, {50_000, 10}} {
 		jobs = append(jobs, ld.job(l, "republish", atLeastOnce, func(t *trial) *exec.Cmd {
@@ -36,45 +35,33 @@ func prepareLatency(l *lab) (jobs []job, err error) {
 			jobs = append(jobs, ld.job(l, schedule, exactlyOnce, func(t *trial) *exec.Cmd { return t.tidemark("run", script) }))
 		}
 	}
-	return jobs, nil
+	return jobs
 }
 
 // republish takes a number, and passes on one message in so many without looking at it.
-func republish(ctx context.Context, js jetstream.JetStream, arguments []string) error {
-	every, err := strconv.Atoi(arguments[0])
-	if err != nil {
-		return err
-	}
+func republish(ctx context.Context, js jetstream.JetStream, arguments []string) {
+	every := must(strconv.Atoi(arguments[0]))
 	seen := -1
-	err = relay(ctx, js, liveSubject, false, func(data []byte) ([]byte, error) {
+	err := relay(ctx, js, liveSubject, false, func(data []byte) ([]byte, error) {
 		seen++
 		if seen%every != 0 {
 			return nil, nil
 		}
 		return data, nil
 	})
-	if ctx.Err() != nil {
-		return nil
+	if ctx.Err() == nil {
+		check(err)
 	}
-	return err
 }
 
 func (ld load) job(l *lab, name, guarantee string, process func(*trial) *exec.Cmd) job {
 	warmUp := l.size(3, 1) * ld.rate
 	events := warmUp + l.size(15, 1)*ld.rate
-	return job{name: fmt.Sprint(ld.rate, "/", name), count: events, unit: "events", guarantee: guarantee, run: func(t *trial) error {
-		if err := t.createStream(liveSubject); err != nil {
-			return err
-		}
+	return job{name: fmt.Sprint(ld.rate, "/", name), count: events, unit: "events", guarantee: guarantee, run: func(t *trial) {
+		t.createStream(liveSubject)
 		var began time.Time
 		var arrivals []time.Time
-		err := t.while(process(t), func() (err error) {
-			began, arrivals, err = ld.drive(t, events)
-			return err
-		})
-		if err != nil {
-			return err
-		}
+		t.while(process(t), func() { began, arrivals = ld.drive(t, events) })
 		var delays []float64
 		for i := warmUp / ld.every; i < len(arrivals); i++ {
 			delays = append(delays, arrivals[i].Sub(ld.due(began, i*ld.every)).Seconds()*1000)
@@ -84,7 +71,7 @@ func (ld load) job(l *lab, name, guarantee string, process func(*trial) *exec.Cm
 		t.figure("99th percentile %.1f ms", delays[len(delays)*99/100])
 		t.figure("slowest %.1f ms", slices.Max(delays))
 		t.note("%d%% pass", 100/ld.every)
-		return t.checkStored(output, len(arrivals))
+		check(t.checkStored(output, len(arrivals)))
 	}}
 }
 
@@ -94,15 +81,12 @@ func (ld load) due(began time.Time, id int) time.Time {
 }
 
 // drive sends the events on time, and returns when a consumer of the output got each row. They must come once and in order.
-func (ld load) drive(t *trial, events int) (began time.Time, arrivals []time.Time, err error) {
+func (ld load) drive(t *trial, events int) (began time.Time, arrivals []time.Time) {
 	arrivals = make([]time.Time, events/ld.every)
 	var arrived atomic.Int64
 	var wrong atomic.Pointer[error]
-	reader, err := t.js.OrderedConsumer(t.ctx, output, jetstream.OrderedConsumerConfig{})
-	if err != nil {
-		return began, nil, err
-	}
-	reading, err := reader.Consume(func(message jetstream.Msg) {
+	reader := must(t.js.OrderedConsumer(t.ctx, output, jetstream.OrderedConsumerConfig{}))
+	reading := must(reader.Consume(func(message jetstream.Msg) {
 		now, next := time.Now(), int(arrived.Load())
 		var got briefRow
 		if json.Unmarshal(message.Data(), &got) != nil || next == len(arrivals) || got != onePercent.row(newEvent(next*ld.every)).briefRow {
@@ -111,29 +95,24 @@ func (ld load) drive(t *trial, events int) (began time.Time, arrivals []time.Tim
 		}
 		arrivals[next] = now
 		arrived.Add(1)
-	})
-	if err != nil {
-		return began, nil, err
-	}
+	}))
 	defer reading.Stop()
-	await := func(rows int) error {
-		err := t.await(fmt.Sprint(rows, " rows"), time.Minute, func() bool { return int(arrived.Load()) >= rows || wrong.Load() != nil })
+	await := func(rows int) {
+		t.await(fmt.Sprint(rows, " rows"), time.Minute, func() bool { return int(arrived.Load()) >= rows || wrong.Load() != nil })
 		if failure := wrong.Load(); failure != nil {
-			return *failure
+			check(*failure)
 		}
-		return err
 	}
 	var line []byte
-	for id := 0; id < events && err == nil; id++ {
+	for id := range events {
 		line = newEvent(id).appendJSON(line[:0])
 		time.Sleep(time.Until(ld.due(began, id)))
-		if err = errors.Join(t.ctx.Err(), t.js.Conn().Publish(liveSubject, line)); err == nil && id == 0 {
-			err = await(1) // the clock starts once the process is at work
+		check(t.ctx.Err(), t.js.Conn().Publish(liveSubject, line))
+		if id == 0 {
+			await(1) // the clock starts once the process is at work
 			began = time.Now()
 		}
 	}
-	if err == nil {
-		err = await(len(arrivals))
-	}
-	return began, arrivals, err
+	await(len(arrivals))
+	return began, arrivals
 }

@@ -3,7 +3,6 @@ package main
 import (
 	"bufio"
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -21,12 +20,11 @@ func init() {
 
 // readLimit is a consumer that only counts the messages of streams that have one event in each.
 func readLimit(name string, events int, subjects []string, needs ...need) job {
-	return job{name: name, count: events, unit: "events", limit: name, needs: needs, run: func(t *trial) error {
-		out, err := t.time(t.program("count", append([]string{t.url}, subjects...)...))
-		if err == nil && out != fmt.Sprintln(events) {
-			err = fmt.Errorf("counted %s of %d", out, events)
+	return job{name: name, count: events, unit: "events", limit: name, needs: needs, run: func(t *trial) {
+		out := t.time(t.program("count", append([]string{t.url}, subjects...)...))
+		if out != fmt.Sprintln(events) {
+			check(fmt.Errorf("counted %s of %d", out, events))
 		}
-		return err
 	}}
 }
 
@@ -36,13 +34,12 @@ func (in input) readLimit() job {
 	return readLimit(fmt.Sprint("read-limit/", in.count), in.count, []string{in.subject()}, in)
 }
 
-func countMessages(ctx context.Context, js jetstream.JetStream, streams []string) (err error) {
+func countMessages(ctx context.Context, js jetstream.JetStream, streams []string) {
 	count := 0
 	for _, stream := range streams {
-		err = errors.Join(err, readStream(ctx, js, stream, func([]byte) error { count++; return nil }))
+		check(readStream(ctx, js, stream, func([]byte) error { count++; return nil }))
 	}
 	fmt.Println(count)
-	return err
 }
 
 // payloads is a file of an input's events, so that a publisher has only to read them.
@@ -50,16 +47,13 @@ type payloads input
 
 func (p payloads) path(l *lab) string { return filepath.Join(l.folder, input(p).subject()+".json") }
 
-func (p payloads) provide(l *lab) error {
-	file, err := os.Create(p.path(l))
-	if err != nil {
-		return err
-	}
+func (p payloads) provide(l *lab) {
+	file := must(os.Create(p.path(l)))
 	lines := bufio.NewWriter(file)
 	for e := range input(p).passing(100) {
 		_, _ = lines.Write(append(e.appendJSON(lines.AvailableBuffer()), '\n')) // Flush has the error
 	}
-	return errors.Join(lines.Flush(), file.Close())
+	check(lines.Flush(), file.Close())
 }
 
 // publishLimit only publishes the events, one a message: bare, or with the headers that make the sink exactly once.
@@ -69,52 +63,38 @@ func publishLimit(in input, headers bool) job {
 		j.name, j.baseline = "publish-limit/headers", j.name
 	}
 	j.needs = []need{payloads(in)}
-	j.run = func(t *trial) (err error) {
+	j.run = func(t *trial) {
 		prefix := ""
 		if headers {
-			if prefix, err = t.sinkIDPrefix(); err != nil {
-				return err
-			}
+			prefix = t.sinkIDPrefix()
 		}
-		if _, err := t.time(t.program("publish", t.url, payloads(in).path(t.lab), prefix)); err != nil {
-			return err
-		}
-		return t.checkStored(output, in.count)
+		t.time(t.program("publish", t.url, payloads(in).path(t.lab), prefix))
+		check(t.checkStored(output, in.count))
 	}
 	return j
 }
 
 // sinkIDPrefix runs a flow of two rows to see how the sink begins its ids.
-func (t *trial) sinkIDPrefix() (string, error) {
-	script := stored + "select id from range(2) as t; run t as AddWaterMark.`` as passed;\n" + saveOutput("passed", "")
-	if err := t.untimed(script); err != nil {
-		return "", err
-	}
-	stream, err := t.js.Stream(t.ctx, output)
-	if err != nil {
-		return "", err
-	}
-	second, err := stream.GetMsg(t.ctx, 2)
-	if err != nil {
-		return "", err
-	}
+func (t *trial) sinkIDPrefix() string {
+	t.untimed(stored + "select id from range(2) as t; run t as AddWaterMark.`` as passed;\n" + saveOutput("passed", ""))
+	stream := must(t.js.Stream(t.ctx, output))
+	second := must(stream.GetMsg(t.ctx, 2))
 	prefix := strings.TrimRight(second.Header.Get(jetstream.MsgIDHeader), "0123456789")
 	if prefix == "" {
-		return "", fmt.Errorf("the sink's headers have no id to imitate: %v", second.Header)
+		check(fmt.Errorf("the sink's headers have no id to imitate: %v", second.Header))
 	}
-	return prefix, errors.Join(t.js.DeleteStream(t.ctx, output), t.createStream(output))
+	check(t.js.DeleteStream(t.ctx, output))
+	t.createStream(output)
+	return prefix
 }
 
 // publishLines takes a file, and the prefix of the messages' ids if they have any.
-func publishLines(ctx context.Context, js jetstream.JetStream, arguments []string) error {
-	file, err := os.Open(arguments[0])
-	if err != nil {
-		return err
-	}
+func publishLines(ctx context.Context, js jetstream.JetStream, arguments []string) {
+	file := must(os.Open(arguments[0]))
 	defer func() { _ = file.Close() }()
 	lines, prefix, number := bufio.NewScanner(bufio.NewReaderSize(file, 1<<20)), arguments[1], 0
 	lines.Scan()
-	err = publishAll(ctx, js.Conn(), output, answerEvery, func(message *nats.Msg) bool {
+	publishAll(ctx, js.Conn(), output, answerEvery, func(message *nats.Msg) bool {
 		message.Data = append(message.Data[:0], lines.Bytes()...)
 		if prefix != "" {
 			if number > 0 {
@@ -125,5 +105,5 @@ func publishLines(ctx context.Context, js jetstream.JetStream, arguments []strin
 		number++
 		return lines.Scan()
 	})
-	return errors.Join(lines.Err(), err)
+	check(lines.Err())
 }

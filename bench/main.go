@@ -4,7 +4,7 @@
 //
 // A NAME is a group, or the first parts of a job's name, in which * stands for any one part or piece of it:
 // streams/window is that job in all its variants, and streams/*/1/parallel one variant of every job.
-// Each group is a file that calls [register].
+// A group adds itself with [register].
 package main
 
 import (
@@ -29,7 +29,7 @@ type options struct {
 
 func main() {
 	ctx, release := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	err := run(ctx)
+	err := catch(func() { check(run(ctx)) })
 	release()
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
@@ -48,26 +48,18 @@ func run(ctx context.Context) (err error) {
 	flag.Usage = usage
 	flag.Parse()
 	if baseline := programs[*program]; baseline != nil {
-		return baseline(ctx, flag.Args())
+		baseline(ctx, flag.Args())
+		return nil
 	} else if *program != "" {
 		return fmt.Errorf("there is no program %q", *program)
 	}
 	if o.scale <= 0 || o.runs < 0 {
 		return errors.New("-scale and -runs must be above 0")
 	}
-	names, err := chosenGroups(flag.Args())
-	if err != nil {
-		return err
-	}
-	folder, err := os.MkdirTemp("", "tidemark-bench-")
-	if err != nil {
-		return err
-	}
+	names := must(chosenGroups(flag.Args()))
+	folder := must(os.MkdirTemp("", "tidemark-bench-"))
 	defer func() { err = errors.Join(err, os.RemoveAll(folder)) }()
-	binaries, err := build(ctx, folder, o.tidemark)
-	if err != nil {
-		return err
-	}
+	binaries := build(ctx, folder, o.tidemark)
 	var results []*result
 	for _, name := range names {
 		measured, failure := runGroup(ctx, groups[name], o, binaries, folder, flag.Args())

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"path/filepath"
 	"sync/atomic"
@@ -16,19 +15,17 @@ func init() {
 }
 
 // parquet stores a query's rows, and returns the statement that loads them as `input`.
-func (l *lab) parquet(query string) (load string, err error) {
+func (l *lab) parquet(query string) (load string) {
 	path := filepath.Join(l.folder, "input.parquet")
-	err = l.untimed(fmt.Sprintf("%s as input; save overwrite input as parquet.`%s`;", query, path))
-	return fmt.Sprintf("load parquet.`%s` as input;\n", path), err
+	l.untimed(fmt.Sprintf("%s as input; save overwrite input as parquet.`%s`;", query, path))
+	return fmt.Sprintf("load parquet.`%s` as input;\n", path)
 }
 
 // scriptJob times a script, and then expects what another prints.
-func scriptJob(j job, script, check, want string) job {
-	j.run = func(t *trial) error {
-		if _, err := t.time(t.tidemark("run", script)); err != nil {
-			return err
-		}
-		return t.expect(check, want)
+func scriptJob(j job, script, summary, want string) job {
+	j.run = func(t *trial) {
+		t.time(t.tidemark("run", script))
+		check(t.expect(summary, want))
 	}
 	return j
 }
@@ -36,12 +33,12 @@ func scriptJob(j job, script, check, want string) job {
 // stored keeps a bounded flow's logs on the group's server, as those of a flow over a stream are.
 const stored = `set flowName = "job";` + "\n"
 
-func manyMarks(l *lab) ([]job, error) {
+func manyMarks(l *lab) []job {
 	marks := l.size(100_000, 2_000)
-	load, err := l.parquet(fmt.Sprintf("select id div 10 as batch, id %% 10 as amount from range(%d)", 10*marks))
+	load := l.parquet(fmt.Sprintf("select id div 10 as batch, id %% 10 as amount from range(%d)", 10*marks))
 	const (
-		save  = "save append totals as jetstream.`totals` where create=\"true\" and rowsPerMessage=\"1000\";"
-		check = "load jetstream.`totals` where bounded=\"true\" and schema=\"batch bigint, n bigint, total bigint\" as totals;\n" +
+		save    = "save append totals as jetstream.`totals` where create=\"true\" and rowsPerMessage=\"1000\";"
+		summary = "load jetstream.`totals` where bounded=\"true\" and schema=\"batch bigint, n bigint, total bigint\" as totals;\n" +
 			"select count(*), count(distinct batch), count_if(n = 10 and total = 45) from totals as checked;"
 		grouped = "select batch, count(*) as n, sum(amount) as total from input group by batch as totals;\n"
 		marked  = "run input as AddWaterMark.`` where by=\"batch\" as marked;\n" +
@@ -49,9 +46,9 @@ func manyMarks(l *lab) ([]job, error) {
 	)
 	want := fmt.Sprintf("%d,%[1]d,%[1]d", marks)
 	return []job{
-		scriptJob(job{name: "group-by", count: marks, unit: "groups"}, load+grouped+save, check, want),
-		scriptJob(job{name: "per-mark", count: marks, unit: "marks", baseline: "group-by"}, stored+load+marked+save, check, want),
-	}, err
+		scriptJob(job{name: "group-by", count: marks, unit: "groups"}, load+grouped+save, summary, want),
+		scriptJob(job{name: "per-mark", count: marks, unit: "marks", baseline: "group-by"}, stored+load+marked+save, summary, want),
+	}
 }
 
 // text200 is SQL for 200 characters that depend on a number, and do not repeat.
@@ -63,59 +60,53 @@ func text200(number string) string {
 	return "substr(concat(" + text[2:] + "), 1, 200)"
 }
 
-func largeMark(l *lab) ([]job, error) {
+func largeMark(l *lab) []job {
 	rows := l.size(10_000_000, 50_000)
-	load, err := l.parquet(fmt.Sprintf("select %s as key, 2 as amount from range(%d)", text200("id"), rows))
+	load := l.parquet(fmt.Sprintf("select %s as key, 2 as amount from range(%d)", text200("id"), rows))
 	const (
-		total = "select key, sum(amount) as total from input group by key as totals;\nsave overwrite totals as parquet.`totals`;"
-		check = "load parquet.`totals` as totals; select count(*), count_if(total = 2 and length(key) = 200) from totals as checked;"
+		total   = "select key, sum(amount) as total from input group by key as totals;\nsave overwrite totals as parquet.`totals`;"
+		summary = "load parquet.`totals` as totals; select count(*), count_if(total = 2 and length(key) = 200) from totals as checked;"
 	)
 	want := fmt.Sprintf("%d,%[1]d", rows)
 	return []job{
-		scriptJob(job{name: "no-mark", count: rows, unit: "rows", once: true}, load+total, check, want),
+		scriptJob(job{name: "no-mark", count: rows, unit: "rows", once: true}, load+total, summary, want),
 		scriptJob(job{name: "one-mark", count: rows, unit: "rows", once: true, baseline: "no-mark"},
-			stored+load+"run input as AddWaterMark.`` as input;\n"+total, check, want),
-	}, err
+			stored+load+"run input as AddWaterMark.`` as input;\n"+total, summary, want),
+	}
 }
 
 // variableOrColumn carries a label for each mark through three services, to the receipt that uses it.
-func variableOrColumn(l *lab) ([]job, error) {
+func variableOrColumn(l *lab) []job {
 	const rowsPerMark = 1000
 	marks := l.size(1000, 20)
-	load, err := l.parquet(fmt.Sprintf("select id div %d as batch, id from range(%d)", rowsPerMark, marks*rowsPerMark))
+	load := l.parquet(fmt.Sprintf("select id div %d as batch, id from range(%d)", rowsPerMark, marks*rowsPerMark))
 	labelled := func(name, baseline, attach, read string) job {
 		script := stored + load + "run input as AddWaterMark.`` where by=\"batch\" as marked;\n" + attach + " as labelled;\n" +
 			"run labelled as SplitDataset.`` where rows=\"500\" as halves;\n" +
 			"run halves as SplitDataset.`` where rows=\"250\" as quarters;\n" +
 			"select " + read + " as label, min(batch) as batch, count(id) as n from quarters as receipts;\n" +
 			"save append receipts as jetstream.`receipts` where create=\"true\";"
-		check := "load jetstream.`receipts` where bounded=\"true\" and schema=\"label string, batch bigint, n bigint\" as receipts;\n" +
+		summary := "load jetstream.`receipts` where bounded=\"true\" and schema=\"label string, batch bigint, n bigint\" as receipts;\n" +
 			"select count(*), sum(n) from receipts where label = " + text200("batch") + " as checked;"
 		return countingBus(scriptJob(job{name: name, baseline: baseline, count: marks * rowsPerMark, unit: "rows"},
-			script, check, fmt.Sprintf("%d,%d", marks, marks*rowsPerMark)))
+			script, summary, fmt.Sprintf("%d,%d", marks, marks*rowsPerMark)))
 	}
 	return []job{
 		labelled("column", "", "select *, "+text200("batch")+" as label from marked", "min(label)"),
 		labelled("variable", "column", "run marked as AddWaterMarkVariable.`` where label=\""+text200("batch")+"\"", "getWMV('label')"),
-	}, err
+	}
 }
 
 // countingBus notes the bytes that a job writes to the services' logs.
 func countingBus(j job) job {
 	run := j.run
-	j.run = func(t *trial) error {
+	j.run = func(t *trial) {
 		var bytes atomic.Int64
-		listener, err := t.js.Conn().Subscribe(logSubjects, func(message *nats.Msg) { bytes.Add(int64(len(message.Data))) })
-		if err != nil {
-			return err
-		}
+		listener := must(t.js.Conn().Subscribe(logSubjects, func(message *nats.Msg) { bytes.Add(int64(len(message.Data))) }))
 		defer func() { _ = listener.Unsubscribe() }()
-		if err := errors.Join(listener.SetPendingLimits(-1, -1), t.js.Conn().Flush()); err != nil {
-			return err
-		}
-		err = run(t)
+		check(listener.SetPendingLimits(-1, -1), t.js.Conn().Flush())
+		run(t)
 		t.note("%s on the bus", megabytes(bytes.Load()))
-		return err
 	}
 	return j
 }

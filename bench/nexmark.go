@@ -2,7 +2,6 @@ package main
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -70,9 +69,10 @@ func (s nexmarkStream) stored() string {
 	return fmt.Sprintf("load jetstream.`%s` where schema=%q and %s as %s;", s.subject(), nexmarkTables[s.table].schema, nexmarkTime, s.table)
 }
 
-func (s nexmarkStream) provide(l *lab) error {
+func (s nexmarkStream) provide(l *lab) {
 	save := fmt.Sprintf("save append %s as jetstream.`%s` where rowsPerMessage=\"%d\";", s.table, s.subject(), s.perMessage)
-	return errors.Join(l.createStream(s.subject()), l.untimed(s.generated()+save))
+	l.createStream(s.subject())
+	l.untimed(s.generated() + save)
 }
 
 // nexmarkQuery is a script with its include spelled out. As a need it is the script's result over bounded tables.
@@ -82,9 +82,8 @@ type nexmarkQuery struct {
 	events     int
 }
 
-func prepareNexmark(l *lab) (jobs []job, err error) {
-	queries, err := readNexmark(max(1, l.events(fewerEvents)/50) * 50)
-	for _, q := range queries {
+func prepareNexmark(l *lab) (jobs []job) {
+	for _, q := range readNexmark(max(1, l.events(fewerEvents)/50) * 50) {
 		if limit := q.readLimit(); !slices.ContainsFunc(jobs, func(j job) bool { return j.name == limit.name }) {
 			jobs = append(jobs, limit)
 		}
@@ -94,23 +93,22 @@ func prepareNexmark(l *lab) (jobs []job, err error) {
 			}
 		}
 	}
-	return jobs, err
+	return jobs
 }
 
-func readNexmark(events int) (queries []nexmarkQuery, err error) {
+func readNexmark(events int) (queries []nexmarkQuery) {
 	folder := inRepository("examples/nexmark")
-	included, err := os.ReadFile(filepath.Join(folder, "events.byzer"))
-	files, globErr := filepath.Glob(filepath.Join(folder, "q*.byzer"))
-	for _, file := range files {
-		text, readErr := os.ReadFile(file)
+	included := string(must(os.ReadFile(filepath.Join(folder, "events.byzer"))))
+	for _, file := range must(filepath.Glob(filepath.Join(folder, "q*.byzer"))) {
+		text := string(must(os.ReadFile(file)))
 		name := strings.TrimSuffix(filepath.Base(file), ".byzer")
-		q := nexmarkQuery{nexmarkScripts[name], name, strings.Replace(string(text), "include local.`events.byzer`;", string(included), 1), events}
+		q := nexmarkQuery{nexmarkScripts[name], name, strings.Replace(text, "include local.`events.byzer`;", included, 1), events}
 		q.reads = cmp.Or(q.reads, "bid")
-		queries, err = append(queries, q), errors.Join(err, readErr)
+		queries = append(queries, q)
 	}
 	number := func(q nexmarkQuery) int { n, _ := strconv.Atoi(q.name[1:]); return n }
 	slices.SortFunc(queries, func(a, b nexmarkQuery) int { return number(a) - number(b) })
-	return queries, errors.Join(err, globErr)
+	return queries
 }
 
 var nexmarkLoad = regexp.MustCompile("load nexmark.`generated:(\\w+)` as \\w+;")
@@ -147,11 +145,9 @@ func (q nexmarkQuery) job(perMessage int, schedule string) job {
 		j.needs = append(j.needs, s)
 	}
 	script := setting("schedule", schedule) + setting("out", "streamed") + q.script(perMessage, nexmarkStream.stored)
-	j.run = func(t *trial) error {
-		if _, err := t.time(t.tidemark("run", script, "--once")); err != nil {
-			return err
-		}
-		return quietly(t.program("duckdb", q.comparison(t.lab)))
+	j.run = func(t *trial) {
+		t.time(t.tidemark("run", script, "--once"))
+		quietly(t.program("duckdb", q.comparison(t.lab)))
 	}
 	return j
 }
@@ -159,14 +155,14 @@ func (q nexmarkQuery) job(perMessage int, schedule string) job {
 func (q nexmarkQuery) boundedFolder(l *lab) string { return filepath.Join(l.folder, "bounded-"+q.name) }
 
 // provide also stores the event time that each of the query's streams reaches.
-func (q nexmarkQuery) provide(l *lab) error {
+func (q nexmarkQuery) provide(l *lab) {
 	script := setting("out", q.boundedFolder(l)) + q.script(1, nexmarkStream.generated)
 	if q.end != "" {
 		for _, s := range q.streams(1) {
 			script += fmt.Sprintf("select max(dateTime) - interval 4 seconds as reached from %s as t; save append t as parquet.`${out}/reached`;\n", s.table)
 		}
 	}
-	return l.untimed(script)
+	l.untimed(script)
 }
 
 // comparison is DuckDB's SQL that fails unless the stream gave the same rows as the bounded tables.

@@ -20,13 +20,13 @@ import (
 )
 
 func init() {
-	register(group{name: "outage", about: "how long a flow stands idle once NATS has restarted, or has new leaders", prepare: func(*lab) ([]job, error) {
+	register(group{name: "outage", about: "how long a flow stands idle once NATS has restarted, or has new leaders", prepare: func(*lab) []job {
 		return []job{
 			outage{name: "restart/own", servers: 1, signal: syscall.SIGKILL}.job(),
 			outage{name: "restart/url", servers: 1, signal: syscall.SIGKILL, byURL: true}.job(),
 			outage{name: "leader/killed", servers: 3, signal: syscall.SIGKILL}.job(),
 			outage{name: "leader/terminated", servers: 3, signal: syscall.SIGTERM}.job(),
-		}, nil
+		}
 	}})
 }
 
@@ -45,36 +45,28 @@ type outage struct {
 
 // job measures the time from when NATS can serve every stream until a row sent then is in both sinks.
 func (o outage) job() job {
-	return job{name: o.name, count: 1, unit: "outages", run: func(t *trial) error {
-		c, err := t.newCluster(o.servers)
-		if err != nil {
-			return err
-		}
+	return job{name: o.name, count: 1, unit: "outages", run: func(t *trial) {
+		c := t.newCluster(o.servers)
 		script, flags := fmt.Sprintf(outageScript, ""), []string{"--nats", strings.Join(c.urls, ","), "--replicas", fmt.Sprint(o.servers)}
 		if o.byURL {
 			script, flags = fmt.Sprintf("connect nats where url=%q as far;", c.urls[0])+fmt.Sprintf(outageScript, "far:"), nil
 		}
-		if err := quietly(t.tidemark("submit", script, flags...)); err != nil {
-			return err
-		}
-		return t.while(t.worker(flags...), func() error {
-			if err := c.roundTrip(); err != nil {
-				return err
-			}
+		quietly(t.tidemark("submit", script, flags...))
+		t.while(t.worker(flags...), func() {
+			c.roundTrip()
 			stopLoad := c.load()
 			defer stopLoad()
 			time.Sleep(500 * time.Millisecond)
 			ended := time.Now()
-			if err := errors.Join(c.endLeader(o.signal), t.await("NATS to be back", time.Minute, c.isServing)); err != nil {
-				return err
-			}
+			c.endLeader(o.signal)
+			t.await("NATS to be back", time.Minute, c.isServing)
 			back := time.Now()
 			stopLoad()
-			err := c.roundTrip()
+			c.roundTrip()
 			t.figure("NATS is away for %.1f s", back.Sub(ended).Seconds())
 			t.figure("the flow for %.2f s more", time.Since(back).Seconds())
 			fmt.Fprintf(os.Stderr, "outage/%s: idle for %s\n", o.name, time.Since(back).Round(time.Millisecond)) // the table has only the median
-			return errors.Join(err, c.checkOutput())
+			check(c.checkOutput())
 		})
 	}}
 }
@@ -89,7 +81,7 @@ type cluster struct {
 	dead string
 }
 
-func (t *trial) newCluster(size int) (*cluster, error) {
+func (t *trial) newCluster(size int) *cluster {
 	c := &cluster{trial: t}
 	var routes []string
 	for range size {
@@ -101,21 +93,15 @@ func (t *trial) newCluster(size int) (*cluster, error) {
 		if size > 1 {
 			server.Args = append(server.Args, "--name", name, "--cluster_name", "bench", "--cluster", route, "--routes", strings.Join(routes, ","))
 		}
-		if err := t.background(server); err != nil {
-			return c, err
-		}
+		t.background(server)
 		c.servers, c.urls = append(c.servers, server), append(c.urls, url)
 	}
-	conn, err := nats.Connect(strings.Join(c.urls, ","), nats.RetryOnFailedConnect(true), nats.MaxReconnects(-1),
+	conn := must(nats.Connect(strings.Join(c.urls, ","), nats.RetryOnFailedConnect(true), nats.MaxReconnects(-1),
 		nats.ReconnectWait(10*time.Millisecond), nats.ReconnectJitter(0, 0), nats.ReconnectBufSize(-1),
-		nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {}))
-	if err != nil {
-		return c, err
-	}
+		nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {})))
 	t.atEnd(conn.Close)
-	if c.js, err = jetstream.New(conn, jetstream.WithDefaultTimeout(250*time.Millisecond)); err != nil {
-		return c, err
-	}
+	c.js = must(jetstream.New(conn, jetstream.WithDefaultTimeout(250*time.Millisecond)))
+	var err error
 	waited := poll(t.ctx, "the streams", time.Minute, nil, func() bool {
 		ctx, cancel := context.WithTimeout(t.ctx, 3*time.Second)
 		defer cancel()
@@ -125,7 +111,8 @@ func (t *trial) newCluster(size int) (*cluster, error) {
 		err = errors.Join(in, out, bucket)
 		return err == nil
 	})
-	return c, errors.Join(waited, err)
+	check(waited, err)
+	return c
 }
 
 // load sends a thousand rows a second until stop is called. Those that NATS misses are not sent again.
@@ -140,29 +127,23 @@ func (c *cluster) load() (stop func()) {
 	return func() { cancel(); sender.Wait() }
 }
 
-func (c *cluster) endLeader(signal syscall.Signal) error {
+func (c *cluster) endLeader(signal syscall.Signal) {
 	leader := 0
 	if len(c.servers) > 1 {
-		err := c.await("the leader's name", time.Minute, func() bool {
+		c.await("the leader's name", time.Minute, func() bool {
 			if stream, err := c.js.Stream(c.ctx, "out"); err == nil {
 				c.dead = stream.CachedInfo().Cluster.Leader
 			}
 			return c.dead != ""
 		})
-		if err != nil {
-			return err
-		}
 		leader = slices.IndexFunc(c.servers, func(s *exec.Cmd) bool { return slices.Contains(s.Args, c.dead) })
 	}
 	old := c.servers[leader]
-	if err := old.Process.Signal(signal); err != nil {
-		return err
-	}
+	check(old.Process.Signal(signal))
 	_ = old.Wait() // it reports the signal
-	if c.dead != "" {
-		return nil
+	if c.dead == "" {
+		c.background(c.command(old.Path, old.Args[1:]...))
 	}
-	return c.background(c.command(old.Path, old.Args[1:]...))
 }
 
 // isServing says whether JetStream has a leader to list the streams, and each stream one of its own.
@@ -179,7 +160,7 @@ func (c *cluster) isServing() bool {
 }
 
 // roundTrip sends a row that has not been sent before, and waits until both sinks have it.
-func (c *cluster) roundTrip() error {
+func (c *cluster) roundTrip() {
 	field := fmt.Sprintf(`"n":%d}`, time.Now().UnixMicro())
 	endsWithIt := func(name, subject string) bool {
 		stream, err := c.js.Stream(c.ctx, name)
@@ -189,21 +170,18 @@ func (c *cluster) roundTrip() error {
 		last, err := stream.GetLastMsgForSubject(c.ctx, subject)
 		return err == nil && strings.HasSuffix(string(last.Data), field)
 	}
-	err := c.await("the row to be stored", time.Minute, func() bool {
+	c.await("the row to be stored", time.Minute, func() bool {
 		_, err := c.js.Publish(c.ctx, "in", []byte("{"+field), jetstream.WithMsgID(field))
 		return err == nil
 	})
-	return errors.Join(err, c.await("the row in both sinks", 2*time.Minute, func() bool {
+	c.await("the row in both sinks", 2*time.Minute, func() bool {
 		return endsWithIt("out", "out") && endsWithIt("KV_latest", "$KV.latest.last")
-	}))
+	})
 }
 
 func (c *cluster) checkOutput() error {
 	ctx, cancel := context.WithTimeout(c.ctx, time.Minute)
 	defer cancel()
-	in, err := c.js.Stream(ctx, "in")
-	if err != nil {
-		return err
-	}
+	in := must(c.js.Stream(ctx, "in"))
 	return (&lab{ctx: ctx, js: c.js}).checkStored("out", int(in.CachedInfo().State.Msgs))
 }

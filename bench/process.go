@@ -15,11 +15,12 @@ const processRows = 1000
 var processInput = allEvents(processRows, processRows)
 
 func init() {
-	register(group{name: "process", about: "a process of 300 operators, in both schedules", prepare: func(l *lab) ([]job, error) {
+	register(group{name: "process", about: "a process of 300 operators, in both schedules", prepare: func(l *lab) []job {
 		operators := l.size(300, 12)
 		serial := processJob("serial", operators)
 		serial.baseline = "parallel"
-		return []job{processJob("parallel", operators), serial}, processInput.provide(l)
+		processInput.provide(l)
+		return []job{processJob("parallel", operators), serial}
 	}})
 }
 
@@ -46,26 +47,18 @@ func processScript(schedule string, operators int) string {
 
 func processJob(schedule string, operators int) job {
 	script := processScript(schedule, operators)
-	return job{name: schedule, count: operators, unit: "operators", run: func(t *trial) error {
-		if err := t.checkExplained(script, schedule, operators); err != nil {
-			return err
-		}
+	return job{name: schedule, count: operators, unit: "operators", run: func(t *trial) {
+		check(t.checkExplained(script, schedule, operators))
 		address, began := freeport.Address(), time.Now()
-		err := t.while(t.tidemark("run", script, "--http", address), func() error {
-			if err := t.awaitReady(address); err != nil {
-				return err
-			}
+		t.while(t.tidemark("run", script, "--http", address), func() {
+			t.awaitReady(address)
 			t.note("ready after %.1f s", time.Since(began).Seconds())
-			err := t.awaitMessages(output, processRows)
+			t.awaitMessages(output, processRows)
 			t.note("rows through after %.1f s", time.Since(began).Seconds())
-			return err
 		})
-		if err != nil {
-			return err
-		}
-		return t.expect("load jetstream.`"+output+"` where bounded=\"true\" and schema=\"id bigint, hops int\" as finish;\n"+
+		check(t.expect("load jetstream.`"+output+"` where bounded=\"true\" and schema=\"id bigint, hops int\" as finish;\n"+
 			"select count(*), count(distinct id), min(hops), max(hops) from finish as checked;",
-			fmt.Sprintf("%d,%[1]d,%d,%[2]d", processRows, operators/2))
+			fmt.Sprintf("%d,%[1]d,%d,%[2]d", processRows, operators/2)))
 	}}
 }
 

@@ -23,7 +23,7 @@ var failures = []failure{
 	{"overflow", "(id + 2) * if(score < %d, 4611686018427387904L, 1L) - 2", func(e event) string { return fmt.Sprint("(", e.id+2, " * ") }},
 }
 
-func prepareRejects(l *lab) (jobs []job, _ error) {
+func prepareRejects(l *lab) (jobs []job) {
 	in := allEvents(l.size(20_000, 2000), 1)
 	for _, f := range failures {
 		for _, percent := range []int{0, 1, 50} {
@@ -36,7 +36,7 @@ func prepareRejects(l *lab) (jobs []job, _ error) {
 			jobs = append(jobs, j)
 		}
 	}
-	return jobs, nil
+	return jobs
 }
 
 // checkRejected wants a reject with its own error for each failing event, in order, and as many rows as are left.
@@ -48,13 +48,8 @@ func (t *trial) checkRejected(in input, f failure, percent int) error {
 	if err := t.checkStored(output, in.count-len(wanted)); err != nil || len(wanted) == 0 {
 		return err
 	}
-	stream, err := t.js.StreamNameBySubject(t.ctx, rejectsSubject)
-	if err != nil {
-		return err
-	}
-	if err := t.checkStored(stream, len(wanted)); err != nil {
-		return err
-	}
+	stream := must(t.js.StreamNameBySubject(t.ctx, rejectsSubject))
+	check(t.checkStored(stream, len(wanted)))
 	return readStream(t.ctx, t.js, stream, func(data []byte) error {
 		var reject struct{ Error string }
 		if err := json.Unmarshal(data, &reject); err != nil || !strings.Contains(reject.Error, wanted[0]) {

@@ -6,8 +6,6 @@ import (
 	"io"
 	"net/http"
 	"net/url"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -20,11 +18,11 @@ import (
 const salesRows = 1000
 
 func init() {
-	register(group{name: "serve", about: "50 users of one server, who run small cells without a pause", prepare: func(l *lab) ([]job, error) {
+	register(group{name: "serve", about: "50 users of one server, who run small cells without a pause", prepare: func(l *lab) []job {
 		rounds := l.size(10, 1)
 		many := usersJob("50-users", 50, rounds)
 		many.baseline = "1-user"
-		return []job{usersJob("1-user", 1, 5*rounds), many}, nil
+		return []job{usersJob("1-user", 1, 5*rounds), many}
 	}})
 }
 
@@ -40,35 +38,26 @@ func cellsOf(user int) [][2]string {
 
 // usersJob times every cell from a fresh start of the server, the first ones too.
 func usersJob(name string, users, rounds int) job {
-	return job{name: name, count: users * rounds * len(cellsOf(0)), unit: "cells", run: func(t *trial) error {
-		if err := t.makeUsers(users); err != nil {
-			return err
-		}
+	return job{name: name, count: users * rounds * len(cellsOf(0)), unit: "cells", run: func(t *trial) {
+		t.makeUsers(users)
 		var times []time.Duration
 		var busy time.Duration
 		address := freeport.Address()
 		server := t.command(t.tidemarkPath, "serve", "--config", "settings.yaml", "--http", address, "--nats", t.url, "--log-level", "error")
-		err := t.while(server, func() (err error) {
-			if err := t.awaitReady(address); err != nil {
-				return err
-			}
+		t.while(server, func() {
+			t.awaitReady(address)
 			began := time.Now()
-			times, err = runCells("http://"+address, users, rounds)
+			times = runCells("http://"+address, users, rounds)
 			busy = time.Since(began)
-			return err
 		})
-		if err != nil {
-			return err
-		}
 		t.sample.wall = busy // the processor time has the server's start in it too
 		slices.Sort(times)
 		t.note("median %d ms, 99th percentile %d ms, slowest %d ms",
 			times[len(times)/2].Milliseconds(), times[len(times)*99/100].Milliseconds(), times[len(times)-1].Milliseconds())
-		return nil
 	}}
 }
 
-func (t *trial) makeUsers(users int) error {
+func (t *trial) makeUsers(users int) {
 	settings := "serve: {homes: .}\nusers:\n"
 	for user := range users {
 		settings += fmt.Sprintf("  user%d: {token: token%[1]d}\n", user)
@@ -77,16 +66,13 @@ func (t *trial) makeUsers(users int) error {
 		for row := range salesRows {
 			fmt.Fprintf(&sales, "s%d,%d\n", row%10, user)
 		}
-		home := filepath.Join(t.dir, fmt.Sprint("user", user))
-		if err := errors.Join(os.Mkdir(home, 0o750), os.WriteFile(filepath.Join(home, "sales.csv"), []byte(sales.String()), 0o600)); err != nil {
-			return err
-		}
+		t.write(fmt.Sprintf("user%d/sales.csv", user), sales.String())
 	}
-	return os.WriteFile(filepath.Join(t.dir, "settings.yaml"), []byte(settings), 0o600)
+	t.write("settings.yaml", settings)
 }
 
 // runCells gives the time of each cell, and fails on any error or wrong answer.
-func runCells(server string, users, rounds int) ([]time.Duration, error) {
+func runCells(server string, users, rounds int) []time.Duration {
 	client := &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: users}, Timeout: time.Minute}
 	defer client.CloseIdleConnections()
 	times := make([][]time.Duration, users)
@@ -108,6 +94,6 @@ func runCells(server string, users, rounds int) ([]time.Duration, error) {
 			return nil
 		})
 	}
-	err := group.Wait()
-	return slices.Concat(times...), err
+	check(group.Wait())
+	return slices.Concat(times...)
 }

@@ -2,7 +2,6 @@ package main
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -12,17 +11,10 @@ import (
 )
 
 // connected calls use with a connection of its own.
-func connected(url string, use func(jetstream.JetStream) error) error {
-	conn, err := nats.Connect(url)
-	if err != nil {
-		return err
-	}
+func connected(url string, use func(jetstream.JetStream)) {
+	conn := must(nats.Connect(url))
 	defer conn.Close()
-	js, err := jetstream.New(conn)
-	if err != nil {
-		return err
-	}
-	return use(js)
+	use(must(jetstream.New(conn)))
 }
 
 const (
@@ -33,11 +25,8 @@ const (
 // publishAll publishes as fast as a stream stores, and returns once all is stored. It asks for an answer
 // only to one message in every so many and to the last, and never lets the server run dry.
 // next fills in the message, and says whether more are to follow.
-func publishAll(ctx context.Context, conn *nats.Conn, subject string, every int, next func(*nats.Msg) (more bool)) error {
-	answers, err := conn.SubscribeSync(conn.NewInbox())
-	if err != nil {
-		return err
-	}
+func publishAll(ctx context.Context, conn *nats.Conn, subject string, every int, next func(*nats.Msg) (more bool)) {
+	answers := must(conn.SubscribeSync(conn.NewInbox()))
 	defer func() { _ = answers.Unsubscribe() }()
 	message, awaited := nats.NewMsg(subject), 0
 	for sent, more := 1, true; more; sent++ {
@@ -46,20 +35,15 @@ func publishAll(ctx context.Context, conn *nats.Conn, subject string, every int,
 			message.Reply = answers.Subject
 			awaited++
 		}
-		if err := conn.PublishMsg(message); err != nil {
-			return err
-		}
+		check(conn.PublishMsg(message))
 		for ; awaited > answersInFlight || !more && awaited > 0; awaited-- {
-			answer, err := answers.NextMsg(time.Minute)
-			if err := cmp.Or(err, ctx.Err()); err != nil {
-				return err
-			}
+			answer := must(answers.NextMsg(time.Minute))
+			check(ctx.Err())
 			if bytes.Contains(answer.Data, []byte(`"error"`)) {
-				return fmt.Errorf("the stream answered %s", answer.Data)
+				check(fmt.Errorf("the stream answered %s", answer.Data))
 			}
 		}
 	}
-	return nil
 }
 
 func (l *lab) checkStored(name string, messages int) error {
@@ -77,7 +61,7 @@ func readStream(ctx context.Context, js jetstream.JetStream, stream string, each
 		return err
 	}
 	left, done := consumer.CachedInfo().NumPending, make(chan error, 1)
-	consuming, err := consumer.Consume(func(message jetstream.Msg) {
+	consuming := must(consumer.Consume(func(message jetstream.Msg) {
 		if left == 0 {
 			return
 		}
@@ -87,10 +71,7 @@ func readStream(ctx context.Context, js jetstream.JetStream, stream string, each
 			left = 0
 			done <- err
 		}
-	}, jetstream.PullMaxBytes(8<<20))
-	if err != nil {
-		return err
-	}
+	}, jetstream.PullMaxBytes(8<<20)))
 	defer consuming.Stop()
 	select {
 	case err := <-done:

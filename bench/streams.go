@@ -1,6 +1,11 @@
 package main
 
-import "fmt"
+import (
+	"context"
+	"fmt"
+	"sync/atomic"
+	"time"
+)
 
 const (
 	// output is the subject, and the stream, that jobs write to.
@@ -21,7 +26,7 @@ func init() {
 	register(group{name: "streams", about: "flows over JetStream as JOB/EVENTS-A-MESSAGE/SCHEDULE, beside their limits and peers", prepare: prepareStreams})
 }
 
-func prepareStreams(l *lab) ([]job, error) {
+func prepareStreams(l *lab) []job {
 	many, fewer := allEvents(l.events(manyEvents), 1), allEvents(l.events(fewerEvents), 1)
 	forBento := allEvents(l.events(bentoEvents), 1)
 	jobs := []job{many.readLimit()}
@@ -47,7 +52,7 @@ func prepareStreams(l *lab) ([]job, error) {
 	add("postgres", fewer, postgresFlow, "")
 	add("pass-through", fewer, passThrough.flow, "publish-limit/headers", "go/pass-through", "bento/pass-through")
 	return append(jobs, publishLimit(fewer, false), publishLimit(fewer, true),
-		consumerJob("pass-through", fewer, passThrough), bentoJob("pass-through", forBento, passThrough), stalledJob(many)), nil
+		consumerJob("pass-through", fewer, passThrough), bentoJob("pass-through", forBento, passThrough), stalledJob(many))
 }
 
 func variantName(name string, perMessage int, schedule string) string {
@@ -78,14 +83,11 @@ func (f flow) with(name string, value any) flow {
 func (f flow) job(name string) job {
 	j := f.in.job(name, exactlyOnce)
 	j.count, j.needs = j.count+f.extraEvents, append(j.needs, f.extraNeeds...)
-	j.run = func(t *trial) error {
+	j.run = func(t *trial) {
 		logs := t.watchLogs()
-		_, err := t.time(t.tidemark("run", f.script, "--once"))
+		t.time(t.tidemark("run", f.script, "--once"))
 		t.note("logs at most %s", megabytes(logs.peak.Load()))
-		if err != nil {
-			return err
-		}
-		return f.check(t)
+		check(f.check(t))
 	}
 	return j
 }
@@ -94,4 +96,42 @@ func setting(name string, value any) string { return fmt.Sprintf("set %s = \"%v\
 
 func saveOutput(table, options string) string {
 	return fmt.Sprintf("save append %s as jetstream.`%s`%s;\n", table, output, options)
+}
+
+const logSubjects = "tidemark.log.>"
+
+// logWatch follows the bytes that the services' logs hold on the server.
+type logWatch struct {
+	peak atomic.Int64
+	grew atomic.Pointer[time.Time]
+}
+
+// watchLogs looks ten times a second, until the trial ends.
+func (t *trial) watchLogs() *logWatch {
+	w := &logWatch{}
+	ctx, stop := context.WithCancel(t.ctx)
+	t.atEnd(stop)
+	go func() {
+		for ticks := time.Tick(100 * time.Millisecond); ctx.Err() == nil; <-ticks {
+			logs, _ := t.streams(logSubjects) // a missed look is made up for by the next
+			size, peak := int64(0), w.peak.Load()
+			for _, log := range logs {
+				size += int64(log.State.Bytes)
+			}
+			// A sink that retries writes a few small records each time.
+			if size > peak+peak/100 {
+				w.grew.Store(new(time.Now()))
+			}
+			w.peak.Store(max(peak, size))
+		}
+	}()
+	return w
+}
+
+// unchangedFor is how long ago the logs last grew, or 0 if they are yet to be written.
+func (w *logWatch) unchangedFor() time.Duration {
+	if grew := w.grew.Load(); grew != nil {
+		return time.Since(*grew)
+	}
+	return 0
 }

@@ -28,6 +28,37 @@ type trial struct {
 	exited chan struct{}
 }
 
+// abort carries the errors of [check] to [catch].
+type abort struct{ error }
+
+// check gives up on a trial or a group's preparation, as a test's Fatal does, unless all the errors are nil.
+// Only the goroutine that called [catch] may use it.
+func check(errs ...error) {
+	if err := errors.Join(errs...); err != nil {
+		panic(abort{err})
+	}
+}
+
+// must is check for a call that also returns a value.
+func must[T any](value T, err error) T {
+	check(err)
+	return value
+}
+
+// catch returns the error at which work gave up, if it did.
+func catch(work func()) (err error) {
+	defer func() {
+		cause := recover()
+		if aborted, ok := cause.(abort); ok {
+			err = aborted.error
+		} else if cause != nil {
+			panic(cause)
+		}
+	}()
+	work()
+	return nil
+}
+
 // sample is what the timed process took, from its start to its exit.
 type sample struct {
 	wall, cpu time.Duration
@@ -53,11 +84,14 @@ func (t *trial) note(format string, args ...any) {
 
 // tidemark is `tidemark VERB job.byzer FLAGS` for that script, against the group's server.
 func (t *trial) tidemark(verb, script string, flags ...string) *exec.Cmd {
-	command := t.command(t.tidemarkPath, append([]string{verb, "job.byzer", "--nats", t.url, "--log-level", "warn"}, flags...)...)
-	if err := os.WriteFile(filepath.Join(t.dir, "job.byzer"), []byte(script), 0o600); err != nil {
-		command.Err = err
-	}
-	return command
+	t.write("job.byzer", script)
+	return t.command(t.tidemarkPath, append([]string{verb, "job.byzer", "--nats", t.url, "--log-level", "warn"}, flags...)...)
+}
+
+// write makes a file in the trial's folder.
+func (t *trial) write(name, content string) {
+	path := filepath.Join(t.dir, name)
+	check(os.MkdirAll(filepath.Dir(path), 0o750), os.WriteFile(path, []byte(content), 0o600))
 }
 
 // program is one of [programs], as a process.
@@ -76,27 +110,22 @@ func (t *trial) command(path string, arguments ...string) *exec.Cmd {
 }
 
 // time runs the job's process to its end, and returns its standard output.
-func (t *trial) time(command *exec.Cmd) (string, error) {
-	return t.during(command, func() error { return nil })
-}
+func (t *trial) time(command *exec.Cmd) string { return t.during(command, func() {}) }
 
 // while makes a process that runs for ever the job's, for the length of a call.
-func (t *trial) while(command *exec.Cmd, use func() error) error {
-	_, err := t.during(command, func() error { return errors.Join(use(), command.Process.Signal(syscall.SIGTERM)) })
-	return err
+func (t *trial) while(command *exec.Cmd, use func()) {
+	t.during(command, func() { check(catch(use), command.Process.Signal(syscall.SIGTERM)) })
 }
 
 // during is time for a job that has something to do while its process runs.
-func (t *trial) during(command *exec.Cmd, use func() error) (string, error) {
+func (t *trial) during(command *exec.Cmd, use func()) string {
 	// Linux starts a child's peak memory at its parent's, so make ours small first.
 	debug.FreeOSMemory()
 	_ = os.WriteFile("/proc/self/clear_refs", []byte("5"), 0)
 	var stdout, stderr bytes.Buffer
 	command.Stdout, command.Stderr = &stdout, &stderr
 	began := time.Now()
-	if err := command.Start(); err != nil {
-		return "", err
-	}
+	check(command.Start())
 	var wall time.Duration
 	var failure error
 	t.exited = make(chan struct{})
@@ -105,32 +134,33 @@ func (t *trial) during(command *exec.Cmd, use func() error) (string, error) {
 		wall = time.Since(began)
 		close(t.exited)
 	}()
-	err := use()
+	err := catch(use)
 	<-t.exited
 	if failure != nil {
-		return "", errors.Join(err, fmt.Errorf("%w\n%s", failure, stderr.Bytes()))
+		failure = fmt.Errorf("%w\n%s", failure, stderr.Bytes())
 	}
+	check(err, failure)
 	state := command.ProcessState
 	t.sample.wall, t.sample.cpu = wall, state.UserTime()+state.SystemTime()
 	t.sample.peakBytes = state.SysUsage().(*syscall.Rusage).Maxrss
 	if runtime.GOOS != "darwin" {
 		t.sample.peakBytes <<= 10
 	}
-	return stdout.String(), err
+	return stdout.String()
 }
 
 // await polls until done says so, for as long as the started process runs.
-func (t *trial) await(what string, limit time.Duration, done func() bool) error {
-	return poll(t.ctx, what, limit, t.exited, done)
+func (t *trial) await(what string, limit time.Duration, done func() bool) {
+	check(poll(t.ctx, what, limit, t.exited, done))
 }
 
-func (t *trial) awaitMessages(stream string, count int) error {
-	return t.await(fmt.Sprint(count, " messages in ", stream), 2*time.Minute, func() bool { return t.checkStored(stream, count) == nil })
+func (t *trial) awaitMessages(stream string, count int) {
+	t.await(fmt.Sprint(count, " messages in ", stream), 2*time.Minute, func() bool { return t.checkStored(stream, count) == nil })
 }
 
 // awaitReady waits for /readyz of a tidemark that serves HTTP at the address.
-func (t *trial) awaitReady(address string) error {
-	return t.await("/readyz", 2*time.Minute, func() bool {
+func (t *trial) awaitReady(address string) {
+	t.await("/readyz", 2*time.Minute, func() bool {
 		response, err := http.Get("http://" + address + "/readyz")
 		return err == nil && response.Body.Close() == nil && response.StatusCode == http.StatusOK
 	})
@@ -150,13 +180,13 @@ func checkCSV(printed, want string) error {
 }
 
 // program is a baseline written in Go. The benchmark runs itself to time one as a whole process.
-type program func(ctx context.Context, arguments []string) error
+type program func(ctx context.Context, arguments []string)
 
 var programs = map[string]program{}
 
 // client is a program whose first argument is a NATS server, and that gets the others.
-func client(run func(context.Context, jetstream.JetStream, []string) error) program {
-	return func(ctx context.Context, arguments []string) error {
-		return connected(arguments[0], func(js jetstream.JetStream) error { return run(ctx, js, arguments[1:]) })
+func client(run func(context.Context, jetstream.JetStream, []string)) program {
+	return func(ctx context.Context, arguments []string) {
+		connected(arguments[0], func(js jetstream.JetStream) { run(ctx, js, arguments[1:]) })
 	}
 }

@@ -11,57 +11,48 @@ import (
 )
 
 func init() {
-	register(group{name: "worker", about: "workers that die, leave, idle, and run many flows", prepare: func(l *lab) ([]job, error) {
+	register(group{name: "worker", about: "workers that die, leave, idle, and run many flows", prepare: func(l *lab) []job {
 		events := allEvents(l.events(fewerEvents), 1)
-		return []job{takeoverJob("death", syscall.SIGKILL), takeoverJob("sigterm", syscall.SIGTERM), idleJob(events), manyFlowsJob(l.size(100, 5))}, nil
+		return []job{takeoverJob("death", syscall.SIGKILL), takeoverJob("sigterm", syscall.SIGTERM), idleJob(events), manyFlowsJob(l.size(100, 5))}
 	}})
 }
 
 // submitCopy submits a flow from the subject NAME_in to NAME_out.
-func (t *trial) submitCopy(name string) error {
+func (t *trial) submitCopy(name string) {
 	script := fmt.Sprintf("set flowName = %q; load jetstream.`%[1]s_in` where schema=\"n bigint\" as t;"+
 		"select n from t where n >= 0 as kept; save append kept as jetstream.`%[1]s_out`;", name)
-	return errors.Join(t.createStream(name+"_in"), t.createStream(name+"_out"), quietly(t.tidemark("submit", script)))
+	t.createStream(name + "_in")
+	t.createStream(name + "_out")
+	quietly(t.tidemark("submit", script))
 }
 
 // roundTrip sends each flow its nth row, and waits until all have come out.
-func (t *trial) roundTrip(n int, flows ...string) error {
+func (t *trial) roundTrip(n int, flows ...string) {
 	for _, name := range flows {
-		if _, err := t.js.Publish(t.ctx, name+"_in", fmt.Appendf(nil, `{"n":%d}`, n)); err != nil {
-			return err
-		}
+		must(t.js.Publish(t.ctx, name+"_in", fmt.Appendf(nil, `{"n":%d}`, n)))
 	}
 	for _, name := range flows {
-		if err := t.awaitMessages(name+"_out", n); err != nil {
-			return err
-		}
+		t.awaitMessages(name+"_out", n)
 	}
-	return nil
 }
 
 // takeoverJob ends a worker that has all of a flow's services, while another stands by.
 func takeoverJob(name string, signal syscall.Signal) job {
-	return job{name: name, count: 1, unit: "takeovers", once: true, run: func(t *trial) error {
+	return job{name: name, count: 1, unit: "takeovers", once: true, run: func(t *trial) {
 		owner := t.worker("--only", "t", "--only", "save_kept")
-		if err := errors.Join(t.submitCopy("copy"), t.background(owner)); err != nil {
-			return err
-		}
-		return t.while(t.worker(), func() error {
-			err := t.await("both leases", time.Minute, func() bool {
+		t.submitCopy("copy")
+		t.background(owner)
+		t.while(t.worker(), func() {
+			t.await("both leases", time.Minute, func() bool {
 				leases, err := t.js.Stream(t.ctx, "KV_tidemark_workers")
 				return err == nil && leases.CachedInfo().State.NumSubjects == 2 && leases.CachedInfo().State.LastSeq > 4
 			})
-			if err := errors.Join(err, t.roundTrip(1, "copy")); err != nil {
-				return err
-			}
+			t.roundTrip(1, "copy")
 			began := time.Now()
-			if err := owner.Process.Signal(signal); err != nil {
-				return err
-			}
+			check(owner.Process.Signal(signal))
 			_ = owner.Wait() // so that the next row cannot be its work
-			err = t.roundTrip(2, "copy")
+			t.roundTrip(2, "copy")
 			t.note("output resumes after %s", time.Since(began).Round(time.Millisecond))
-			return err
 		})
 	}}
 }
@@ -69,42 +60,34 @@ func takeoverJob(name string, signal syscall.Signal) job {
 // idleJob looks at a worker that runs one service, as in a container of its own, after it has read all the events.
 func idleJob(in input) job {
 	filtering := onePercent.flow(in)
-	return job{name: "idle", count: in.count, unit: "events", once: true, needs: []need{in}, run: func(t *trial) error {
+	return job{name: "idle", count: in.count, unit: "events", once: true, needs: []need{in}, run: func(t *trial) {
 		source, sink := t.worker("--only", "events"), t.worker("--only", "save_passed")
-		if err := errors.Join(quietly(t.tidemark("submit", filtering.script)), t.background(sink)); err != nil {
-			return err
-		}
-		return t.while(source, func() error {
-			if err := t.awaitMessages(output, in.countPassing(onePercent.percent)); err != nil {
-				return err
-			}
+		quietly(t.tidemark("submit", filtering.script))
+		t.background(sink)
+		t.while(source, func() {
+			t.awaitMessages(output, in.countPassing(onePercent.percent))
 			time.Sleep(time.Duration(t.size(20, 1)) * time.Second)
 			t.noteIdle("the source", source)
 			t.noteIdle("the sink", sink)
-			return filtering.check(t)
+			check(filtering.check(t))
 		})
 	}}
 }
 
 func manyFlowsJob(count int) job {
 	const rounds = 10
-	return job{name: "many-flows", count: count, unit: "flows", once: true, run: func(t *trial) error {
+	return job{name: "many-flows", count: count, unit: "flows", once: true, run: func(t *trial) {
 		var flows []string
 		for i := range count {
 			flows = append(flows, fmt.Sprint("flow", i))
-			if err := t.submitCopy(flows[i]); err != nil {
-				return err
-			}
+			t.submitCopy(flows[i])
 		}
 		worker := t.worker()
-		return t.while(worker, func() error {
+		t.while(worker, func() {
 			for n := 1; n <= rounds; n++ {
-				if err := t.roundTrip(n, flows...); err != nil {
-					return err
-				}
+				t.roundTrip(n, flows...)
 			}
 			t.noteIdle("the worker", worker)
-			return nil
 		})
 	}}
 }

@@ -3,6 +3,10 @@ package main
 import (
 	"context"
 	"encoding/json"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
 	"strconv"
 	"time"
 
@@ -21,21 +25,16 @@ func init() { programs["filter"] = client(filterByHand) }
 // consumerJob is the filter as a Go program.
 func consumerJob(name string, in input, f filter) job {
 	j := in.job("go/"+name, atLeastOnce)
-	j.run = func(t *trial) error {
-		if _, err := t.time(t.program("filter", t.url, in.subject(), strconv.Itoa(f.percent))); err != nil {
-			return err
-		}
-		return t.checkPassed(in, f, inAnyOrderWithRepeats)
+	j.run = func(t *trial) {
+		t.time(t.program("filter", t.url, in.subject(), strconv.Itoa(f.percent)))
+		check(t.checkPassed(in, f, inAnyOrderWithRepeats))
 	}
 	return j
 }
 
 // filterByHand takes a stream and a percentage. At 100 it writes every field, and else three.
-func filterByHand(ctx context.Context, js jetstream.JetStream, arguments []string) error {
-	percent, err := strconv.Atoi(arguments[1])
-	if err != nil {
-		return err
-	}
+func filterByHand(ctx context.Context, js jetstream.JetStream, arguments []string) {
+	percent := must(strconv.Atoi(arguments[1]))
 	convert := func(data []byte) ([]byte, error) {
 		var e struct {
 			briefRow
@@ -55,7 +54,7 @@ func filterByHand(ctx context.Context, js jetstream.JetStream, arguments []strin
 			return json.Marshal(e)
 		}
 	}
-	return relay(ctx, js, arguments[0], true, convert)
+	check(relay(ctx, js, arguments[0], true, convert))
 }
 
 // relayed is a message, and the answer to what was published for it, if anything.
@@ -66,14 +65,8 @@ type relayed struct {
 
 // relay publishes what convert makes of each message, at least once. With once it ends after those that were there at its start.
 func relay(ctx context.Context, js jetstream.JetStream, stream string, once bool, convert func([]byte) ([]byte, error)) error {
-	consumer, err := js.CreateConsumer(ctx, stream, jetstream.ConsumerConfig{Durable: durable, AckPolicy: jetstream.AckAllPolicy, MaxAckPending: 10 * consumerWindow})
-	if err != nil {
-		return err
-	}
-	messages, err := consumer.Messages(jetstream.PullMaxMessages(2 * consumerWindow))
-	if err != nil {
-		return err
-	}
+	consumer := must(js.CreateConsumer(ctx, stream, jetstream.ConsumerConfig{Durable: durable, AckPolicy: jetstream.AckAllPolicy, MaxAckPending: 10 * consumerWindow}))
+	messages := must(consumer.Messages(jetstream.PullMaxMessages(2 * consumerWindow)))
 	defer messages.Stop()
 	group, ctx := errgroup.WithContext(ctx)
 	defer context.AfterFunc(ctx, messages.Stop)()
@@ -130,4 +123,55 @@ func acknowledge(ctx context.Context, queue <-chan relayed) error {
 		return nil
 	}
 	return last.message.DoubleAck(ctx)
+}
+
+// bentoConfig has the fastest settings that we found. Its input is a push consumer, as Bento pulls only one message at a time.
+func bentoConfig(url string, in input, f filter) string {
+	source := fmt.Sprintf("{nats_jetstream: {urls: [%q], subject: %s, durable: %s, max_ack_pending: 8192}}", url, in.subject(), durable)
+	processors := ""
+	// Whole events need no decoding. Batches would slow them, as the output waits for each message of a batch in turn.
+	if !f.whole {
+		source = fmt.Sprintf("{batched: {child: %s, policy: {count: 32, period: 10ms}}}", source)
+		processors = fmt.Sprintf(`{mapping: 'root = if this.score < %d { {"id": this.id, "shop": this.shop, "amount": this.amount} } else { deleted() }'}`, f.percent)
+	}
+	return fmt.Sprintf(`http: {enabled: false}
+logger: {level: warn}
+metrics: {none: {}}
+input: %s
+pipeline: {threads: -1, processors: [%s]}
+output: {nats_jetstream: {urls: [%q], subject: %s, max_in_flight: 1024}}
+`, source, processors, url, output)
+}
+
+// bento is the binary of the module in bench/bento.
+type bento struct{}
+
+func (bento) path(l *lab) string { return filepath.Join(l.folder, "bento") }
+
+func (b bento) provide(l *lab) {
+	fmt.Fprintln(os.Stderr, "building Bento")
+	quietly(exec.CommandContext(l.ctx, "go", "build", "-C", inRepository("bench/bento"), "-o", b.path(l)))
+}
+
+// bentoJob is timed until Bento has acknowledged every event, as it does not end by itself.
+func bentoJob(name string, in input, f filter) job {
+	j := in.job("bento/"+name, atLeastOnce)
+	j.needs = append(j.needs, bento{})
+	j.run = func(t *trial) {
+		t.write("bento.yaml", bentoConfig(t.url, in, f))
+		var busy time.Duration
+		command := t.command(bento{}.path(t.lab), "--config", "bento.yaml")
+		command.Env = append(command.Environ(), "GOGC=400") // buys speed with memory
+		t.while(command, func() {
+			began := time.Now()
+			t.await("the last acknowledgement", 30*time.Minute, func() bool {
+				consumer, err := t.js.PushConsumer(t.ctx, in.subject(), durable)
+				return err == nil && consumer.CachedInfo().AckFloor.Stream == uint64(in.count)
+			})
+			busy = time.Since(began)
+		})
+		t.sample.wall = busy
+		check(t.checkPassed(in, f, inAnyOrderWithRepeats))
+	}
+	return j
 }
