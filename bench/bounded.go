@@ -16,6 +16,9 @@ import (
 
 func init() {
 	register(group{name: "scripts", about: "what a script costs beside its query: one select, a query cut into 50, chains of 1,000", prepare: prepareScripts})
+	register(group{name: "tpch", about: "the 22 TPC-H queries as one script over Parquet, beside DuckDB alone", prepare: prepareTPCH})
+	register(group{name: "workbook", about: "a workbook of 500,000 rows and eight columns, loaded with inferSchema", prepare: prepareWorkbook})
+	programs["duckdb"] = runDuckDB
 }
 
 func prepareScripts(l *lab) []job {
@@ -65,11 +68,6 @@ func cutJobs(l *lab) []job {
 	}
 }
 
-func init() {
-	register(group{name: "tpch", about: "the 22 TPC-H queries as one script over Parquet, beside DuckDB alone", prepare: prepareTPCH})
-	programs["duckdb"] = runDuckDB
-}
-
 // runDuckDB runs statements on a database with DuckDB's own settings.
 func runDuckDB(ctx context.Context, arguments []string) {
 	db := must(sql.Open("duckdb", ""))
@@ -97,15 +95,13 @@ func prepareTPCH(l *lab) []job {
 	}
 }
 
-func init() {
-	register(group{name: "workbook", about: "a workbook of 500,000 rows and eight columns, loaded with inferSchema", prepare: func(l *lab) []job {
-		rows, file := l.size(500_000, 5_000), filepath.Join(l.folder, "orders.xlsx")
-		script := "load excel.`" + file + "` where header=\"true\" and inferSchema=\"true\" as t;\n" +
-			"select sum(id), count(distinct shop), count(distinct note), max(quantity), max(price), count_if(paid), date(min(day)), max(hour(sent)) from t as t;"
-		want := fmt.Sprintf("%d,100,%d,9,49.75,%d,2024-01-01,23", rows*(rows-1)/2, rows, rows/2)
-		writeWorkbook(file, rows)
-		return []job{printing(job{name: "load", count: rows, unit: "rows"}, script, want)}
-	}})
+func prepareWorkbook(l *lab) []job {
+	rows, file := l.size(500_000, 5_000), filepath.Join(l.folder, "orders.xlsx")
+	script := "load excel.`" + file + "` where header=\"true\" and inferSchema=\"true\" as t;\n" +
+		"select sum(id), count(distinct shop), count(distinct note), max(quantity), max(price), count_if(paid), date(min(day)), max(hour(sent)) from t as t;"
+	want := fmt.Sprintf("%d,100,%d,9,49.75,%d,2024-01-01,23", rows*(rows-1)/2, rows, rows/2)
+	writeWorkbook(file, rows)
+	return []job{printing(job{name: "load", count: rows, unit: "rows"}, script, want)}
 }
 
 // writeWorkbook keeps its text in the table of shared strings, as a spreadsheet program does.

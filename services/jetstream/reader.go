@@ -1,8 +1,11 @@
 package jetstream
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -47,15 +50,6 @@ func parseReader(ctx context.Context, env *operator.Env, node *operator.Node) (r
 	}
 	r.from = *from
 	return r, nil
-}
-
-func newReader(ctx context.Context, env *operator.Env, node *operator.Node) (*reader, error) {
-	r, err := parseReader(ctx, env, node)
-	if err != nil {
-		return nil, err
-	}
-	r.link, err = connect(ctx, env, node)
-	return r, err
 }
 
 func (r *reader) bounded() bool { return r.node.Options.Bool("bounded") }
@@ -142,4 +136,102 @@ func (r *reader) firstPosition(ctx context.Context, info *jetstream.StreamInfo, 
 	}
 	found := consumer.CachedInfo()
 	return feed.StartAt(info, min(found.Delivered.Stream, info.State.LastSeq)), jsapi.Classify("stream "+name, r.JS.DeleteConsumer(ctx, name, found.Name))
+}
+
+// maxAckPending lets a consumer that we create run a few steps ahead of the flow.
+const maxAckPending = 100_000
+
+// ensureConsumer creates the named consumer, or checks that it delivers the source's messages and no others.
+func (r *reader) ensureConsumer(ctx context.Context, h sourceStream, name string) error {
+	refuse := func(format string, args ...any) error {
+		return operator.Fatal(operator.BadOption("consumer", format, args...))
+	}
+	if server := r.JS.Conn().ConnectedServerVersion(); !jsapi.AtLeast(server, jsapi.ResetsConsumers) {
+		return refuse("consumer= needs NATS %s or later, and the server is %s; upgrade the server", jsapi.ResetsConsumers, server)
+	}
+	stream := h.info.Config.Name
+	consumer, err := feed.FindConsumer(ctx, r.JS, stream, name)
+	if errors.Is(err, jetstream.ErrConsumerNotFound) {
+		consumer, err = r.JS.CreateConsumer(ctx, stream, feed.WithFilter(h.subjects, jetstream.ConsumerConfig{Durable: name, MaxAckPending: maxAckPending}))
+	}
+	if errors.Is(err, jetstream.ErrNotPullConsumer) || errors.Is(err, jetstream.ErrInvalidConsumerName) {
+		return refuse("consumer=%q must name a pull consumer: %w", name, err)
+	}
+	if err != nil {
+		return jsapi.Classify("consumer "+name+" of stream "+stream, err)
+	}
+	config := consumer.CachedInfo().Config
+	if config.AckPolicy == jetstream.AckNonePolicy || config.HeadersOnly {
+		return refuse("consumer %s must deliver whole messages and take acknowledgements; name another", name)
+	}
+	filters := filtersOf(config)
+	for _, stored := range h.stored {
+		for _, filter := range subject.Overlapping(filters, stored) {
+			if delivered := subject.Intersect(filter, stored); !subject.AnyCovers(h.subjects, delivered) {
+				return refuse("consumer %s also delivers %s, which this table does not read; load that too, or name another consumer", name, delivered)
+			}
+		}
+		for _, pattern := range subject.Overlapping(h.subjects, stored) {
+			if wanted := subject.Intersect(pattern, stored); !subject.AnyCovers(filters, wanted) {
+				return refuse("consumer %s delivers only %s, and this table reads %s; load only that, or name another consumer", name, strings.Join(filters, ","), wanted)
+			}
+		}
+	}
+	return nil
+}
+
+func filtersOf(config jetstream.ConsumerConfig) []string {
+	switch {
+	case config.FilterSubject != "":
+		return []string{config.FilterSubject}
+	case len(config.FilterSubjects) > 0:
+		return config.FilterSubjects
+	}
+	return slices.Clone(feed.AllSubjects)
+}
+
+const lossInterval = 10 * time.Second
+
+var failOnDataLoss = operator.Option{
+	Name: "failOnDataLoss", Kind: operator.Bool, Default: "true",
+	Help: `Stops the flow if messages were removed before it read them, or may have been. With "false" they are counted, and it goes on.`,
+}
+
+// advise makes a loss the end of the flow, and says how to go on.
+func (r *reader) advise(err error) error {
+	if !feed.IsLoss(err) {
+		return err
+	}
+	advice := `to count what is lost and go on, add failOnDataLoss="false" to the load`
+	if flow := r.env.Instance.Flow; flow != "" {
+		advice += fmt.Sprintf(" (`tidemark reset %s` starts afresh instead, and so repeats the rows that the sources still have)", flow)
+	}
+	return operator.Fatal(fmt.Errorf("%w; %s", err, advice))
+}
+
+func (r *reader) skipsLosses() bool {
+	return r.node.Options.Has(failOnDataLoss.Name) && !r.node.Options.Bool(failOnDataLoss.Name)
+}
+
+// lossLog writes the losses that are passed over, in no more than one line for each lossInterval.
+type lossLog struct {
+	first    string
+	messages int64
+	written  time.Time
+}
+
+// add returns the number of the losses' messages.
+func (l *lossLog) add(losses []feed.Loss) (messages int64) {
+	for _, loss := range losses {
+		l.first, messages = cmp.Or(l.first, loss.What), messages+int64(loss.Messages)
+	}
+	l.messages += messages
+	return messages
+}
+
+func (l *lossLog) write(r *reader, last bool) {
+	if l.first != "" && (last || time.Since(l.written) >= lossInterval) {
+		r.env.Log.Warn().Str("table", r.node.Name).Int64("lost", l.messages).Msg(l.first + `; going on, as failOnDataLoss is "false"`)
+		*l = lossLog{written: time.Now()}
+	}
 }

@@ -1,12 +1,16 @@
 package jetstream
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"strings"
 
 	"github.com/tidemark/tidemark/internal/nats/outbox"
 	"github.com/tidemark/tidemark/internal/nats/publish"
 	"github.com/tidemark/tidemark/internal/nats/subject"
+	"github.com/tidemark/tidemark/internal/sql/rowjson"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
@@ -61,4 +65,111 @@ func (s *sink) Prepare(ctx context.Context, step *operator.Step) (intent operato
 
 func (s *sink) Publish(ctx context.Context, intent operator.Intent) error {
 	return s.sender.Publish(ctx, intent)
+}
+
+// renderer turns the rows of a step into the messages of an intent, and rejects those that cannot be sent.
+type renderer struct {
+	env    *operator.Env
+	schema operator.Schema
+	// address is the SQL for the text that subject turns into a row's subject.
+	address     string
+	subject     func(address *string) (string, error)
+	newestFirst bool
+	packer      packer
+}
+
+// render writes the step's input, and counts the messages.
+func (r *renderer) render(ctx context.Context, step *operator.Step, h outbox.Header, room publish.Room) (operator.Intent, uint64, error) {
+	for rows := step.In[0].Rows; ; {
+		w := outbox.NewWriter(h, step.TempFile)
+		r.packer.start(w, room)
+		refusals, err := r.write(ctx, step.DB, rows)
+		intent, failure := w.Finish()
+		if err := cmp.Or(err, failure); err != nil || len(refusals) == 0 {
+			return intent, w.Count, err
+		}
+		// A mark is all or nothing, and its first rows were written by the time a bad one was met.
+		if rows, err = step.Refuse(ctx, rows, refusals); err != nil {
+			return operator.Intent{}, 0, err
+		}
+	}
+}
+
+func (r *renderer) write(ctx context.Context, db *operator.DB, rows string) (refusals []operator.Refusal, err error) {
+	var row int64
+	var address *string
+	var object string
+	query := fmt.Sprintf("select %s, %s, %s from %s", operator.RowColumn, r.address, rowjson.Object(r.schema, r.env.Zone), rows)
+	if r.newestFirst {
+		query += " order by 1 desc"
+	}
+	err = db.Each(ctx, query, []any{&row, &address, &object}, func() error {
+		subject, err := r.subject(address)
+		if err == nil {
+			err = r.packer.add(subject, object)
+		}
+		if errors.As(err, new(sizeError)) {
+			refusals = append(refusals, operator.Refusal{Number: row, Reason: operator.TooLarge, Err: err})
+		} else if err != nil {
+			refusals = append(refusals, operator.Refusal{Number: row, Reason: operator.FailedSQL, Err: err})
+		}
+		return nil
+	})
+	r.packer.flush()
+	return refusals, err
+}
+
+// subjectRenderer checks the path and options of a save to subjects. held says whether a stream takes a subject.
+func subjectRenderer(env *operator.Env, node *operator.Node, held func(literal string) bool) (*renderer, error) {
+	pattern, input := strings.TrimSpace(node.Path), node.Inputs[0]
+	if err := subject.CheckTarget(pattern); err != nil {
+		return nil, err
+	}
+	if strings.Contains(pattern, ",") {
+		return nil, fmt.Errorf("a save takes one subject, not the list %s; use a wildcard and subjectCol, or a save for each", pattern)
+	}
+	r := &renderer{env: env, schema: input.Schema, packer: packer{perMessage: node.Options.Count("rowsPerMessage")}}
+	if node.Options.Text(rowjson.ValueFormat.Name) == "msgpack" {
+		r.packer.msgpack = input.Schema.Struct()
+	}
+	if !node.Options.Has("subjectCol") {
+		if subject.HasWildcard(pattern) {
+			return nil, fmt.Errorf(`cannot publish on the wildcard %s; name one subject, or the column that has each row's with subjectCol="…"`, pattern)
+		}
+		r.address, r.subject = "null", func(*string) (string, error) { return pattern, nil }
+		return r, nil
+	}
+	column, err := input.Column(node.Options.Text("subjectCol"))
+	if err != nil {
+		return nil, &operator.OptionError{Name: "subjectCol", Err: err}
+	}
+	invalid := fmt.Errorf("column %s does not hold a subject that can be published on", column.Name)
+	outside := fmt.Errorf("the subject in column %s does not match %s", column.Name, pattern)
+	unheld := fmt.Errorf("the stream of %s does not hold the subject in column %s", pattern, column.Name)
+	r.address = rowjson.Text(operator.Ident(column.Name), column.Type, env.Zone)
+	r.subject = func(literal *string) (string, error) {
+		if literal == nil {
+			return "", fmt.Errorf("%w: it is NULL", invalid)
+		}
+		switch err := subject.CheckTarget(*literal); {
+		case err != nil:
+			return "", fmt.Errorf("%w: %w", invalid, err)
+		case subject.HasWildcard(*literal):
+			return "", fmt.Errorf("%w: it has a wildcard", invalid)
+		case !subject.Covers(pattern, *literal):
+			return "", outside
+		case !held(*literal):
+			return "", unheld
+		}
+		return *literal, nil
+	}
+	return r, nil
+}
+
+// sizeError says that a row is larger than the room for it.
+type sizeError int
+
+func (room sizeError) Error() string {
+	return fmt.Sprintf("the row is larger than the %d bytes that a message has room for; select less, or raise the server's max_payload, "+
+		"or the max_msg_size or max_bytes of the stream or bucket", int(room))
 }

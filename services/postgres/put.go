@@ -1,11 +1,19 @@
 package postgres
 
 import (
+	"bufio"
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgproto3"
 
 	"github.com/tidemark/tidemark/pkg/operator"
 )
@@ -66,4 +74,136 @@ func (t *target) putFile(ctx context.Context, path string) (refused, err error) 
 		return nil, err
 	}
 	return located(each[0]), nil
+}
+
+// attempt is statements that hold one COPY, and the lines that it reads.
+type attempt struct {
+	statements string
+	lines      io.Reader
+}
+
+// try makes the attempts in order, in one round trip, and says for each why its rows were refused, or nil.
+// One that is refused leaves the transaction as it was. After any other error the connection is closed.
+//
+// No answer is waited for: each attempt begins by going back to a savepoint, which the one before has
+// moved if it succeeded, and the server skips the lines of a COPY that has failed.
+func (c *conn) try(ctx context.Context, attempts ...attempt) (refused []error, err error) {
+	queries := []attempt{{statements: "savepoint attempt"}}
+	for _, a := range attempts {
+		queries = append(queries, attempt{"rollback to attempt;" + a.statements + "; release attempt; savepoint attempt", a.lines})
+	}
+	queries = append(queries, attempt{statements: "rollback to attempt; release attempt"})
+
+	socket, sent := c.pg.Conn(), make(chan error, 1)
+	go func() {
+		err := send(socket, queries)
+		if errors.As(err, new(*fs.PathError)) {
+			_ = socket.SetDeadline(time.Now()) // no answer will come
+		} else {
+			err = nil // the reader learns why the connection broke
+		}
+		sent <- err
+	}()
+	for _, query := range queries {
+		err := c.call(ctx, c.answer)
+		if _, isRefusal := refusal(err); err != nil && (!isRefusal || query.lines == nil) {
+			_ = socket.Close()
+			return nil, cmp.Or(<-sent, err)
+		}
+		refused = append(refused, err)
+	}
+	return refused[1 : len(refused)-1], <-sent
+}
+
+func send(socket io.Writer, queries []attempt) error {
+	out := bufio.NewWriterSize(socket, 64<<10)
+	var encoded []byte
+	write := func(message pgproto3.FrontendMessage) (err error) {
+		if encoded, err = message.Encode(encoded[:0]); err == nil {
+			_, err = out.Write(encoded)
+		}
+		return err
+	}
+	piece := make([]byte, 64<<10)
+	for _, query := range queries {
+		err := write(&pgproto3.Query{String: query.statements})
+		for query.lines != nil && err == nil {
+			var n int
+			if n, err = query.lines.Read(piece); n > 0 {
+				err = cmp.Or(write(&pgproto3.CopyData{Data: piece[:n]}), err)
+			}
+		}
+		if errors.Is(err, io.EOF) {
+			err = write(&pgproto3.CopyDone{})
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return out.Flush()
+}
+
+// answer reads the server's answer to one query, and returns the error in it.
+func (c *conn) answer(ctx context.Context) (said error) {
+	for {
+		message, err := c.pg.ReceiveMessage(ctx)
+		if err != nil {
+			return err
+		}
+		switch m := message.(type) {
+		case *pgproto3.ErrorResponse:
+			said = pgconn.ErrorResponseToPgError(m)
+		case *pgproto3.ReadyForQuery:
+			return said
+		}
+	}
+}
+
+// save writes a bounded query in one transaction.
+func save(ctx context.Context, env *operator.Env, node *operator.Node, query string) error {
+	schema, err := env.DB.Describe(ctx, query)
+	if err != nil {
+		return err
+	}
+	t, err := newTarget(env, node, operator.Table{Name: node.Inputs[0].Name, Schema: schema})
+	if err != nil || env.DryRun {
+		return err
+	}
+	if err := t.connect(ctx); err != nil {
+		return err
+	}
+	defer t.close()
+	// A transaction that is rolled back learns the table's columns, so that no lock is held while the query runs.
+	wanted := false
+	err = t.withRollback(ctx, func() (err error) {
+		if wanted, _, err = t.applySaveMode(ctx); err != nil || !wanted {
+			return err
+		}
+		return t.open(ctx, t.mode() == operator.Overwrite && !node.Options.Bool("truncate"))
+	})
+	if err != nil || !wanted {
+		return err
+	}
+	path := env.TempFile()
+	defer func() { _ = os.Remove(path) }()
+	if _, err := t.render(ctx, "("+query+"\n)", path); err != nil {
+		return err
+	}
+	if err := t.begin(ctx); err != nil {
+		return err
+	}
+	// The query may have taken long enough for someone else to create the table.
+	if wanted, _, err := t.applySaveMode(ctx); err != nil || !wanted {
+		return err
+	}
+	if err := t.open(ctx, t.mode() == operator.Overwrite); err != nil {
+		return err
+	}
+	if refused, err := t.putFile(ctx, path); err != nil || refused != nil {
+		return cmp.Or(err, refused)
+	}
+	if err := env.CrashPoint("rows copied"); err != nil {
+		return err
+	}
+	return t.exec(ctx, "commit")
 }

@@ -223,3 +223,27 @@ func common(a, b []span) (both []span) {
 	}
 	return both
 }
+
+// checkAcknowledged looks for messages that the stream still has, and that the consumer has passed without the source.
+// An audit would take them for other subjects'.
+func (f *Feed) checkAcknowledged(ctx context.Context, consumer *jetstream.ConsumerInfo) error {
+	passed, after := consumer.Delivered.Stream, max(f.Position.Sequence, f.Position.Horizon)
+	if consumer.Delivered.Consumer > 0 { // to the last request of the reader before, and that comes again
+		passed = consumer.AckFloor.Stream
+	}
+	if f.Unaudited || passed <= after {
+		return nil
+	}
+	next, err := jsapi.NextSequence(ctx, f.JS, f.Position.Stream, f.Subjects, after)
+	if err == nil && next > 0 && next <= passed {
+		what := fmt.Sprintf("the flow has lost messages of stream %s between sequences %d and %d: consumer %s has passed them, so another reader took them, or it was replaced",
+			f.Position.Stream, next, passed, f.Durable)
+		f.Chunk.Losses = append(f.Chunk.Losses, Loss{what, passed - next + 1})
+	}
+	return err
+}
+
+// consumerReplaced says that there may have been a time without the named consumer since the gaps began.
+func (f *Feed) consumerReplaced() bool {
+	return f.Durable != "" && f.puller != nil && f.puller.consumer.CachedInfo().Created.UnixNano() != f.gaps.before.Consumer
+}

@@ -207,3 +207,16 @@ func WithFilter(subjects []string, config jetstream.ConsumerConfig) jetstream.Co
 	}
 	return config
 }
+
+// resetConsumer has whatever an earlier reader left unacknowledged come again at once, and in order.
+func resetConsumer(ctx context.Context, js jetstream.JetStream, stream, name string) (jetstream.Consumer, error) {
+	if _, err := js.ResetConsumer(ctx, stream, name); err != nil {
+		return nil, fmt.Errorf("resetting consumer %s: %w", name, err)
+	}
+	return FindConsumer(ctx, js, stream, name)
+}
+
+// FindConsumer looks up a durable consumer.
+func FindConsumer(ctx context.Context, js jetstream.JetStream, stream, name string) (jetstream.Consumer, error) {
+	return jsapi.Ask(ctx, js, func(ctx context.Context) (jetstream.Consumer, error) { return js.Consumer(ctx, stream, name) })
+}

@@ -12,7 +12,7 @@ import (
 	"github.com/tidemark/tidemark/internal/nats/jsapi"
 )
 
-// Producer stores messages on a subject, in order and with few syncs. Unlike an [Outbox] it never repeats one.
+// Producer stores messages on a subject, in order and with few syncs. Unlike an outbox it never repeats one.
 type Producer struct {
 	JetStream jetstream.JetStream
 	Subject   string

@@ -2,10 +2,13 @@ package bus
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
+	"io/fs"
 	"net"
 	"os"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"syscall"
@@ -174,4 +177,103 @@ func (l *serverLog) Fatalf(format string, v ...any) {
 	case l.fatal <- fmt.Errorf(format, v...):
 	default:
 	}
+}
+
+const (
+	// roomToStart is what a server needs to open its streams. It leaves out those that it cannot open.
+	roomToStart = 1 << 20
+	// roomToWork is what a server needs for the bucket of leases and a few steps.
+	roomToWork = 8 << 20
+	diskPoll   = time.Second
+)
+
+// cannotWrite is for good: after one failed write, the server refuses all others to that stream.
+func (s *Server) cannotWrite(cause string) {
+	s.breakDown(fmt.Errorf("the embedded NATS cannot write under %s (%s); make room on that disk, or mend it, "+
+		"and start again: what was acknowledged is kept", s.data, cause))
+}
+
+// watchDisk finds what the server does not recover from, and does not log as an error.
+func (s *Server) watchDisk(ctx context.Context) {
+	for tick := time.Tick(diskPoll); ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-tick:
+		}
+		if !s.nats.JetStreamEnabled() && ctx.Err() == nil { // stopping turns it off too
+			s.cannotWrite("it has turned JetStream off")
+		} else if s.isCramped() {
+			s.breakDown(fmt.Errorf("the embedded NATS has used the room that it found under %s when it started; "+
+				"there is more now, so start it again: what was acknowledged is kept", s.data))
+		}
+	}
+}
+
+// isCramped says that the server is at its limit though the disk has room. It sets that limit once,
+// to three quarters of what it holds and what is free, so one that started on a crowded disk stays full.
+func (s *Server) isCramped() bool {
+	state, err := s.nats.Jsz(nil)
+	if err != nil || state.Disabled {
+		return false
+	}
+	free, err := freeBytes(s.data)
+	used, limit := int64(state.Store), state.Config.MaxStore
+	return err == nil && limit-used < roomToWork && (used+free)/4*3 > max(limit, used)+roomToWork
+}
+
+func checkRoom(folder string) error {
+	free, err := freeBytes(folder)
+	if err == nil && free < roomToStart {
+		err = fmt.Errorf("cannot start the embedded NATS server: the disk of %s is full; make room on it", folder)
+	}
+	return err
+}
+
+func freeBytes(folder string) (int64, error) {
+	var disk syscall.Statfs_t
+	err := syscall.Statfs(folder, &disk)
+	return int64(disk.Bavail * uint64(disk.Bsize)), err
+}
+
+// TokenFile is where an embedded server that stores under a folder keeps the token that it demands.
+func TokenFile(data string) string { return filepath.Join(data, "nats-token") }
+
+// ReadToken is the token of the embedded server that stores under a folder, or "" if it has never had one.
+func ReadToken(data string) (string, error) {
+	content, err := os.ReadFile(TokenFile(data))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return "", fmt.Errorf("cannot read the token of the embedded NATS: %w", err)
+	}
+	return strings.TrimSpace(string(content)), nil
+}
+
+func addressFile(data string) string { return filepath.Join(data, "nats-address") }
+
+// TokenAddress is where the server that stores under a folder listened when it last demanded its token, or "".
+func TokenAddress(data string) string {
+	content, _ := os.ReadFile(addressFile(data)) // a client that cannot read it can still give --listen
+	return strings.TrimSpace(string(content))
+}
+
+// ensureToken keeps the token that is there, as producers have copies of it, and else makes one.
+// It notes the address beside it, so that clients can tell this server from those that must not see the token.
+func ensureToken(data, listen string) (string, error) {
+	token, err := ReadToken(data)
+	if err == nil {
+		err = os.WriteFile(addressFile(data), []byte(listen+"\n"), 0o600)
+	}
+	if err != nil {
+		return "", err
+	}
+	file, err := os.OpenFile(TokenFile(data), os.O_CREATE|os.O_RDONLY, 0o600)
+	if err != nil {
+		return "", err
+	}
+	// One that was written by hand, or restored from a backup, may be open to others.
+	if err = file.Chmod(0o600); err == nil && token == "" {
+		token = rand.Text()
+		err = errors.Join(os.WriteFile(file.Name(), []byte(token+"\n"), 0o600), file.Sync())
+	}
+	return token, errors.Join(err, file.Close())
 }

@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/tidemark/tidemark/internal/planning/plan"
 	"github.com/tidemark/tidemark/internal/sql/batch"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
@@ -217,4 +218,26 @@ func (s *step) export(ctx context.Context) error {
 		e.files, s.exported = append(e.files, file.Path), []*File{file}
 	}
 	return err
+}
+
+// Pack makes a delivery of a batch whose Rows is a query, as a node upstream would have.
+func (e *Engine) Pack(ctx context.Context, table operator.Table, batch operator.Batch) (Delivery, error) {
+	const id = "packed"
+	packer := &Engine{Config: e.Config}
+	packer.Exported = map[string]bool{id: true}
+	s := &step{
+		Step: &operator.Step{DB: e.Env.DB, Out: batch.Progress},
+		node: &instance{Node: &plan.Node{ID: id, Node: operator.Node{Output: table}}, engine: packer, state: &NodeState{}},
+	}
+	s.Out.Marks = slices.Clone(s.Out.Marks)
+	if batch.Rows != "" {
+		if _, err := s.Emit(ctx, batch.Rows); err != nil {
+			return Delivery{}, err
+		}
+	}
+	out, err := s.finish(ctx)
+	if err != nil {
+		return Delivery{}, err
+	}
+	return Delivery{Files: s.exported, Progress: out.Progress}, nil
 }

@@ -6,7 +6,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"reflect"
+	"slices"
+	"strconv"
+	"sync/atomic"
 	"time"
 
 	"github.com/tidemark/tidemark/internal/planning/plan"
@@ -220,12 +224,7 @@ func (e *Engine) Wait(ctx context.Context, read bool, wake <-chan struct{}) erro
 
 // Ended says whether every node has seen the end of its input.
 func (e *Engine) Ended() bool {
-	for _, n := range e.nodes {
-		if !n.ended() {
-			return false
-		}
-	}
-	return true
+	return !slices.ContainsFunc(e.nodes, func(n *instance) bool { return !n.ended() })
 }
 
 // CaughtUp says whether no source has anything left that it should read.
@@ -249,4 +248,46 @@ func (e *Engine) Close() error {
 		e.files = append(e.files, file.Path)
 	}
 	return errors.Join(append(errs, e.tidy(ctx))...)
+}
+
+// smallBatch is the rows whose tables can wait until the step is committed, where dropping them delays no row.
+const smallBatch = 1000
+
+// TempFile is a path that is removed once the step is committed.
+func (e *Engine) TempFile(size int64) string {
+	path := e.Scratch.File(size)
+	e.files = append(e.files, path)
+	return path
+}
+
+var tableSerial atomic.Uint64
+
+func (e *Engine) tempTable() string {
+	name := operator.Ident(operator.HiddenPrefix + "step_" + strconv.FormatUint(tableSerial.Add(1), 10))
+	e.tables = append(e.tables, name)
+	return name
+}
+
+func (e *Engine) tidy(ctx context.Context) error {
+	for _, path := range e.files {
+		_ = os.Remove(path) // many were never made
+	}
+	e.files = nil
+	return e.dropTables(ctx, "")
+}
+
+// dropTables drops the step's tables so far, but for one.
+func (e *Engine) dropTables(ctx context.Context, except string) error {
+	var statements string
+	e.tables = slices.DeleteFunc(e.tables, func(table string) bool {
+		if table != except {
+			statements += "drop table if exists " + table + ";"
+		}
+		return table != except
+	})
+	if statements == "" {
+		return nil
+	}
+	_, err := e.Env.DB.Exec(ctx, statements)
+	return err
 }

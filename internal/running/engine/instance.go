@@ -7,8 +7,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"runtime"
 	"runtime/debug"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/tidemark/tidemark/internal/planning/plan"
@@ -121,7 +123,9 @@ func (n *instance) close(ctx context.Context) error {
 		errs = append(errs, closer.Close())
 	}
 	for _, l := range n.lookups {
-		errs = append(errs, l.close(ctx))
+		if l.opened != nil {
+			errs = append(errs, l.opened.Close(ctx))
+		}
 	}
 	return errors.Join(errs...)
 }
@@ -266,3 +270,24 @@ func (s *step) failMarks() {
 		s.Out.Datasets[i].Failed = dataset.Failed || s.failed[dataset.Mark]
 	}
 }
+
+// longestTurn keeps a long step, or one that waits for the network, from holding the others up.
+const longestTurn = 200 * time.Millisecond
+
+// turns bounds the steps that run at once in a process. Hundreds of services would otherwise each
+// hold a thread, a connection and a query's buffers, and be no faster for it.
+var turns = make(chan struct{}, 2*runtime.GOMAXPROCS(0))
+
+func takeTurn() (done func()) {
+	turns <- struct{}{}
+	release := sync.OnceFunc(func() { <-turns })
+	timer := time.AfterFunc(longestTurn, release)
+	return func() {
+		timer.Stop()
+		release()
+	}
+}
+
+// AfterRows is called by every step of every engine that has had rows. A program's main may set it, before
+// any engine runs, to tell when the process is busy.
+var AfterRows = func() {}

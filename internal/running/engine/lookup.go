@@ -87,13 +87,6 @@ func (e *Engine) StaleLookups() (reasons []string) {
 	return reasons
 }
 
-func (l *lookup) close(ctx context.Context) error {
-	if l.opened == nil {
-		return nil
-	}
-	return l.opened.Close(ctx)
-}
-
 // explain makes an error of a step as clear as it can be, and fatal if it would only come back.
 func (n *instance) explain(ctx context.Context, err error) error {
 	var failure *duckdb.Error
