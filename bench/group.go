@@ -56,8 +56,8 @@ var groups = map[string]group{}
 func register(g group) { groups[g.name] = g }
 
 // runGroup runs the jobs in turn, round after round, so that a slow minute hits a job and its baseline alike.
-func runGroup(ctx context.Context, g group, o options, b binaries, folder string, asked []string) (results []*result, err error) {
-	l := &lab{ctx: ctx, options: o, binaries: b, folder: filepath.Join(folder, g.name)}
+func runGroup(ctx context.Context, g group, o options, folder string, asked []string) (results []*result, err error) {
+	l := &lab{ctx: ctx, options: o, folder: filepath.Join(folder, g.name)}
 	defer l.close()
 	fmt.Fprintf(os.Stderr, "%s: preparing\n", g.name)
 	err = catch(func() {

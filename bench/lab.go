@@ -18,19 +18,15 @@ import (
 	"github.com/tidemark/tidemark/internal/testkit/pgtest"
 )
 
-type binaries struct{ tidemarkPath, serverPath, benchPath string }
-
-func build(ctx context.Context, folder, tidemark string) binaries {
-	b := binaries{tidemarkPath: filepath.Join(folder, "tidemark"), serverPath: filepath.Join(folder, "nats-server"), benchPath: must(os.Executable())}
+// build makes the NATS server, and tidemark unless one was given.
+func (o *options) build(ctx context.Context, folder string) {
 	packages := []string{"github.com/nats-io/nats-server/v2"}
-	if tidemark == "" {
-		packages = append(packages, "github.com/tidemark/tidemark/cmd/tidemark")
-	} else {
-		b.tidemarkPath = must(filepath.Abs(tidemark))
+	if o.tidemarkPath == "" {
+		packages, o.tidemarkPath = append(packages, "github.com/tidemark/tidemark/cmd/tidemark"), filepath.Join(folder, "tidemark")
 	}
+	o.tidemarkPath, o.serverPath, o.benchPath = must(filepath.Abs(o.tidemarkPath)), filepath.Join(folder, "nats-server"), must(os.Executable())
 	fmt.Fprintln(os.Stderr, "building")
 	quietly(exec.CommandContext(ctx, "go", append([]string{"build", "-o", folder}, packages...)...))
-	return b
 }
 
 // inRepository is the path of a folder of the clone that we were built in.
@@ -49,7 +45,6 @@ func quietly(command *exec.Cmd) {
 // lab is what a group works with: a folder, and a NATS server in a process of its own.
 type lab struct {
 	options
-	binaries
 	ctx    context.Context
 	folder string
 	url    string

@@ -21,10 +21,11 @@ import (
 )
 
 type options struct {
-	short    bool
-	runs     int
-	scale    float64
-	tidemark string
+	short bool
+	runs  int
+	scale float64
+	// The binaries, which build fills in.
+	tidemarkPath, serverPath, benchPath string
 }
 
 func main() {
@@ -42,7 +43,7 @@ func run(ctx context.Context) (err error) {
 	flag.BoolVar(&o.short, "short", false, "small inputs and one run: shows that the jobs work, and little about speed")
 	flag.IntVar(&o.runs, "runs", 0, "runs of each job (default 5)")
 	flag.Float64Var(&o.scale, "scale", 1, "multiply the events of the stream jobs by this `factor`")
-	flag.StringVar(&o.tidemark, "tidemark", "", "time this `binary`, and build none")
+	flag.StringVar(&o.tidemarkPath, "tidemark", "", "time this `binary`, and build none")
 	chart := flag.String("chart", "", "draw the headline jobs of the group streams in this SVG `file`")
 	program := flag.String("program", "", "be one of the baseline programs; the benchmark passes this to itself")
 	flag.Usage = usage
@@ -59,10 +60,10 @@ func run(ctx context.Context) (err error) {
 	names := must(chosenGroups(flag.Args()))
 	folder := must(os.MkdirTemp("", "tidemark-bench-"))
 	defer func() { err = errors.Join(err, os.RemoveAll(folder)) }()
-	binaries := build(ctx, folder, o.tidemark)
+	o.build(ctx, folder)
 	var results []*result
 	for _, name := range names {
-		measured, failure := runGroup(ctx, groups[name], o, binaries, folder, flag.Args())
+		measured, failure := runGroup(ctx, groups[name], o, folder, flag.Args())
 		results = append(results, measured...)
 		if failure != nil {
 			err = errors.Join(err, fmt.Errorf("%s: %w", name, failure))

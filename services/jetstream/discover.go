@@ -53,7 +53,7 @@ func (r *reader) findStreams(ctx context.Context, read []string, thorough bool) 
 		if err != nil {
 			return nil, err
 		}
-		chosen, err := withoutCopies(candidates, read)
+		chosen, hasCopies, err := withoutCopies(candidates, read)
 		if err != nil {
 			return nil, err
 		}
@@ -62,11 +62,10 @@ func (r *reader) findStreams(ctx context.Context, read []string, thorough bool) 
 				found[o.stream] = &sourceStream{info: d.infos[o.stream]}
 			}
 			// The whole subject takes in what the stream is given later, but would take in its copies too.
-			ofStream := func(other candidate) bool { return other.stream == o.stream }
-			if h := found[o.stream]; count(chosen, ofStream) == count(candidates, ofStream) {
-				h.subjects = subject.Add(h.subjects, pattern)
-			} else {
+			if h := found[o.stream]; slices.Contains(hasCopies, o.stream) {
 				h.subjects = subject.Add(h.subjects, o.subject)
+			} else {
+				h.subjects = subject.Add(h.subjects, pattern)
 			}
 		}
 	}
@@ -120,8 +119,8 @@ func (r *reader) candidatesFor(ctx context.Context, d directory, pattern string,
 }
 
 // withoutCopies drops the candidates whose messages another has too. It prefers a stream that is read already,
-// then one that has more, then the one nearest to the origin.
-func withoutCopies(candidates []candidate, read []string) ([]candidate, error) {
+// then one that has more, then the one nearest to the origin. hasCopies names the streams of those that it drops.
+func withoutCopies(candidates []candidate, read []string) (chosen []candidate, hasCopies []string, _ error) {
 	root := func(o candidate) string { return append([]string{o.stream}, o.origins...)[len(o.origins)] }
 	copies := func(a, b candidate) bool {
 		return a.stream != b.stream && root(a) == root(b) && subject.Overlap(a.subject, b.subject)
@@ -135,27 +134,18 @@ func withoutCopies(candidates []candidate, read []string) ([]candidate, error) {
 		}
 		return a.subject != b.subject || cmp.Or(len(a.origins)-len(b.origins), cmp.Compare(a.stream, b.stream)) < 0
 	}
-	var chosen []candidate
 	for _, o := range candidates {
 		if slices.ContainsFunc(candidates, func(other candidate) bool { return replaces(other, o) }) {
+			hasCopies = append(hasCopies, o.stream)
 			continue
 		}
 		if i := slices.IndexFunc(chosen, func(other candidate) bool { return copies(other, o) }); i >= 0 {
-			return nil, operator.Fatal(fmt.Errorf("streams %s (%s) and %s (%s) have some of the same messages, which would be read twice; load subjects that one of them has whole",
+			return nil, nil, operator.Fatal(fmt.Errorf("streams %s (%s) and %s (%s) have some of the same messages, which would be read twice; load subjects that one of them has whole",
 				chosen[i].stream, chosen[i].subject, o.stream, o.subject))
 		}
 		chosen = append(chosen, o)
 	}
-	return chosen, nil
-}
-
-func count[T any](list []T, matches func(T) bool) (n int) {
-	for _, item := range list {
-		if matches(item) {
-			n++
-		}
-	}
-	return n
+	return chosen, hasCopies, nil
 }
 
 const (

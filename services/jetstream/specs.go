@@ -1,4 +1,4 @@
-// Package jetstream reads and writes NATS: streams, core subjects (core_*.go) and key-value buckets (kv_*.go).
+// Package jetstream reads and writes NATS: streams, core subjects (core.go) and key-value buckets (kv_*.go).
 //
 // A source finds the streams that store its subjects (discover.go), and reads each with a feed.Feed.
 // A sink renders rows into an intent (sink.go), which package outbox publishes exactly once.

@@ -15,17 +15,10 @@ const withRelatedTables = `with recursive behind(id) as (select to_regclass($1):
 		select refobjid from pg_rewrite rule join pg_depend on (classid, objid, refclassid) = ('pg_rewrite'::regclass, rule.oid, 'pg_class'::regclass)
 		where ev_class = id) as more(next)) `
 
-// traits is what bears on an upsert, of a table and all that may hold its rows.
-type traits struct {
-	// nondeterministicCollation says that a column or an index takes different texts for equal.
-	nondeterministicCollation bool
-	// rewritesRows says that a trigger may change a row, and so its key, before it is stored.
-	rewritesRows bool
-}
-
 // beforeEachRow is the condition for a trigger that can change a row.
 const beforeEachRow = "tgtype & 3 = 3"
 
+// readTraits finds out what bears on an upsert, of the table and all that may hold its rows.
 func (t *target) readTraits(ctx context.Context) error {
 	rows, err := t.rows(ctx, withRelatedTables+`select
 		exists (select from behind, lateral (select attcollation from pg_attribute where attrelid = id
@@ -33,7 +26,7 @@ func (t *target) readTraits(ctx context.Context) error {
 			where c != 0 and not (select collisdeterministic from pg_collation where oid = c)),
 		exists (select from behind join pg_trigger on tgrelid = id where `+beforeEachRow+`)`, t.name)
 	if err == nil {
-		t.traits = traits{nondeterministicCollation: rows[0][0] == "t", rewritesRows: rows[0][1] == "t"}
+		t.nondeterministicCollation, t.rewritesRows = rows[0][0] == "t", rows[0][1] == "t"
 	}
 	return err
 }

@@ -179,15 +179,16 @@ func (r *projection) fitNumerics(ctx context.Context, db *operator.DB, relation 
 }
 
 func (c *conn) copyOut(ctx context.Context, query, path string) (*spool, error) {
-	s, err := newSpool(path)
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
 	if err != nil {
 		return nil, err
 	}
+	s := &spool{path: path, out: bufio.NewWriterSize(file, 256<<10)}
 	err = c.call(ctx, func(ctx context.Context) error {
 		_, err := c.pg.CopyTo(ctx, s, "copy ("+query+") to stdout")
 		return err
 	})
-	if err = cmp.Or(err, s.close()); err != nil {
+	if err = cmp.Or(err, s.out.Flush(), file.Close()); err != nil {
 		return nil, errors.Join(err, os.Remove(path))
 	}
 	return s, nil
@@ -196,22 +197,14 @@ func (c *conn) copyOut(ctx context.Context, query, path string) (*spool, error) 
 // spool is a scratch file of the text that COPY sends, a row to each Write.
 type spool struct {
 	path    string
-	file    *os.File
 	out     *bufio.Writer
 	longest int
-}
-
-func newSpool(path string) (*spool, error) {
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
-	return &spool{path: path, file: file, out: bufio.NewWriterSize(file, 256<<10)}, err
 }
 
 func (s *spool) Write(row []byte) (int, error) {
 	s.longest = max(s.longest, len(row))
 	return s.out.Write(row)
 }
-
-func (s *spool) close() error { return cmp.Or(s.out.Flush(), s.file.Close()) }
 
 // relation reads the file's columns, but the first, as text. CSV would need no unescaping, but has line
 // breaks within values: it can be read safely by one thread only, and DuckDB then keeps all of it in memory.

@@ -24,7 +24,10 @@ type target struct {
 
 	// columns has the table's column for each of the schema's, after open.
 	columns []field
-	traits  traits
+	// nondeterministicCollation says that a column or an index takes different texts for equal.
+	nondeterministicCollation bool
+	// rewritesRows says that a trigger may change a row, and so its key, before it is stored.
+	rewritesRows bool
 	// rowsFaults has the kinds of refusal that checkRowsFault has looked into, in this transaction.
 	rowsFaults map[[5]string]bool
 }

@@ -37,7 +37,7 @@ func (t *target) createStage(ctx context.Context) error {
 // hasLooseEquality says whether the server may take two different values of a key's column for equal.
 func (t *target) hasLooseEquality(key field) bool {
 	if key.base == "text" || key.base == "character varying" {
-		return t.traits.nondeterministicCollation
+		return t.nondeterministicCollation
 	}
 	return !slices.Contains(exactTypes, key.base)
 }
@@ -45,7 +45,7 @@ func (t *target) hasLooseEquality(key field) bool {
 // upsert is the statement that moves the staged rows of a span into the table. Of several with one key the last wins.
 func (t *target) upsert(lines span) string {
 	var all, fields, updates []string
-	mayClash := t.traits.rewritesRows
+	mayClash := t.rewritesRows
 	for i, column := range t.columns {
 		name, isKey := operator.Ident(column.name), slices.Contains(t.keys, i)
 		all, fields = append(all, name), append(fields, operator.RowColumn+"."+name)
