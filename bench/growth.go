@@ -7,13 +7,20 @@ import (
 )
 
 func init() {
-	register(group{name: "growth", about: "how time grows with events, keys, operators and partitions; takes 4 GB of disk", heavy: true, prepare: func(l *lab) []job {
-		packed := allEvents(l.events(manyEvents), 1000)
-		return slices.Concat(
-			growingEvents(allEvents(l.events(fewerEvents), 1)), growingKeys(packed),
-			growingOperators(allEvents(l.events(fewerEvents), 1000)), growingPartitions(packed),
-		)
-	}})
+	register(group{name: "growth", about: "how time grows with events, keys, operators and partitions; takes 4 GB of disk", heavy: true, prepare: prepareGrowth})
+}
+
+func prepareGrowth(l *lab) []job {
+	fewer, packed := l.events(fewerEvents), allEvents(l.events(manyEvents), 1000)
+	eventCounts, mostKeys := []int{fewer, 10 * fewer}, packed.count/3
+	keyCounts := slices.Compact([]int{min(100, mostKeys), min(10_000, mostKeys), min(1_000_000, mostKeys)})
+	return slices.Concat(
+		series("events/filter-1%", eventCounts, func(count int) flow { return onePercent.flow(allEvents(count, 1)) }),
+		series("events/window", eventCounts, func(count int) flow { return scoreWindow.flow(allEvents(count, 1)) }),
+		series("keys", keyCounts, func(keys int) flow { return keyedWindow(packed, keys) }),
+		growingOperators(allEvents(fewer, 1000)),
+		series("partitions", []int{1, 2, 4}, func(partitions int) flow { return keyedWindow(packed, 10_000).with("parallelism", partitions) }),
+	)
 }
 
 // series has a job for each size, and compares the time of each with that of the first.
@@ -29,25 +36,12 @@ func series(name string, sizes []int, flowOf func(size int) flow) (jobs []job) {
 	return jobs
 }
 
-func growingEvents(in input) []job {
-	sizes := []int{in.count, 10 * in.count}
-	return append(
-		series("events/filter-1%", sizes, func(count int) flow { return onePercent.flow(allEvents(count, 1)) }),
-		series("events/window", sizes, func(count int) flow { return scoreWindow.flow(allEvents(count, 1)) })...)
-}
-
 // keyedWindow spans a third of the events. Its sink packs the rows, so that publishing them is not what is measured.
 func keyedWindow(in input, keys int) flow {
 	return window{
 		seconds: max(1, in.count/3000), keySQL: fmt.Sprint("id % ", keys), key: func(e event) int64 { return e.id % int64(keys) },
 		saveOptions: ` where rowsPerMessage="1000"`,
 	}.flow(in)
-}
-
-func growingKeys(in input) []job {
-	most := in.count / 3
-	sizes := slices.Compact([]int{min(100, most), min(10_000, most), min(1_000_000, most)})
-	return series("keys", sizes, func(keys int) flow { return keyedWindow(in, keys) })
 }
 
 // growingOperators sends all events through operators that only hand them on, and then through the filter.
@@ -62,8 +56,4 @@ func growingOperators(in input) (jobs []job) {
 		})...)
 	}
 	return jobs
-}
-
-func growingPartitions(in input) []job {
-	return series("partitions", []int{1, 2, 4}, func(partitions int) flow { return keyedWindow(in, 10_000).with("parallelism", partitions) })
 }

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/tidemark/tidemark/internal/sql/rowjson"
+	"github.com/tidemark/tidemark/internal/wake"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
@@ -38,7 +39,7 @@ type place struct {
 // lines reads ahead, and keeps each line until it is known to be stored.
 type lines struct {
 	id    string
-	ready chan struct{}
+	ready wake.Signal
 	// full is closed when the budget is first used up or the input ends.
 	full     chan struct{}
 	markFull func()
@@ -51,7 +52,7 @@ type lines struct {
 }
 
 func linesOf(input io.Reader) *lines {
-	l := &lines{id: rand.Text(), ready: make(chan struct{}, 1), full: make(chan struct{})}
+	l := &lines{id: rand.Text(), ready: wake.NewSignal(), full: make(chan struct{})}
 	l.room.L, l.markFull = &l.mutex, sync.OnceFunc(func() { close(l.full) })
 	if known, ok := inputs.LoadOrStore(input, l); ok {
 		return known.(*lines)
@@ -87,7 +88,7 @@ func (l *lines) read(input io.Reader) {
 		l.end = io.EOF
 	}
 	l.markFull()
-	l.signal()
+	l.ready.Notify()
 }
 
 func (l *lines) add(line rowjson.Message) {
@@ -98,21 +99,14 @@ func (l *lines) add(line rowjson.Message) {
 		l.room.Wait()
 	}
 	l.kept, l.unread = append(l.kept, line), l.unread+len(line.Data)+lineOverhead
-	l.signal()
-}
-
-func (l *lines) signal() {
-	select {
-	case l.ready <- struct{}{}:
-	default:
-	}
+	l.ready.Notify()
 }
 
 // sample waits for the first lines, and leaves them to be read.
 func (l *lines) sample(ctx context.Context) ([]rowjson.Message, error) {
 	select {
 	case <-l.ready:
-		l.signal()
+		l.ready.Notify()
 	case <-l.full:
 	case <-ctx.Done():
 		return nil, ctx.Err()
@@ -146,6 +140,6 @@ func (l *lines) after(taken *place) (batch []rowjson.Message, ended bool, err er
 	if len(l.kept) > 0 {
 		taken.Line = l.kept[len(l.kept)-1].Position
 	}
-	l.signal() // one more step finds the input quiet, or meets its error
+	l.ready.Notify() // one more step finds the input quiet, or meets its error
 	return l.kept, ended, nil
 }

@@ -83,11 +83,3 @@ func checkSink(ctx context.Context, env *operator.Env, node *operator.Node, chec
 	}
 	return err
 }
-
-// signal wakes whoever waits on a channel with room for one, now or later.
-func signal(ready chan struct{}) {
-	select {
-	case ready <- struct{}{}:
-	default:
-	}
-}

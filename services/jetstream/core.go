@@ -19,6 +19,7 @@ import (
 	"github.com/tidemark/tidemark/internal/nats/publish"
 	"github.com/tidemark/tidemark/internal/nats/subject"
 	"github.com/tidemark/tidemark/internal/sql/rowjson"
+	"github.com/tidemark/tidemark/internal/wake"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
@@ -49,7 +50,7 @@ func newCoreSource(ctx context.Context, env *operator.Env, node *operator.Node) 
 	if err != nil {
 		return nil, err
 	}
-	s := &coreSource{env: env, decoder: rowjson.NewDecoder(node, false), backlog: &backlog{ready: make(chan struct{}, 1), tempFile: env.TempFile}}
+	s := &coreSource{env: env, decoder: rowjson.NewDecoder(node, false), backlog: &backlog{ready: wake.NewSignal(), tempFile: env.TempFile}}
 	if s.link, err = connect(ctx, env, node); err != nil {
 		return nil, err
 	}
@@ -117,7 +118,7 @@ const maxSpills = 2048
 
 // backlog keeps messages for a reader that may be slow, and spills them to files a step's worth at a time.
 type backlog struct {
-	ready    chan struct{}
+	ready    wake.Signal
 	tempFile func() string
 
 	mutex   sync.Mutex
@@ -142,7 +143,7 @@ func (b *backlog) add(message rowjson.Message) {
 		}
 		b.newest, b.size = nil, 0
 	}
-	signal(b.ready)
+	b.ready.Notify()
 }
 
 func (b *backlog) spill() error {
@@ -175,7 +176,7 @@ func (b *backlog) take() (messages []rowjson.Message, waiting int64, dropped int
 	}
 	b.waiting -= int64(len(messages))
 	if b.waiting > 0 {
-		signal(b.ready)
+		b.ready.Notify()
 	}
 	return messages, b.waiting, b.dropped, err
 }

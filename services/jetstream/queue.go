@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/tidemark/tidemark/internal/nats/feed"
+	"github.com/tidemark/tidemark/internal/wake"
 )
 
 const (
@@ -19,7 +20,7 @@ const (
 
 // queue holds what feeds have read until a step takes it.
 type queue struct {
-	ready chan struct{}
+	ready wake.Signal
 
 	mutex  sync.Mutex
 	chunks []feed.Chunk
@@ -36,8 +37,8 @@ type queue struct {
 }
 
 func newQueue() *queue {
-	q := &queue{ready: make(chan struct{}, 1), emptied: make(chan struct{})}
-	q.filling = time.AfterFunc(maxFillTime, func() { signal(q.ready) })
+	q := &queue{ready: wake.NewSignal(), emptied: make(chan struct{})}
+	q.filling = time.AfterFunc(maxFillTime, func() { q.ready.Notify() })
 	q.filling.Stop()
 	return q
 }
@@ -70,7 +71,7 @@ func (q *queue) signalAfter(wait time.Duration) {
 		q.filling.Reset(wait)
 	} else {
 		q.filling.Stop()
-		signal(q.ready)
+		q.ready.Notify()
 	}
 }
 
@@ -78,7 +79,7 @@ func (q *queue) fail(err error) {
 	q.mutex.Lock()
 	defer q.mutex.Unlock()
 	q.err, q.failed = err, q.failed && err != nil
-	signal(q.ready)
+	q.ready.Notify()
 }
 
 func (q *queue) awaitRoom(ctx context.Context) {
@@ -99,7 +100,7 @@ func (q *queue) take() ([]feed.Chunk, error) {
 	defer q.mutex.Unlock()
 	chunks, err := q.chunks, q.err
 	if len(chunks) > 0 && err != nil && !q.failed {
-		signal(q.ready)
+		q.ready.Notify()
 		err, q.failed = nil, true
 	}
 	q.filling.Stop()

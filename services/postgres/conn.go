@@ -43,11 +43,12 @@ func connect(ctx context.Context, env *operator.Env, options operator.Options) (
 	return c, nil
 }
 
-// close rolls back what is not committed.
-func (c *conn) close() {
+// Close rolls back what is not committed.
+func (c *conn) Close() error {
 	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 	defer cancel()
 	_ = c.pg.Close(ctx) // the socket is closed whatever the server says
+	return nil
 }
 
 // begin starts a transaction. Whatever the defaults of the server, the database and the role are,

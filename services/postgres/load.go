@@ -26,7 +26,7 @@ func load(ctx context.Context, env *operator.Env, node *operator.Node, _ []strin
 	if err != nil {
 		return answer, err
 	}
-	defer c.close()
+	defer c.Close()
 	// A pooler closes the server's session of a client that leaves within a transaction.
 	defer func() { _ = c.exec(ctx, "rollback") }()
 	if err := c.begin(ctx); err != nil {

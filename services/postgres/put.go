@@ -172,7 +172,7 @@ func save(ctx context.Context, env *operator.Env, node *operator.Node, query str
 	if err := t.connect(ctx); err != nil {
 		return err
 	}
-	defer t.close()
+	defer t.Close()
 	// A transaction that is rolled back learns the table's columns, so that no lock is held while the query runs.
 	wanted := false
 	err = t.withRollback(ctx, func() (err error) {

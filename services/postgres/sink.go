@@ -72,18 +72,13 @@ func newSink(ctx context.Context, env *operator.Env, node *operator.Node) (opera
 	t.timeout, t.settings = cmp.Or(t.timeout, sinkTimeout), setLockTimeout+t.settings
 	s := &sink{target: t}
 	if err := s.takeOver(ctx); err != nil {
-		t.close()
+		_ = t.Close()
 		return nil, err
 	}
 	return s, nil
 }
 
 func (s *sink) State() any { return &s.state }
-
-func (s *sink) Close() error {
-	s.close()
-	return nil
-}
 
 // checkTable applies the save mode on a fresh start, and refuses a table that could lose rows before any row has come.
 func (s *sink) checkTable(ctx context.Context) (missing bool, err error) {

@@ -20,7 +20,7 @@ var layers = [][]string{
 	{"internal/planning"},
 	{"internal/language"},
 	{"services"},
-	{"internal/sql", "internal/nats", "internal/secret", "internal/localpath", "internal/retry"},
+	{"internal/sql", "internal/nats", "internal/secret", "internal/localpath", "internal/retry", "internal/wake"},
 	{"pkg/operator"},
 	{"pkg/watermark"},
 }

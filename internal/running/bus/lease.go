@@ -16,6 +16,7 @@ import (
 	"github.com/tidemark/tidemark/internal/nats/failover"
 	"github.com/tidemark/tidemark/internal/nats/jsapi"
 	"github.com/tidemark/tidemark/internal/retry"
+	"github.com/tidemark/tidemark/internal/wake"
 )
 
 const (
@@ -40,7 +41,7 @@ type Lease struct {
 	key   string
 	value []byte
 	// Changed receives when the holders have changed.
-	Changed Signal
+	Changed wake.Signal
 	// missed counts our renewals since each holder's last.
 	missed map[string]int
 
@@ -50,7 +51,7 @@ type Lease struct {
 
 // NewLease makes a lease that is yet to be held. The key must be the caller's alone.
 func (c *Conn) NewLease(key string, value []byte) *Lease {
-	return &Lease{conn: c, key: key, value: value, Changed: NewSignal(), missed: map[string]int{}}
+	return &Lease{conn: c, key: key, value: value, Changed: wake.NewSignal(), missed: map[string]int{}}
 }
 
 // HasLeases says whether anybody has held a lease in the last few seconds.

@@ -15,6 +15,7 @@ import (
 	"github.com/tidemark/tidemark/internal/running/bus"
 	"github.com/tidemark/tidemark/internal/running/monitor"
 	"github.com/tidemark/tidemark/internal/sql/duck"
+	"github.com/tidemark/tidemark/internal/wake"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
@@ -51,7 +52,7 @@ type Flow struct {
 	// Owner is how a status names this process.
 	Owner string
 	// Changed is notified when a service has entered another phase.
-	Changed bus.Signal
+	Changed wake.Signal
 	// CheckCurrent is asked when a log is missing. Its error says that a reset or an edit has removed it; nil, that it is lost.
 	CheckCurrent func(context.Context) error
 	// RowsRead counts the rows of the sources.

@@ -11,6 +11,7 @@ import (
 	"github.com/tidemark/tidemark/internal/planning/plan"
 	"github.com/tidemark/tidemark/internal/running/bus"
 	"github.com/tidemark/tidemark/internal/running/engine"
+	"github.com/tidemark/tidemark/internal/wake"
 )
 
 // A step takes the commits that are waiting, up to these limits. A single commit may be larger.
@@ -29,7 +30,7 @@ type follower struct {
 	in   *instance
 	link *plan.Link
 	done chan struct{}
-	room bus.Signal
+	room wake.Signal
 	// files has the Data records since the last commit.
 	files map[bus.Span]string
 
@@ -48,7 +49,7 @@ type follower struct {
 func (in *instance) follow(ctx context.Context, link *plan.Link) *follower {
 	reached := in.last.Inputs[link.From.Name]
 	f := &follower{
-		in: in, link: link, done: make(chan struct{}), room: bus.NewSignal(),
+		in: in, link: link, done: make(chan struct{}), room: wake.NewSignal(),
 		files: map[bus.Span]string{}, ports: map[string]engine.Delivery{}, taken: reached, reached: reached,
 	}
 	kinds := []bus.Kind{bus.Trigger}

@@ -10,6 +10,7 @@ import (
 	"github.com/tidemark/tidemark/internal/nats/failover"
 	"github.com/tidemark/tidemark/internal/running/bus"
 	"github.com/tidemark/tidemark/internal/running/engine"
+	"github.com/tidemark/tidemark/internal/wake"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
@@ -23,7 +24,7 @@ type instance struct {
 	rejects   *rejects
 	trimmer   trimmer
 	// wake receives when a follower, a reader, the alarm or the flow may have news.
-	wake bus.Signal
+	wake wake.Signal
 
 	// last is the last commit, and the positions are those after it.
 	last                      *commit
@@ -42,7 +43,7 @@ type instance struct {
 	lagDue time.Time
 }
 
-func (s *Service) newInstance() *instance { return &instance{Service: s, wake: bus.NewSignal()} }
+func (s *Service) newInstance() *instance { return &instance{Service: s, wake: wake.NewSignal()} }
 
 func (in *instance) run(ctx context.Context) (err error) {
 	ctx, cancel := context.WithCancel(ctx)

@@ -7,12 +7,12 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tidemark/tidemark/internal/running/bus"
 	"github.com/tidemark/tidemark/internal/running/commitloop"
 	"github.com/tidemark/tidemark/internal/running/flowstore"
 	"github.com/tidemark/tidemark/internal/running/monitor"
 	"github.com/tidemark/tidemark/internal/sql/duck"
 	"github.com/tidemark/tidemark/internal/testkit/flowtest"
+	"github.com/tidemark/tidemark/internal/wake"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
@@ -85,7 +85,7 @@ func newRig(t *testing.T) *rig {
 	t.Cleanup(func() { r.Check(db.Close()) })
 	flow := &commitloop.Flow{
 		Settings: commitloop.Settings{Env: db.Env(), DB: db, Registry: r.Registry, Metrics: monitor.NewMetrics(nil), Now: r.now},
-		Plan:     stored.Plan, Logs: stored.Logs(r.Conn), Changed: bus.NewSignal(),
+		Plan:     stored.Plan, Logs: stored.Logs(r.Conn), Changed: wake.NewSignal(),
 	}
 	r.Check(flow.Open(t.Context()))
 	t.Cleanup(flow.Close)

@@ -20,6 +20,7 @@ import (
 	"github.com/tidemark/tidemark/internal/running/commitloop"
 	"github.com/tidemark/tidemark/internal/running/flowstore"
 	"github.com/tidemark/tidemark/internal/sql/duck"
+	"github.com/tidemark/tidemark/internal/wake"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
@@ -54,7 +55,7 @@ type flowReconciler struct {
 	// conn has the flow's logs. outside is where its triggers and rejects go, or nil.
 	conn, outside *bus.Conn
 	logger        zerolog.Logger
-	wake          bus.Signal
+	wake          wake.Signal
 	// stopping, if there is one, drains the flow when it is done, whatever the record says.
 	stopping context.Context
 	// end makes run return with that error.

@@ -15,6 +15,7 @@ import (
 	"github.com/tidemark/tidemark/internal/running/bus"
 	"github.com/tidemark/tidemark/internal/running/commitloop"
 	"github.com/tidemark/tidemark/internal/running/flowstore"
+	"github.com/tidemark/tidemark/internal/wake"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
@@ -53,7 +54,7 @@ func (r *Runner) Run(ctx context.Context, conn *bus.Conn, p *plan.Plan) (err err
 	}
 	f := &soleFlow{runner: r, plan: p, stop: stop, flowReconciler: flowReconciler{
 		stopping: ctx,
-		name:     flowstore.Name(p), owner: processName(), conn: conn, outside: conn, logger: r.Env.Log.With().Str("flow", p.Name).Logger(), wake: bus.NewSignal(),
+		name:     flowstore.Name(p), owner: processName(), conn: conn, outside: conn, logger: r.Env.Log.With().Str("flow", p.Name).Logger(), wake: wake.NewSignal(),
 	}}
 	f.host = f
 	defer context.AfterFunc(ctx, func() { f.abortAfterDrain(work, abort) })()

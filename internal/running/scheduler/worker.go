@@ -21,6 +21,7 @@ import (
 	"github.com/tidemark/tidemark/internal/running/monitor"
 	"github.com/tidemark/tidemark/internal/running/placement"
 	"github.com/tidemark/tidemark/internal/sql/duck"
+	"github.com/tidemark/tidemark/internal/wake"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
@@ -142,7 +143,7 @@ func (w *Worker) attend(ctx context.Context, running *sync.WaitGroup, name strin
 	defer w.mu.Unlock()
 	if w.flows[name] == nil {
 		f := &workerFlow{worker: w, flowReconciler: flowReconciler{
-			name: name, owner: w.owner(), conn: w.Conn, outside: w.Conn, logger: w.Log.With().Str("flow", name).Logger(), wake: bus.NewSignal(),
+			name: name, owner: w.owner(), conn: w.Conn, outside: w.Conn, logger: w.Log.With().Str("flow", name).Logger(), wake: wake.NewSignal(),
 		}}
 		f.host = f
 		ctx, f.leave = context.WithCancel(ctx)

@@ -1,4 +1,5 @@
-package bus
+// Package wake lets one goroutine tell another that there is something to do, without waiting for it.
+package wake
 
 // Signal wakes one goroutine, now or when it next receives. Notifications that it has yet to receive count as one.
 type Signal chan struct{}
