@@ -4,8 +4,10 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"slices"
 
+	"github.com/nats-io/nats.go/jetstream"
 	"github.com/vmihailenco/msgpack/v5"
 
 	"github.com/tidemark/tidemark/internal/nats/outbox"
@@ -117,4 +119,31 @@ func (r *rejects) publish(ctx context.Context, intent operator.Intent) error {
 func KeepRejects(ctx context.Context, conn *bus.Conn, flow string) error {
 	subject := RejectsSubject(flow)
 	return conn.Keep(ctx, subject, bus.StreamName(subject))
+}
+
+// StoredRejects gives those of a flow's rejects that are among the latest messages of their stream, oldest first.
+// The stream may hold other subjects too. A flow that has never been stored has none.
+func StoredRejects(ctx context.Context, conn *bus.Conn, flow string, latest uint64) (messages []*jetstream.RawStreamMsg, err error) {
+	js, subject := conn.JetStream(), RejectsSubject(flow)
+	name, err := js.StreamNameBySubject(ctx, subject)
+	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	stream, err := js.Stream(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	last := stream.CachedInfo().State.LastSeq
+	for next := last - min(last, latest) + 1; next <= last; {
+		message, err := stream.GetMsg(ctx, next, jetstream.WithGetMsgSubject(subject))
+		if errors.Is(err, jetstream.ErrMsgNotFound) {
+			break
+		} else if err != nil {
+			return nil, err
+		}
+		messages, next = append(messages, message), message.Sequence+1
+	}
+	return messages, nil
 }

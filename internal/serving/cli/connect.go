@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/nats-io/nats.go"
+	"github.com/spf13/cobra"
 
 	"github.com/tidemark/tidemark/internal/running/bus"
 )
@@ -119,4 +120,16 @@ func dialAddress(listen string) string {
 		host = "127.0.0.1"
 	}
 	return net.JoinHostPort(host, port)
+}
+
+// connected is the body of a command that needs NATS and nothing else.
+func (a *app) connected(how embedding, run func(ctx context.Context, conn *bus.Conn, arguments []string) error) func(*cobra.Command, []string) error {
+	return func(command *cobra.Command, arguments []string) error {
+		a.embedding = how
+		conn, err := a.nats(command.Context())
+		if err != nil {
+			return err
+		}
+		return run(command.Context(), conn, arguments)
+	}
 }

@@ -16,10 +16,9 @@ import (
 )
 
 func (a *app) deployCommand() *cobra.Command {
-	var call scriptCall
 	var options deploy.Options
 	command := &cobra.Command{
-		Use: "deploy compose|kubernetes SCRIPT", Short: "Print manifests with one container for each service",
+		Use: "deploy compose|kubernetes SCRIPT", Short: "Print manifests with one container for each service", Args: takes(2, 2),
 		Long: "Prints a compose file or Kubernetes manifests, with one container for each service of a script's flow, and one that submits it. " +
 			"They use the cluster of --nats. Without it Compose starts its own, and Kubernetes expects a Service named nats.",
 		RunE: func(command *cobra.Command, arguments []string) error {
@@ -28,7 +27,7 @@ func (a *app) deployCommand() *cobra.Command {
 				return err
 			}
 			a.passSettings(&options, command.Flags())
-			flow, err := a.dryRun(command.Context(), call, arguments[1])
+			flow, err := a.dryRun(command.Context(), arguments[1])
 			if err != nil {
 				return err
 			}
@@ -38,15 +37,13 @@ func (a *app) deployCommand() *cobra.Command {
 			return deploy.Kubernetes(a.stdout, flow, options)
 		},
 	}
-	call.declare(command)
-	command.Args = takes(2, 2)
 	flags := command.Flags()
 	flags.StringVar(&options.Image, "image", "", "the `NAME` of the image (default tidemark)")
 	flags.IntVar(&options.MemoryMiB, "memory", 1024, "each container's limit in `MIB`; SQL spills to disk above half of it")
 	flags.Float64Var(&options.CPUs, "cpus", 1, "each container's limit in `CORES`")
 	flags.IntVar(&options.Nodes, "nodes", 1, "compose: the NATS servers to start, 1, 3 or 5; more than one hold three replicas")
 	flags.StringVar(&options.Prometheus, "prometheus", "", "compose: also start Prometheus, with the prometheus.yml in this `FOLDER`")
-	return command
+	return a.runsScripts(command)
 }
 
 func (a *app) checkDeployment(format string, options deploy.Options, flags *pflag.FlagSet) error {
@@ -96,17 +93,13 @@ func (a *app) passSettings(options *deploy.Options, flags *pflag.FlagSet) {
 }
 
 // dryRun plans a script as explain does, and notes what submit would read and write beside the flow.
-func (a *app) dryRun(ctx context.Context, call scriptCall, script string) (flow deploy.Flow, err error) {
-	flow = deploy.Flow{Script: script, Assignments: call.assignments}
-	w, err := a.workbench()
-	if err != nil {
-		return flow, err
-	}
-	w.registry = flow.Watching(w.registry)
-	flow.Registry = w.registry
+func (a *app) dryRun(ctx context.Context, script string) (deploy.Flow, error) {
+	flow := deploy.Flow{Script: script, Assignments: a.assignments}
+	a.registry = flow.Watching(a.registry)
+	flow.Registry = a.registry
 	skipped := func(action session.Action) { flow.Others = append(flow.Others, action.Node) }
-	e := w.explanation()
-	if err := call.run(ctx, script, session.Config{Env: w.env, Registry: w.registry, Flows: e, Explained: skipped}); err != nil {
+	e := a.explanation()
+	if err := a.runScript(ctx, script, e, skipped); err != nil {
 		return flow, err
 	}
 	for _, planned := range e.plans {
@@ -116,5 +109,5 @@ func (a *app) dryRun(ctx context.Context, call scriptCall, script string) (flow 
 		return flow, flowstore.ErrNothingToSubmit
 	}
 	flow.Plan.WarnOfPasswords(a.log)
-	return flow, flowstore.CheckSubmittable(w.registry, flow.Plan)
+	return flow, flowstore.CheckSubmittable(a.registry, flow.Plan)
 }

@@ -17,18 +17,13 @@ import (
 )
 
 func (a *app) explainCommand() *cobra.Command {
-	var call scriptCall
 	var format string
 	command := &cobra.Command{
-		Use: "explain SCRIPT", Short: "Check a script, and show its queries, services and subjects",
+		Use: "explain SCRIPT", Short: "Check a script, and show its queries, services and subjects", Args: takes(1, 1),
 		Long: "Checks a script, and shows the merged queries, the services and the subjects. It writes nothing.",
 		RunE: func(command *cobra.Command, arguments []string) error {
-			w, err := a.workbench()
-			if err != nil {
-				return err
-			}
-			e := w.explanation()
-			if err := call.run(command.Context(), arguments[0], session.Config{Env: w.env, Registry: w.registry, Flows: e, Explained: e.add}); err != nil {
+			e := a.explanation()
+			if err := a.runScript(command.Context(), arguments[0], e, e.add); err != nil {
 				return err
 			}
 			for _, warning := range e.warnings() {
@@ -43,9 +38,8 @@ func (a *app) explainCommand() *cobra.Command {
 			return e.writeText(a.stdout)
 		},
 	}
-	call.declare(command)
 	choiceFlag(command.Flags(), &format, "format", "how the plan is shown", "text", "json", "svg")
-	return command
+	return a.runsScripts(command)
 }
 
 // explanation collects what a script would do.
@@ -55,10 +49,10 @@ type explanation struct {
 	plans   []*plan.Plan
 }
 
-// explanation turns the workbench to dry runs, whose standard output is kept free for the result.
-func (w workbench) explanation() *explanation {
-	w.env.DryRun, w.env.Stdout = true, w.app.stderr
-	return &explanation{Flows: w.flows(nil)}
+// explanation turns the environment to dry runs, whose standard output is kept free for the result.
+func (a *app) explanation() *explanation {
+	a.env.DryRun, a.env.Stdout = true, a.stderr
+	return &explanation{Flows: a.flows(nil)}
 }
 
 type explainedQuery struct {

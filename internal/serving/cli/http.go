@@ -7,13 +7,12 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/spf13/cobra"
-
-	"github.com/tidemark/tidemark/internal/serving/server"
-
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"github.com/spf13/cobra"
+
+	"github.com/tidemark/tidemark/internal/serving/server"
 )
 
 // unlessBroken fails every request, and so the probes, between the embedded server's failure and the process's end.

@@ -89,15 +89,10 @@ func (c clearing) Write(text []byte) (int, error) {
 	c.progress.mu.Lock()
 	c.progress.clear()
 	c.progress.lastOutput = time.Now()
-	if c.progress.bar == nil && isFile(c.to) {
+	if _, isFile := c.to.(*os.File); isFile && c.progress.bar == nil {
 		c.progress.mu.Unlock() // a full pipe on one stream must not hold up the other
 	} else {
 		defer c.progress.mu.Unlock()
 	}
 	return c.to.Write(text)
-}
-
-func isFile(w io.Writer) bool {
-	_, ok := w.(*os.File)
-	return ok
 }

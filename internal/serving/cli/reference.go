@@ -16,7 +16,7 @@ func (a *app) operatorsCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "operators", Short: "Print the reference of formats and operators, as Markdown", Args: takes(0, 0),
 		RunE: func(*cobra.Command, []string) error {
-			registry, err := a.registry()
+			registry, err := a.allOperators()
 			if err == nil {
 				_, err = io.WriteString(a.stdout, reference(registry))
 			}

@@ -6,21 +6,21 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"strings"
 
 	"github.com/spf13/cobra"
 
-	"github.com/tidemark/tidemark/internal/language/session"
 	"github.com/tidemark/tidemark/internal/planning/plan"
 	"github.com/tidemark/tidemark/internal/running/bus"
 	"github.com/tidemark/tidemark/internal/running/flowstore"
+	"github.com/tidemark/tidemark/internal/serving/deploy"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
 // submission is one call of submit.
 type submission struct {
 	*app
-	call   scriptCall
 	dryRun bool
 	// applied is set under --if-changed.
 	applied *flowstore.Applied
@@ -30,35 +30,30 @@ func (a *app) submitCommand() *cobra.Command {
 	s := submission{app: a}
 	var tag string
 	command := &cobra.Command{
-		Use: "submit SCRIPT", Short: "Store a flow's plan for workers to run",
+		Use: "submit SCRIPT", Short: "Store a flow's plan for workers to run", Args: takes(1, 1),
 		Long: "Stores the plan of a script's flow on NATS, for workers to run; the script's other statements run here. " +
 			"An edited script takes over once the stored flow has drained, and a stopped flow resumes.",
 		RunE: func(command *cobra.Command, arguments []string) error {
 			a.embedding = createIfIdle
-			w, err := a.workbench()
-			if err != nil {
-				return err
-			}
-			w.env.DryRun = s.dryRun
+			a.env.DryRun = s.dryRun
 			if _, missing := os.Stat(a.settings.data); s.dryRun && missing != nil {
-				a.settings.data = w.db.Scratch.OnDisk() // a dry run leaves no store behind
+				a.settings.data = a.db.Scratch.OnDisk() // a dry run leaves no store behind
 			}
 			if command.Flags().Changed("if-changed") {
-				return s.ifChanged(command.Context(), w, arguments[0], tag)
+				return s.ifChanged(command.Context(), arguments[0], tag)
 			}
-			return s.run(command.Context(), w, arguments[0])
+			return s.run(command.Context(), arguments[0])
 		},
 	}
-	s.call.declare(command)
 	command.Flags().BoolVar(&s.dryRun, "dry-run", false, "write nothing, and say which state an edit would keep")
 	command.Flags().StringVar(&tag, "if-changed", "", "do nothing if this script, with the same includes, variables and `TAG`, was the last to be submitted so")
 	command.Flags().Lookup("if-changed").NoOptDefVal = "none"
-	return command
+	return a.runsScripts(command)
 }
 
 // run runs the script's bounded statements, and submits its flow.
-func (s submission) run(ctx context.Context, w workbench, script string) error {
-	runner := w.runner(nil)
+func (s submission) run(ctx context.Context, script string) error {
+	runner := s.runner(nil)
 	submitted := false
 	planned := func(ctx context.Context, conn *bus.Conn, p *plan.Plan) error {
 		switch {
@@ -66,26 +61,26 @@ func (s submission) run(ctx context.Context, w workbench, script string) error {
 			return runner.Run(ctx, conn, p)
 		case p.Part == 0:
 			submitted = true
-			return s.submit(ctx, conn, w.registry, p)
+			return s.submit(ctx, conn, p)
 		case s.dryRun:
 			return nil
 		}
 		return runner.Run(ctx, conn, p) // later statements depend on what it writes
 	}
-	err := s.call.run(ctx, script, session.Config{Env: w.env, Registry: w.registry, Flows: w.flows(planned)})
+	err := s.runScript(ctx, script, s.flows(planned), nil)
 	if err == nil && !submitted && s.applied == nil {
 		return flowstore.ErrNothingToSubmit
 	}
 	return err
 }
 
-func (s submission) submit(ctx context.Context, conn *bus.Conn, registry operator.Registry, p *plan.Plan) error {
+func (s submission) submit(ctx context.Context, conn *bus.Conn, p *plan.Plan) error {
 	p.WarnOfPasswords(s.log)
 	store := s.store
 	if s.dryRun {
 		store = flowstore.Preview
 	}
-	change, err := store(ctx, conn, registry, p)
+	change, err := store(ctx, conn, s.registry, p)
 	if err != nil {
 		return err
 	}
@@ -152,4 +147,64 @@ func describeChange(change flowstore.Change, dryRun bool) string {
 		}
 	}
 	return text
+}
+
+// ifChanged does what is left to do of a revision of the script: all, the submitting alone, or nothing.
+func (s submission) ifChanged(ctx context.Context, script, tag string) error {
+	if _, err := os.Stat(script); err != nil {
+		return wrongCallf("cannot read the script: %w", err)
+	}
+	revision, err := deploy.Revision(script, append([]string{tag}, s.assignments...))
+	if err != nil {
+		return err
+	}
+	conn, err := s.nats(ctx)
+	if err != nil {
+		return err
+	}
+	if s.applied, err = flowstore.ReadApplied(ctx, conn, revision); err != nil {
+		return err
+	}
+	if s.applied.Script, err = filepath.Abs(script); err != nil {
+		return err
+	}
+	switch {
+	case s.applied.Pending != nil:
+		s.log.Info().Msg("the script's bounded statements have run already; its flow is submitted as it was planned then")
+		p, err := s.applied.Plan()
+		if err != nil {
+			return err
+		}
+		return s.submit(ctx, conn, p)
+	case s.applied.Flow != "":
+		_, err := fmt.Fprintf(s.stdout, "%s is applied already: nothing is done\n", s.applied.Flow)
+		return err
+	case s.dryRun:
+		return s.run(ctx, script)
+	}
+	return s.applyAnew(ctx, conn, script)
+}
+
+func (s submission) applyAnew(ctx context.Context, conn *bus.Conn, script string) error {
+	if err := s.applied.Begin(ctx); err != nil {
+		return err
+	}
+	err := s.run(ctx, script)
+	ctx = context.WithoutCancel(ctx)
+	switch {
+	case s.applied.Flow != "":
+		return err
+	case err != nil:
+		return errors.Join(err, s.applied.Abandon(ctx))
+	}
+	name := strings.TrimSuffix(filepath.Base(script), filepath.Ext(script))
+	s.applied.Flowless = true
+	if err := s.applied.Note(ctx, name, nil); err != nil {
+		return err
+	}
+	if _, err := flowstore.ForgetApplied(ctx, conn, name, s.applied); err != nil {
+		return err
+	}
+	_, err = fmt.Fprintf(s.stdout, "%s is applied: it has no flow for workers to run\n", name)
+	return err
 }

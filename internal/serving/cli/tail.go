@@ -4,15 +4,21 @@ import (
 	"bufio"
 	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
+	"net/url"
+	"strings"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/spf13/cobra"
 
 	"github.com/tidemark/tidemark/internal/nats/subject"
+	"github.com/tidemark/tidemark/internal/running/bus"
 	"github.com/tidemark/tidemark/internal/running/commitloop"
+	"github.com/tidemark/tidemark/pkg/watermark"
 )
 
 var errNoStream = errors.New("no stream holds it")
@@ -123,4 +129,57 @@ func unlessStopped(ctx context.Context, err error) error {
 		return nil
 	}
 	return err
+}
+
+func (a *app) triggersCommand() *cobra.Command {
+	var count uint
+	command := &cobra.Command{
+		Use: "triggers FLOW", Short: "Print a flow's marks as they are finished, as JSON, one a line", Args: takes(1, 1),
+		RunE: a.connected(talkToEmbedded, func(ctx context.Context, conn *bus.Conn, arguments []string) error {
+			return a.triggers(ctx, conn, arguments[0], count)
+		}),
+	}
+	command.Flags().UintVar(&count, "count", 0, "stop after this many marks")
+	return command
+}
+
+func (a *app) triggers(ctx context.Context, conn *bus.Conn, flow string, count uint) error {
+	prefix := watermark.Subject(flow, "")
+	subscription, err := conn.Core().SubscribeSync(prefix + "*")
+	if err == nil {
+		err = conn.Core().Flush()
+	}
+	if err != nil {
+		return err
+	}
+	a.log.Info().Msgf("listening on %s*", prefix)
+	out := json.NewEncoder(a.stdout)
+	out.SetEscapeHTML(false)
+	for printed := uint(0); ; {
+		message, err := subscription.NextMsgWithContext(ctx)
+		if err != nil {
+			return unlessStopped(ctx, err)
+		}
+		triggers, err := watermark.Decode(message.Data)
+		if err != nil {
+			a.log.Warn().Err(err).Str("subject", message.Subject).Msg("skipping a message")
+		}
+		name, _ := url.PathUnescape(strings.TrimPrefix(message.Subject, prefix))
+		for _, trigger := range triggers {
+			for variable, value := range trigger.Variables {
+				if number, ok := value.(float64); ok && (math.IsNaN(number) || math.IsInf(number, 0)) {
+					trigger.Variables[variable] = fmt.Sprint(number) // JSON has no such numbers
+				}
+			}
+			if err := out.Encode(struct {
+				Name string `json:"name"`
+				watermark.Trigger
+			}{name, trigger}); err != nil {
+				return err
+			}
+			if printed++; printed == count {
+				return nil
+			}
+		}
+	}
 }

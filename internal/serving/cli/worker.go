@@ -38,8 +38,7 @@ func (a *app) workerCommand() *cobra.Command {
 func (a *app) newWorker(command *cobra.Command, metrics prometheus.Registerer) (*scheduler.Worker, error) {
 	a.embedding = runEmbedded
 	// This database shows that the settings work before any flow depends on them.
-	w, err := a.workbench()
-	if err != nil {
+	if err := a.openDatabase(); err != nil {
 		return nil, err
 	}
 	conn, err := a.nats(command.Context())
@@ -51,9 +50,9 @@ func (a *app) newWorker(command *cobra.Command, metrics prometheus.Registerer) (
 		if err != nil {
 			return nil, nil, err
 		}
-		env := *w.env
+		env := *a.env
 		env.DB, env.TempFile = own.DB, own.Scratch.OnDisk
 		return own, &env, nil
 	}
-	return &scheduler.Worker{Conn: conn, Open: open, Log: a.log, Registry: w.registry, Metrics: monitor.NewMetrics(metrics)}, w.db.DB.Close()
+	return &scheduler.Worker{Conn: conn, Open: open, Log: a.log, Registry: a.registry, Metrics: monitor.NewMetrics(metrics)}, a.db.DB.Close()
 }

@@ -3,12 +3,11 @@ package scripttest
 import (
 	"context"
 	"encoding/json"
-	"errors"
+	"math"
 	"path/filepath"
 	"slices"
 	"strings"
-
-	"github.com/nats-io/nats.go/jetstream"
+	"sync"
 
 	"github.com/tidemark/tidemark/internal/running/commitloop"
 	"github.com/tidemark/tidemark/pkg/operator"
@@ -27,28 +26,14 @@ type reject struct {
 }
 
 func (t *testRun) collectRejects(ctx context.Context) error {
-	var stored map[operator.Origin]string
+	stored := sync.OnceValue(t.storedObjects)
 	for _, flow := range t.flows {
-		js := t.logs.JetStream()
-		name, err := js.StreamNameBySubject(ctx, commitloop.RejectsSubject(flow))
-		if errors.Is(err, jetstream.ErrStreamNotFound) {
-			continue
-		} else if err != nil {
-			return err
-		}
-		stream, err := js.Stream(ctx, name)
+		messages, err := commitloop.StoredRejects(ctx, t.logs, flow, math.MaxUint64)
 		if err != nil {
 			return err
 		}
-		if stored == nil {
-			stored = t.storedObjects()
-		}
-		for sequence := range stream.CachedInfo().State.LastSeq {
-			message, err := stream.GetMsg(ctx, sequence+1)
-			if err == nil {
-				err = t.addReject(message.Data, stored)
-			}
-			if err != nil {
+		for _, message := range messages {
+			if err := t.addReject(message.Data, stored()); err != nil {
 				return err
 			}
 		}

@@ -1,31 +1,27 @@
 package scripttest
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
 	"maps"
+	"math/big"
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
+
+	"github.com/tidemark/tidemark/pkg/operator"
 )
 
 // Result is how a script's outputs stand against their expected files.
 type Result struct {
 	// Files and Rows count what was compared.
 	Files, Rows int
-	Differences []Difference
-}
-
-// Difference is an expected file that is wrong, missing or left over.
-type Difference struct {
-	Path string
-	// Text says what differs, in lines.
-	Text string
-	// LeftOver says that no output belongs to the file.
-	LeftOver bool
-	rows     []row
+	// Differences has lines on each expected file that is wrong, missing or left over, or under Update on each that was changed.
+	Differences string
 }
 
 func (t *testRun) result() (*Result, error) {
@@ -41,45 +37,139 @@ func (t *testRun) result() (*Result, error) {
 		}
 	}
 	for _, key := range slices.Sorted(maps.Keys(t.outputs)) {
-		o := t.outputs[key]
-		d := Difference{Path: found[key], rows: o.final()}
+		o, path := t.outputs[key], found[key]
 		delete(found, key)
+		rows, difference := o.final(), ""
 		switch {
-		case d.Path == "" && o.optional && len(d.rows) == 0:
+		case path == "" && o.optional && len(rows) == 0:
 			continue
-		case d.Path == "":
-			d.Path = filepath.Join(folder, o.name+".jsonl")
-			d.Text = d.Path + " is missing; create it, or let --update write it\n" + diff(d.Path, nil, d.rows, o.schema)
+		case path == "":
+			path = filepath.Join(folder, o.name+".jsonl")
+			difference = path + " is missing; create it, or let --update write it\n" + diff(path, nil, rows, o.schema)
 		default:
-			lines, err := readLines(d.Path)
+			lines, err := readLines(path)
 			if err != nil {
 				return nil, err
 			}
-			d.Text = diff(d.Path, lines, d.rows, o.schema)
+			difference = diff(path, lines, rows, o.schema)
 		}
-		result.Files, result.Rows = result.Files+1, result.Rows+len(d.rows)
-		if d.Text != "" {
-			result.Differences = append(result.Differences, d)
+		if t.Update && difference != "" {
+			if err := writeRows(path, rows); err != nil {
+				return nil, err
+			}
+			difference = "wrote " + path + "\n"
 		}
+		result.Files, result.Rows = result.Files+1, result.Rows+len(rows)
+		result.Differences += difference
 	}
 	for _, path := range slices.Sorted(maps.Values(found)) {
-		text := fmt.Sprintf("%s belongs to no save of the script; rename it, or let --update remove it\n", path)
-		result.Differences = append(result.Differences, Difference{Path: path, Text: text, LeftOver: true})
+		if !t.Update {
+			result.Differences += path + " belongs to no save of the script; rename it, or let --update remove it\n"
+			continue
+		}
+		if err := os.Remove(path); err != nil {
+			return nil, err
+		}
+		result.Differences += "removed " + path + "\n"
 	}
 	return result, nil
 }
 
-// Accept makes the expected file what the script gave.
-func (d Difference) Accept() error {
-	if d.LeftOver {
-		return os.Remove(d.Path)
-	}
+func writeRows(path string, rows []row) error {
 	var content []byte
-	for _, r := range d.rows {
+	for _, r := range rows {
 		content = append(append(content, r.json...), '\n')
 	}
-	if err := os.MkdirAll(filepath.Dir(d.Path), 0o777); err != nil {
+	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
 		return err
 	}
-	return os.WriteFile(d.Path, content, 0o666)
+	return os.WriteFile(path, content, 0o666)
+}
+
+const mostShown = 100
+
+// diff lists the expected lines that no row matches and the rows that no line does, or is "".
+func diff(path string, expected []string, rows []row, schema operator.Schema) string {
+	unmatched := map[string][]row{}
+	for _, r := range rows {
+		value := canonical(r.json, schema)
+		unmatched[value] = append(unmatched[value], r)
+	}
+	var changes []string
+	for i, line := range expected {
+		switch value := canonical(line, schema); {
+		case strings.TrimSpace(line) == "":
+		case value == "":
+			changes = append(changes, fmt.Sprintf("-%s    (line %d is not one JSON object)", line, i+1))
+		case len(unmatched[value]) > 0:
+			unmatched[value] = unmatched[value][1:]
+		default:
+			changes = append(changes, "-"+line)
+		}
+	}
+	for _, rows := range unmatched {
+		for _, r := range rows {
+			if r.note != "" {
+				r.json += "    (" + r.note + ")"
+			}
+			changes = append(changes, "+"+r.json)
+		}
+	}
+	if changes == nil {
+		return ""
+	}
+	// A row that has changed then stands beside what it was.
+	slices.SortFunc(changes, func(a, b string) int { return strings.Compare(a[1:], b[1:]) })
+	if len(changes) > mostShown {
+		changes = append(changes[:mostShown], fmt.Sprintf("… and %d more", len(changes)-mostShown))
+	}
+	return fmt.Sprintf("--- %s\n+++ what the script gave\n%s\n", path, strings.Join(changes, "\n"))
+}
+
+// canonical spells equal rows alike, whatever their spaces, order of keys and trailing zeros.
+// It is "" for a line that is no object.
+func canonical(line string, schema operator.Schema) string {
+	var object map[string]any
+	decoder := json.NewDecoder(strings.NewReader(line))
+	decoder.UseNumber()
+	if !json.Valid([]byte(line)) || decoder.Decode(&object) != nil || object == nil {
+		return ""
+	}
+	for name, value := range object {
+		column, _ := schema.Find(name)
+		object[name] = respellNumbers(value, column.Type)
+	}
+	text, _ := json.Marshal(object) // it was decoded
+	return string(text)
+}
+
+// respellNumbers rounds doubles to 12 digits, as the last ones of a sum depend on batching.
+func respellNumbers(value any, t operator.Type) any {
+	switch value := value.(type) {
+	case json.Number:
+		if number, err := value.Float64(); err != nil {
+			return value
+		} else if t == operator.Double || number == 0 {
+			return json.Number(strconv.FormatFloat(number, 'g', 12, 64))
+		}
+		if exact, ok := new(big.Rat).SetString(value.String()); ok {
+			digits, _ := exact.FloatPrec()
+			return json.Number(exact.FloatString(digits))
+		}
+	case []any:
+		element, _ := t.Element()
+		for i := range value {
+			value[i] = respellNumbers(value[i], element)
+		}
+	case map[string]any:
+		fields, _ := t.Fields()
+		_, element, isMap := t.Entry()
+		for name := range value {
+			if field, _ := fields.Find(name); !isMap {
+				element = field.Type
+			}
+			value[name] = respellNumbers(value[name], element)
+		}
+	}
+	return value
 }

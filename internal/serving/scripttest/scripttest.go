@@ -38,6 +38,8 @@ type Test struct {
 	Log       zerolog.Logger
 	Variables map[string]string
 	Version   string
+	// Update makes the expected files what the script gives.
+	Update bool
 }
 
 // testRun is a test at work.
@@ -135,10 +137,6 @@ func (t *testRun) diverted(path string) string {
 
 // absolute has no .. in it, so that it stays below any folder that it is joined to.
 func absolute(path string) string {
-	path = strings.TrimPrefix(path, "file://")
-	if !filepath.IsAbs(path) {
-		folder, _ := os.Getwd()
-		path = folder + "/" + path
-	}
-	return filepath.Clean(path)
+	path, _ = filepath.Abs(strings.TrimPrefix(path, "file://")) // it fails only without a working folder
+	return path
 }

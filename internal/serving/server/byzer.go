@@ -3,10 +3,14 @@ package server
 import (
 	"context"
 	"encoding/json"
+	"errors"
+	"fmt"
 	"net/http"
+	"net/url"
 	"strings"
 	"time"
 
+	"github.com/tidemark/tidemark/internal/serving/server/sandbox"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
@@ -54,7 +58,7 @@ func runScript(r *request) error {
 	if answer.truncated {
 		r.w.Header().Set("Tidemark-Truncated", "true")
 	}
-	return r.reply(answer.body())
+	return r.reply(answer.body(), nil)
 }
 
 func runInBackground(r *request, j *job, answer *answer) error {
@@ -73,7 +77,7 @@ func runInBackground(r *request, j *job, answer *answer) error {
 		server.callBack(callback, j, answer, j.run())
 	}()
 	r.w.Header().Set("Tidemark-Job", j.GroupID)
-	return r.reply(empty)
+	return r.reply(empty, nil)
 }
 
 // answer collects the last table that a job prints.
@@ -145,14 +149,11 @@ func sparkType(t operator.Type) any {
 // runningJobs is Byzer's /runningjobs.
 func runningJobs(r *request) error {
 	jobs, err := r.user.runningJobs(r.Context())
-	if err != nil {
-		return err
-	}
 	byID := map[string]jobInfo{}
 	for _, j := range jobs {
 		byID[j.GroupID] = j
 	}
-	return r.reply(byID)
+	return r.reply(byID, err)
 }
 
 // killJob is Byzer's /killjob.
@@ -161,8 +162,63 @@ func killJob(r *request) error {
 	if id == "" && name == "" {
 		return refuse(http.StatusBadRequest, "name the job by groupId or jobName; /runningjobs lists yours")
 	}
-	if err := r.user.kill(r.Context(), func(j jobInfo) bool { return j.GroupID == id || id == "" && j.JobName == name }); err != nil {
-		return err
+	err := r.user.kill(r.Context(), func(j jobInfo) bool { return j.GroupID == id || id == "" && j.JobName == name })
+	return r.reply(struct{}{}, err)
+}
+
+// callbackClient follows no redirect, which could lead to a host that is not listed.
+var callbackClient = &http.Client{
+	Timeout:       10 * time.Second,
+	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+}
+
+// callbackURL is nil if there is none.
+func (s *Server) callbackURL(text string) (*url.URL, error) {
+	if text == "" {
+		return nil, nil
 	}
-	return r.reply(struct{}{})
+	address, err := url.Parse(text)
+	if err != nil || address.Scheme != "http" && address.Scheme != "https" {
+		return nil, refuse(http.StatusBadRequest, "the callback is not an http or https URL")
+	}
+	if !sandbox.ListsHost(s.Serve.CallbackHosts, address, map[string]string{"http": "80", "https": "443"}[address.Scheme]) {
+		return nil, refuse(http.StatusBadRequest, "the callback's host %s is not among the callback-hosts of the server's settings", address.Host)
+	}
+	return address, nil
+}
+
+// callBack reports how a job in the background has ended: to its callback, once, or else to the log.
+func (s *Server) callBack(address *url.URL, j *job, answer *answer, failure error) {
+	log := s.Log.With().Str("user", j.Owner).Str("job", j.JobName).Logger()
+	if address == nil {
+		if failure != nil {
+			log.Warn().Err(failure).Msg("a job in the background has failed")
+		}
+		return
+	}
+	info, _ := json.Marshal(j.info()) // it is strings and numbers
+	form := url.Values{"jobInfo": {string(info)}}
+	result, err := json.Marshal(answer.body())
+	if failure = errors.Join(failure, err); failure != nil {
+		form["stat"], form["msg"] = []string{"failed"}, []string{j.user.Respell(failure.Error())}
+	} else {
+		form["stat"], form["res"] = []string{"succeeded"}, []string{string(result)}
+		if answer.truncated {
+			form.Set("truncated", "true")
+		}
+	}
+	if err := post(address, form); err != nil {
+		log.Warn().Err(err).Str("host", address.Host).Msg("cannot call back")
+	}
+}
+
+func post(address *url.URL, form url.Values) error {
+	response, err := callbackClient.PostForm(address.String(), form)
+	if err != nil {
+		return errors.Unwrap(err) // without the URL, which may hold a secret
+	}
+	if response.StatusCode >= http.StatusMultipleChoices {
+		err = fmt.Errorf("it answers %s", response.Status)
+	}
+	return errors.Join(err, response.Body.Close())
 }

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"context"
 	"fmt"
 	"strings"
 
@@ -62,28 +63,25 @@ func listTables(r *request) error {
 	r.user.mu.Lock()
 	tables := append([]table{}, r.user.tables...)
 	r.user.mu.Unlock()
-	return r.reply(tables)
+	return r.reply(tables, nil)
 }
 
 // listColumns may read the table's sources, so it is a job.
 func listColumns(r *request) error {
+	var schema operator.Schema
 	j := &job{printer: r.user.newPrinter(0, func(event) {})}
-	j.JobContent, j.Timeout = "!desc "+r.text("table")+";", -1
+	j.instead = func(ctx context.Context, w *workspace) (err error) {
+		schema, err = w.session.Columns(ctx, r.text("table"))
+		return err
+	}
+	j.Timeout = -1
 	end, err := r.user.accept(r.Context(), j)
 	if err != nil {
 		return err
 	}
 	defer end()
-	var schema operator.Schema
-	err = r.user.onCatalog(j.ctx, func(w *workspace) (err error) {
-		defer w.serve(j)()
-		schema, err = w.session.Columns(j.ctx, r.text("table"))
-		return err
-	})
-	if err != nil {
-		return err
-	}
-	return r.reply(columnsOf(schema))
+	err = j.run()
+	return r.reply(columnsOf(schema), err)
 }
 
 // language lists the operators and their options, for completion.
@@ -108,5 +106,5 @@ func language(r *request) error {
 			entries = append(entries, e)
 		}
 	}
-	return r.reply(entries)
+	return r.reply(entries, nil)
 }

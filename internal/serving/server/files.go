@@ -19,12 +19,16 @@ func (r *request) inFolder(use func(root *os.Root, name string) error) error {
 	if !filepath.IsLocal(name) {
 		return refuse(http.StatusBadRequest, "the path %s leads outside your folder", r.text("path"))
 	}
-	root, err := os.OpenRoot(r.user.Home)
+	return orNotFound(inRoot(r.user.Home, func(root *os.Root) error { return use(root, name) }), "file or folder /"+name)
+}
+
+func inRoot(folder string, use func(*os.Root) error) error {
+	root, err := os.OpenRoot(folder)
 	if err != nil {
 		return err
 	}
 	defer root.Close()
-	return orNotFound(use(root, name), "file or folder /"+name)
+	return use(root)
 }
 
 func listFiles(r *request) error {
@@ -35,16 +39,13 @@ func listFiles(r *request) error {
 	}
 	return r.inFolder(func(root *os.Root, name string) error {
 		entries, err := fs.ReadDir(root.FS(), name)
-		if err != nil {
-			return err
-		}
 		files := []file{}
 		for _, entry := range entries {
 			if info, err := entry.Info(); err == nil && !strings.HasPrefix(entry.Name(), ".") {
 				files = append(files, file{entry.Name(), entry.IsDir(), info.Size()})
 			}
 		}
-		return r.reply(files)
+		return r.reply(files, err)
 	})
 }
 

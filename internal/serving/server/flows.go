@@ -4,21 +4,26 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"net/http"
+	"net/url"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
-	"github.com/nats-io/nats.go/jetstream"
+	"github.com/nats-io/nats.go"
 
 	"github.com/tidemark/tidemark/internal/planning/explain"
 	"github.com/tidemark/tidemark/internal/planning/explain/diagram"
 	"github.com/tidemark/tidemark/internal/planning/plan"
+	"github.com/tidemark/tidemark/internal/running/bus"
 	"github.com/tidemark/tidemark/internal/running/commitloop"
 	"github.com/tidemark/tidemark/internal/running/flowstore"
 	"github.com/tidemark/tidemark/internal/running/monitor"
 	"github.com/tidemark/tidemark/internal/running/placement"
 	"github.com/tidemark/tidemark/pkg/operator"
+	"github.com/tidemark/tidemark/pkg/watermark"
 )
 
 const (
@@ -43,19 +48,7 @@ type nodeView struct {
 	Processes []plan.Process `json:"processes,omitempty"`
 }
 
-// flow gives the same answer for a flow that is another's as for one that does not exist.
-func (u *user) flow(ctx context.Context, name string) (view flowView, err error) {
-	if err = flowstore.ErrNoFlow; u.SeesFlow(name) {
-		view.FlowStatus, err = flowstore.Status(ctx, u.server.Conn, name)
-	}
-	view.Title = strings.TrimPrefix(name, u.Flow(""))
-	for i, service := range view.Services {
-		view.Services[i].LastError = u.Respell(service.LastError)
-	}
-	return view, hideOthers(err, name)
-}
-
-// hideOthers replaces the runtime's error for a missing flow, which lists everyone's.
+// hideOthers replaces the store's error for a missing flow, which lists everyone's.
 func hideOthers(err error, name string) error {
 	if errors.Is(err, flowstore.ErrNoFlow) {
 		return refuse(http.StatusNotFound, "you have no flow %s", name)
@@ -63,32 +56,43 @@ func hideOthers(err error, name string) error {
 	return err
 }
 
+func (u *user) flow(ctx context.Context, name string) (flowView, error) {
+	status, err := flowstore.Status(ctx, u.server.Conn, name)
+	for i, service := range status.Services {
+		status.Services[i].LastError = u.Respell(service.LastError)
+	}
+	return flowView{FlowStatus: status, Title: strings.TrimPrefix(name, u.Flow(""))}, err
+}
+
+// flows lists those that the user sees.
 func (u *user) flows(ctx context.Context) ([]flowView, error) {
 	names, err := u.server.Conn.Flows(ctx)
-	if err != nil {
-		return nil, err
-	}
 	views := []flowView{}
-	for _, name := range names {
+	for _, name := range slices.DeleteFunc(names, func(name string) bool { return !u.SeesFlow(name) }) {
 		if view, err := u.flow(ctx, name); err == nil {
 			views = append(views, view)
-		} else if !errors.As(err, new(refusal)) {
+		} else if !errors.Is(err, flowstore.ErrNoFlow) {
 			return views, err
 		}
 	}
-	return views, nil
+	return views, err
 }
 
-func listFlows(r *request) error {
-	views, err := r.user.flows(r.Context())
-	if err != nil {
-		return err
+// onFlow handles a request that names a flow. It gives the same answer for a flow that is another's as for one that does not exist.
+func onFlow(handle func(r *request, name string) error) handler {
+	return func(r *request) error {
+		name := r.text("name")
+		if !r.user.SeesFlow(name) {
+			return hideOthers(flowstore.ErrNoFlow, name)
+		}
+		return hideOthers(handle(r, name), name)
 	}
-	return r.reply(views)
 }
 
-func showFlow(r *request) error {
-	view, err := r.user.flow(r.Context(), r.text("name"))
+func listFlows(r *request) error { return r.reply(r.user.flows(r.Context())) }
+
+func showFlow(r *request, name string) error {
+	view, err := r.user.flow(r.Context(), name)
 	if err != nil {
 		return err
 	}
@@ -96,7 +100,7 @@ func showFlow(r *request) error {
 	if err != nil {
 		return err
 	} else if p == nil {
-		return hideOthers(flowstore.ErrNoFlow, view.Name)
+		return flowstore.ErrNoFlow
 	}
 	for _, service := range explain.Summary(p) {
 		for _, summary := range service.Details {
@@ -106,7 +110,7 @@ func showFlow(r *request) error {
 		}
 	}
 	view.Marks = r.user.server.marks.latest(view.Name)
-	return r.reply(view)
+	return r.reply(view, nil)
 }
 
 func kindOf(node *plan.Node) string {
@@ -132,7 +136,7 @@ func arrangeBoxes(r *request) error {
 	if json.Unmarshal([]byte(given), &boxes) != nil || lacksBox(boxes) || json.Unmarshal([]byte(r.text("spacing")), &spacing) != nil {
 		return refuse(http.StatusBadRequest, "expected a list of boxes, and their spacing")
 	}
-	return r.reply(diagram.Box{Rect: diagram.Arrange(boxes, spacing), Inside: boxes})
+	return r.reply(diagram.Box{Rect: diagram.Arrange(boxes, spacing), Inside: boxes}, nil)
 }
 
 // lacksBox says whether null stands for a box, at any depth.
@@ -141,43 +145,20 @@ func lacksBox(boxes []*diagram.Box) bool {
 }
 
 // listRejects gives the latest rejects, newest first.
-func listRejects(r *request) error {
-	ctx, js, name := r.Context(), r.user.server.Conn.JetStream(), r.text("name")
-	if !r.user.SeesFlow(name) {
-		return hideOthers(flowstore.ErrNoFlow, name)
-	}
+func listRejects(r *request, name string) error {
 	type reject struct {
 		Sequence uint64          `json:"sequence"`
 		Time     time.Time       `json:"time"`
 		Reject   json.RawMessage `json:"reject"`
 	}
-	rejects, subject := []reject{}, commitloop.RejectsSubject(name)
-	holder, err := js.StreamNameBySubject(ctx, subject)
-	if errors.Is(err, jetstream.ErrStreamNotFound) {
-		return r.reply(rejects)
-	} else if err != nil {
-		return err
-	}
-	stream, err := js.Stream(ctx, holder)
-	if err != nil {
-		return err
-	}
-	// The stream may hold other subjects too, which are left out.
-	state := stream.CachedInfo().State
-	for next := max(state.LastSeq, shownRejects) - shownRejects + 1; next <= state.LastSeq; {
-		message, err := stream.GetMsg(ctx, next, jetstream.WithGetMsgSubject(subject))
-		if errors.Is(err, jetstream.ErrMsgNotFound) {
-			break
-		} else if err != nil {
-			return err
-		}
-		next = message.Sequence + 1
+	messages, err := commitloop.StoredRejects(r.Context(), r.user.server.Conn, name, shownRejects)
+	rejects := []reject{}
+	for _, message := range slices.Backward(messages) {
 		if json.Valid(message.Data) {
 			rejects = append(rejects, reject{message.Sequence, message.Time, json.RawMessage(r.user.Respell(string(message.Data)))})
 		}
 	}
-	slices.Reverse(rejects)
-	return r.reply(rejects)
+	return r.reply(rejects, err)
 }
 
 func (u *user) stopFlow(ctx context.Context, name string) error {
@@ -190,27 +171,94 @@ func (u *user) stopFlow(ctx context.Context, name string) error {
 	return hideOthers(err, name)
 }
 
-// changeFlow carries out an action on a flow that the user sees.
-func (r *request) changeFlow(action func(ctx context.Context, name string) error) error {
-	name := r.text("name")
-	if !r.user.SeesFlow(name) {
-		return hideOthers(flowstore.ErrNoFlow, name)
+func stopFlow(r *request, name string) error { return r.user.stopFlow(r.Context(), name) }
+
+func resumeFlow(r *request, name string) error {
+	return flowstore.Resume(r.Context(), r.user.server.Conn, name)
+}
+
+func resetFlow(r *request, name string) error {
+	if placement.OwnerOf(name) != r.user.User {
+		return refuse(http.StatusForbidden, "only its owner resets a flow here; tidemark reset does it for anyone's")
 	}
-	return hideOthers(action(r.Context(), name), name)
+	defer r.user.server.marks.forget(name)
+	return flowstore.Reset(r.Context(), r.user.server.Conn, name)
 }
 
-func stopFlow(r *request) error { return r.changeFlow(r.user.stopFlow) }
+const (
+	shownMarks = 40
+	// mostMarkedFlows bounds what flows that come and go can leave behind.
+	mostMarkedFlows = 4096
+)
 
-func resumeFlow(r *request) error {
-	return r.changeFlow(func(ctx context.Context, name string) error { return flowstore.Resume(ctx, r.user.server.Conn, name) })
+// marks keeps the latest marks that each flow has announced since the server started.
+type marks struct {
+	subscription *nats.Subscription
+
+	mu      sync.Mutex
+	byToken map[string][]shownMark
 }
 
-func resetFlow(r *request) error {
-	return r.changeFlow(func(ctx context.Context, name string) error {
-		if placement.OwnerOf(name) != r.user.User {
-			return refuse(http.StatusForbidden, "only its owner resets a flow here; tidemark reset does it for anyone's")
+type shownMark struct {
+	Table     string            `json:"table"`
+	Mark      int64             `json:"mark"`
+	Status    watermark.Status  `json:"status"`
+	Rows      int64             `json:"rows"`
+	Time      time.Time         `json:"time"`
+	Variables map[string]string `json:"variables"`
+}
+
+const triggerPrefix = "tidemark.trigger."
+
+func followMarks(conn *bus.Conn) (m *marks, err error) {
+	m = &marks{byToken: map[string][]shownMark{}}
+	m.subscription, err = conn.Core().Subscribe(triggerPrefix+"*.*", m.receive)
+	return m, err
+}
+
+func (m *marks) receive(message *nats.Msg) {
+	flow, token, _ := strings.Cut(strings.TrimPrefix(message.Subject, triggerPrefix), ".")
+	table, _ := url.PathUnescape(token)
+	triggers, _ := watermark.Decode(message.Data) // a stranger's message has none
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.byToken[flow] == nil && len(m.byToken) >= mostMarkedFlows {
+		clear(m.byToken)
+	}
+	shown := m.byToken[flow]
+	for _, t := range last(triggers, shownMarks) {
+		variables := map[string]string{}
+		for name, value := range t.Variables {
+			variables[name] = spell(value)
 		}
-		defer r.user.server.marks.forget(name)
-		return flowstore.Reset(ctx, r.user.server.Conn, name)
-	})
+		shown = append(shown, shownMark{table, t.Number, t.Status, t.Rows, t.Time, variables})
+	}
+	m.byToken[flow] = last(shown, shownMarks)
+}
+
+func last[T any](items []T, n int) []T { return items[max(len(items)-n, 0):] }
+
+func spell(value any) string {
+	switch value := value.(type) {
+	case nil:
+		return "NULL"
+	case time.Time:
+		return value.UTC().Format(time.RFC3339Nano)
+	}
+	return fmt.Sprintf("%.500s", fmt.Sprint(value))
+}
+
+// latest has the newest first.
+func (m *marks) latest(flow string) []shownMark {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	shown := slices.Clone(m.byToken[watermark.Token(flow)])
+	slices.Reverse(shown)
+	return shown
+}
+
+func (m *marks) forget(flow string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	delete(m.byToken, watermark.Token(flow))
 }

@@ -11,6 +11,7 @@ import (
 	"runtime/debug"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/tidemark/tidemark/internal/language/script"
@@ -93,12 +94,6 @@ func (u *user) accept(ctx context.Context, j *job) (end func(), err error) {
 	}, nil
 }
 
-func (u *user) refuseJobs() {
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	u.closed = true
-}
-
 // run returns once the job's queries have really stopped.
 func (j *job) run() (err error) {
 	defer func() {
@@ -122,7 +117,7 @@ func (j *job) run() (err error) {
 		if j.instead != nil {
 			return j.instead(ctx, w)
 		}
-		return j.user.server.limiter.run(ctx, func() error { return w.session.Run(ctx, j.file, j.script) })
+		return j.user.server.throttle(ctx, func() error { return w.session.Run(ctx, j.file, j.script) })
 	})
 	if err != nil {
 		return cmp.Or(context.Cause(ctx), err)
@@ -208,4 +203,19 @@ func (l jobList) Names() (names []string) {
 
 func (l jobList) Kill(ctx context.Context, name string) error {
 	return l.user.kill(ctx, func(j jobInfo) bool { return j.JobName == name })
+}
+
+// headStart is how long a job may keep others from starting.
+const headStart = 100 * time.Millisecond
+
+// throttle lets jobs start a few at a time, in the order they came. Small ones that all start at once
+// only slow each other down, and some starve. A long one gives up its slot after headStart, and runs on.
+func (s *Server) throttle(ctx context.Context, job func() error) error {
+	if err := s.slots.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	release := sync.OnceFunc(func() { s.slots.Release(1) })
+	defer release()
+	defer time.AfterFunc(headStart, release).Stop()
+	return job()
 }

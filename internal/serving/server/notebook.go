@@ -71,12 +71,7 @@ func (u *user) inNotebooks(use func(*os.Root) error) error {
 	if err := os.MkdirAll(folder, 0o750); err != nil {
 		return err
 	}
-	root, err := os.OpenRoot(folder)
-	if err != nil {
-		return err
-	}
-	defer root.Close()
-	return use(root)
+	return inRoot(folder, use)
 }
 
 func (r *request) onNotebook(use func(root *os.Root, file string) error) error {
@@ -90,16 +85,13 @@ func (r *request) onNotebook(use func(root *os.Root, file string) error) error {
 func listNotebooks(r *request) error {
 	return r.user.inNotebooks(func(root *os.Root) error {
 		entries, err := fs.ReadDir(root.FS(), ".")
-		if err != nil {
-			return err
-		}
 		names := []string{}
 		for _, entry := range entries {
 			if name, ok := strings.CutSuffix(entry.Name(), notebookExtension); ok {
 				names = append(names, name)
 			}
 		}
-		return r.reply(names)
+		return r.reply(names, err)
 	})
 }
 
@@ -117,13 +109,7 @@ func (r *request) storedNotebook() (n notebook, err error) {
 	return n, err
 }
 
-func readNotebook(r *request) error {
-	n, err := r.storedNotebook()
-	if err != nil {
-		return err
-	}
-	return r.reply(n)
-}
+func readNotebook(r *request) error { return r.reply(r.storedNotebook()) }
 
 func exportNotebook(r *request) error {
 	n, err := r.storedNotebook()

@@ -157,7 +157,11 @@ func (r *request) expect(holds bool, name, what string) {
 	}
 }
 
-func (r *request) reply(value any) error {
+// reply answers with a value as JSON, unless there was an error in getting it.
+func (r *request) reply(value any, err error) error {
+	if err != nil {
+		return err
+	}
 	body, err := json.Marshal(value)
 	if err == nil {
 		r.w.Header().Set("Content-Type", "application/json; charset=utf-8")

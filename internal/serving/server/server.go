@@ -4,16 +4,19 @@ package server
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"maps"
 	"net/http"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"sync"
 
 	"github.com/rs/zerolog"
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/tidemark/tidemark/internal/localpath"
 	"github.com/tidemark/tidemark/internal/running/bus"
@@ -54,11 +57,11 @@ type Config struct {
 // Server answers HTTP requests.
 type Server struct {
 	Config
-	limits  Limits
-	users   map[string]*user
-	keys    *keyring
-	marks   *marks
-	limiter limiter
+	limits Limits
+	users  map[string]*user
+	keys   *keyring
+	marks  *marks
+	slots  *semaphore.Weighted // see [Server.throttle]
 	// alive ends when the server closes, and all jobs with it.
 	alive   context.Context
 	close   context.CancelFunc
@@ -67,7 +70,9 @@ type Server struct {
 
 // New readies the users' folders. The caller runs the worker, after this.
 func New(config Config) (*Server, error) {
-	s := &Server{Config: config, limits: config.Serve.orDefaults(), users: map[string]*user{}, keys: newKeyring(config.Invite), limiter: newLimiter()}
+	s := &Server{Config: config, limits: config.Serve.orDefaults(), users: map[string]*user{}}
+	s.keys = &keyring{invite: config.Invite, keys: map[[sha256.Size]byte]key{}}
+	s.slots = semaphore.NewWeighted(int64(runtime.GOMAXPROCS(0) + 1))
 	s.MemoryLimit = cmp.Or(s.MemoryLimit, defaultMemory)
 	named := s.Users
 	if len(named) == 0 {
@@ -138,10 +143,12 @@ func (s *Server) openForFlow(owner string) (*duck.Database, *operator.Env, opera
 func (s *Server) Close() error {
 	s.close()
 	for _, u := range s.users {
-		u.refuseJobs()
+		u.mu.Lock()
+		u.closed = true
+		u.mu.Unlock()
 	}
 	s.running.Wait()
-	errs := []error{s.marks.close()}
+	errs := []error{s.marks.subscription.Unsubscribe()}
 	for _, u := range s.users {
 		errs = append(errs, u.closeWorkspace())
 	}
@@ -163,8 +170,8 @@ func (s *Server) Handler() http.Handler {
 		"GET /api/file": downloadFile, "PUT /api/file": uploadFile, "DELETE /api/file": deleteFile,
 		"GET /api/notebooks": listNotebooks, "GET /api/notebook": readNotebook, "PUT /api/notebook": saveNotebook,
 		"DELETE /api/notebook": deleteNotebook, "GET /api/notebook/script": exportNotebook,
-		"GET /api/flows": listFlows, "GET /api/flow": showFlow, "GET /api/flow/rejects": listRejects, "POST /api/layout": arrangeBoxes,
-		"POST /api/flow/stop": stopFlow, "POST /api/flow/resume": resumeFlow, "POST /api/flow/reset": resetFlow,
+		"GET /api/flows": listFlows, "GET /api/flow": onFlow(showFlow), "GET /api/flow/rejects": onFlow(listRejects), "POST /api/layout": arrangeBoxes,
+		"POST /api/flow/stop": onFlow(stopFlow), "POST /api/flow/resume": onFlow(resumeFlow), "POST /api/flow/reset": onFlow(resetFlow),
 		"GET /metrics": metrics,
 	} {
 		mux.Handle(pattern, s.signedIn(handle))

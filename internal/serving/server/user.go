@@ -2,14 +2,12 @@ package server
 
 import (
 	"context"
+	"crypto/rand"
+	"crypto/sha256"
 	"fmt"
-	"slices"
 	"sync"
 
-	"github.com/tidemark/tidemark/internal/language/session"
-	"github.com/tidemark/tidemark/internal/nats/admission"
 	"github.com/tidemark/tidemark/internal/serving/server/sandbox"
-	"github.com/tidemark/tidemark/pkg/operator"
 )
 
 // user is all that the server keeps for one user.
@@ -77,41 +75,59 @@ func (u *user) closeWorkspace() error {
 	return u.workspace.db.Close()
 }
 
-// engine is a locked database, with the only operators that may work on it.
-type engine struct {
-	db       *sandbox.Database
-	env      *operator.Env
-	registry operator.Registry
-	// printer takes what is printed, unless it is nil.
-	printer *printer
-	// keep notes a table that the page shows in part. Only an engine with a catalog has it.
-	keep func(inFlow bool) result
+// keyring says whose a token is. It holds digests, so the time of a look-up tells nothing of a token.
+type keyring struct {
+	invite func(token string)
+
+	mu   sync.Mutex
+	keys map[[sha256.Size]byte]key
 }
 
-func (u *user) openEngine(ctx context.Context) (*engine, error) {
-	db, err := u.Open(ctx, u.server.MemoryLimit)
-	if err != nil {
-		return nil, err
-	}
-	e := &engine{db: db, env: db.Env()}
-	e.env.Connect = func(_ context.Context, kind string) (any, error) {
-		switch kind {
-		case "nats":
-			return u.server.Conn, nil
-		case admission.Kind:
-			return sandbox.NotThrough(u.server.Conn.Core()), nil
-		}
-		return nil, fmt.Errorf("there is no connection of kind %q", kind)
-	}
-	registry := slices.Clone(u.server.Registry)
-	for i, spec := range registry {
-		if spec.Verb == operator.Save && spec.Name == session.PrintFormat {
-			registry[i] = e.console(*spec)
-		}
-	}
-	e.registry = db.Registry(registry)
-	return e, nil
+type key struct {
+	user *user
+	// once marks the token of a link, which a browser trades for a lasting one.
+	once bool
 }
 
-// close leaves what it cannot remove to the next database, which clears up abandoned scratch folders.
-func (e *engine) close() { _ = e.db.Close() }
+// admit gives a user without a token a one-time one. It is called before any request, or under the lock.
+func (k *keyring) admit(u *user, token string) {
+	once := token == ""
+	if once {
+		token = rand.Text()
+		defer k.invite(token)
+	}
+	k.keys[sha256.Sum256([]byte(token))] = key{u, once}
+}
+
+// holder is nil for a token that is nobody's.
+func (k *keyring) holder(token string) *user {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return k.keys[sha256.Sum256([]byte(token))].user
+}
+
+// redeem gives the token for a browser to keep, or "". A one-time token is spent, and the next is announced.
+func (k *keyring) redeem(token string) string {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	digest := sha256.Sum256([]byte(token))
+	found, ok := k.keys[digest]
+	if !ok {
+		return ""
+	}
+	if found.once {
+		delete(k.keys, digest)
+		token = rand.Text()
+		k.admit(found.user, token)
+		k.admit(found.user, "")
+	}
+	return token
+}
+
+func login(r *request) error {
+	token := r.user.server.keys.redeem(r.token)
+	if token == "" {
+		return errBadToken
+	}
+	return r.reply(map[string]string{"user": r.user.User, "token": token, "version": r.user.server.Version}, nil)
+}

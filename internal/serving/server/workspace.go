@@ -14,6 +14,7 @@ import (
 
 	"github.com/tidemark/tidemark/internal/language/catalog"
 	"github.com/tidemark/tidemark/internal/language/session"
+	"github.com/tidemark/tidemark/internal/nats/admission"
 	"github.com/tidemark/tidemark/internal/planning/plan"
 	"github.com/tidemark/tidemark/internal/planning/planner"
 	"github.com/tidemark/tidemark/internal/running/bus"
@@ -23,8 +24,54 @@ import (
 	"github.com/tidemark/tidemark/internal/running/monitor"
 	"github.com/tidemark/tidemark/internal/running/placement"
 	"github.com/tidemark/tidemark/internal/running/scheduler"
+	"github.com/tidemark/tidemark/internal/serving/server/sandbox"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
+
+// engine is a locked database, with the only operators that may work on it.
+type engine struct {
+	db       *sandbox.Database
+	env      *operator.Env
+	registry operator.Registry
+	// printer takes what is printed, unless it is nil.
+	printer *printer
+	// keep notes a table that the page shows in part. Only an engine with a catalog has it.
+	keep func(inFlow bool) result
+}
+
+func (u *user) openEngine(ctx context.Context) (*engine, error) {
+	db, err := u.Open(ctx, u.server.MemoryLimit)
+	if err != nil {
+		return nil, err
+	}
+	e := &engine{db: db, env: db.Env()}
+	e.env.Connect = func(_ context.Context, kind string) (any, error) {
+		switch kind {
+		case "nats":
+			return u.server.Conn, nil
+		case admission.Kind:
+			return sandbox.NotThrough(u.server.Conn.Core()), nil
+		}
+		return nil, fmt.Errorf("there is no connection of kind %q", kind)
+	}
+	registry := slices.Clone(u.server.Registry)
+	for i, spec := range registry {
+		if spec.Verb == operator.Save && spec.Name == session.PrintFormat {
+			registry[i] = e.console(*spec)
+		}
+	}
+	e.registry = db.Registry(registry)
+	return e, nil
+}
+
+// close leaves what it cannot remove to the next database, which clears up abandoned scratch folders.
+func (e *engine) close() { _ = e.db.Close() }
+
+func (e *engine) runPlan(ctx context.Context, conn *bus.Conn, p *plan.Plan) error {
+	runner := &scheduler.Runner{Settings: commitloop.Settings{Env: e.env, DB: e.db.Database, Registry: e.registry, Metrics: monitor.NewMetrics(nil)}}
+	defer context.AfterFunc(ctx, runner.Abort)()
+	return runner.Run(ctx, conn, p)
+}
 
 // workspace is a catalog on an engine. It serves one job at a time.
 type workspace struct {
@@ -111,12 +158,6 @@ func (w *workspace) start(ctx context.Context, conn *bus.Conn, p *plan.Plan) err
 	}
 	w.job.live = &plan.Plan{}
 	return json.Unmarshal(encoded, w.job.live) // as a worker would get it, without this database's scratch files
-}
-
-func (e *engine) runPlan(ctx context.Context, conn *bus.Conn, p *plan.Plan) error {
-	runner := &scheduler.Runner{Settings: commitloop.Settings{Env: e.env, DB: e.db.Database, Registry: e.registry, Metrics: monitor.NewMetrics(nil)}}
-	defer context.AfterFunc(ctx, runner.Abort)()
-	return runner.Run(ctx, conn, p)
 }
 
 func (w *workspace) submit(ctx context.Context, conn *bus.Conn, p *plan.Plan) error {

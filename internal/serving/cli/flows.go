@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"strings"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/tidemark/tidemark/internal/running/bus"
 	"github.com/tidemark/tidemark/internal/running/flowstore"
 	"github.com/tidemark/tidemark/internal/running/monitor"
 )
@@ -20,9 +22,8 @@ func (a *app) statusCommand() *cobra.Command {
 	var check bool
 	command := &cobra.Command{
 		Use: "status [FLOW]", Short: "Show how each service stands, and what it waits for", Args: takes(0, 1),
-		RunE: func(command *cobra.Command, arguments []string) error {
-			a.embedding = openIfIdle
-			flows, err := a.statuses(command.Context(), arguments)
+		RunE: a.connected(openIfIdle, func(ctx context.Context, conn *bus.Conn, arguments []string) error {
+			flows, err := statuses(ctx, conn, arguments)
 			if err != nil {
 				return err
 			}
@@ -34,18 +35,14 @@ func (a *app) statusCommand() *cobra.Command {
 				return err
 			}
 			return checkStatus(flows)
-		},
+		}),
 	}
 	choiceFlag(command.Flags(), &format, "format", "how the status is shown", "text", "json")
 	command.Flags().BoolVar(&check, "check", false, "exit with 1 if any service is stuck")
 	return command
 }
 
-func (a *app) statuses(ctx context.Context, names []string) ([]monitor.FlowStatus, error) {
-	conn, err := a.nats(ctx)
-	if err != nil {
-		return nil, err
-	}
+func statuses(ctx context.Context, conn *bus.Conn, names []string) ([]monitor.FlowStatus, error) {
 	if len(names) == 0 {
 		return flowstore.List(ctx, conn)
 	}
@@ -125,4 +122,42 @@ func ago(t time.Time) string {
 		return ""
 	}
 	return fmt.Sprintf(", %s ago", max(time.Since(t), 0).Round(time.Second))
+}
+
+func (a *app) stopCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "stop FLOW", Short: "Drain a flow, and keep it stopped", Args: takes(1, 1),
+		Long: "Has a flow stop reading, drain and flush its sinks, and waits for that. It keeps its state; run or submit its script to go on.",
+		RunE: a.connected(openIfIdle, func(ctx context.Context, conn *bus.Conn, arguments []string) error {
+			name := arguments[0]
+			ctx, cancel := context.WithTimeout(ctx, a.settings.drainTimeout)
+			defer cancel()
+			switch err := flowstore.Stop(ctx, conn, name); {
+			case errors.Is(err, flowstore.ErrUnattended):
+				a.log.Warn().Msgf("flow %s is stopped; nothing was running it, so rows may still be on their way", name)
+			case err != nil && ctx.Err() != nil:
+				return fmt.Errorf("flow %[1]s has not drained yet; see what it waits for with: tidemark status %[1]s", name)
+			case err != nil:
+				return err
+			default:
+				a.log.Info().Msgf("flow %s is stopped", name)
+			}
+			return nil
+		}),
+	}
+}
+
+func (a *app) resetCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "reset FLOW", Short: "Delete a flow's state, so that it starts afresh", Args: takes(1, 1),
+		Long: "Deletes a flow's plan, positions and state. Its next run reads the sources from their start, and so repeats rows in its sinks. " +
+			"Its rejects stay. A run that is going on stops with an error, and workers drop the flow.",
+		RunE: a.connected(openIfIdle, func(ctx context.Context, conn *bus.Conn, arguments []string) error {
+			if err := flowstore.Reset(ctx, conn, arguments[0]); err != nil {
+				return err
+			}
+			a.log.Info().Msgf("flow %s is reset", arguments[0])
+			return nil
+		}),
+	}
 }
