@@ -21,8 +21,7 @@ func Specs() []*operator.Spec {
 		Touches: func(*operator.Node) operator.Footprint { return operator.Footprint{Stdout: true} },
 		Write:   write,
 		Sink: func(_ context.Context, env *operator.Env, node *operator.Node) (operator.Sink, error) {
-			schema := node.Inputs[0].Schema
-			return &sink{env: env, format: newFormat(env, schema, node.Inputs[0].Unbounded)}, nil
+			return &sink{env: env, format: newFormat(env, node.Inputs[0].Schema, node.Inputs[0].Unbounded)}, nil
 		},
 	}, {
 		Verb: operator.Load, Name: "stdin", StreamSet: true,

@@ -105,7 +105,8 @@ func (o *merger) emit(ctx context.Context, s *operator.Step, datasets []operator
 	for i, dataset := range datasets {
 		members := []int{i}
 		if !dataset.Failed {
-			if group = append(group, i); len(group) < o.size && i < lastGood {
+			group = append(group, i)
+			if len(group) < o.size && i < lastGood {
 				continue
 			}
 			members, group = group, nil

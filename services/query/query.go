@@ -138,7 +138,8 @@ func (o *selection) take(ctx context.Context, s *operator.Step, ready bool) ([]o
 		buffer := fmt.Sprint("input ", i)
 		var err error
 		if !o.Inputs[i].Whole {
-			if batches[i], err = o.state.Backlogs[i].Take(ctx, s, buffer, in, limits[i]); batches[i].EventTime.Before(s.Out.EventTime) && !batches[i].End {
+			batches[i], err = o.state.Backlogs[i].Take(ctx, s, buffer, in, limits[i])
+			if batches[i].EventTime.Before(s.Out.EventTime) && !batches[i].End {
 				s.Out.EventTime = batches[i].EventTime
 			}
 		} else {
@@ -160,4 +161,79 @@ func (o *selection) with(sql string, read func(input int) string, more ...string
 		more = append(more, operator.Ident(input.Relation)+" as not materialized ("+read(i)+")")
 	}
 	return "with " + strings.Join(more, ", ") + " from (" + sql + "\n)"
+}
+
+func (o *selection) rowByRow(ctx context.Context, s *operator.Step, batches []operator.Batch) error {
+	var streams []int
+	var count int64
+	for i, input := range o.Inputs {
+		if !input.Whole {
+			streams, count = append(streams, i), count+batches[i].Count
+		}
+	}
+	united := len(streams) > 1
+	if top := batches[streams[0]]; !united {
+		s.Out.Datasets, s.Out.Marks = top.Datasets, top.Marks
+	} else if count > 0 {
+		s.NewDataset(0)
+	}
+	if count == 0 {
+		return nil
+	}
+	emit := func(query string) error {
+		_, err := s.Emit(ctx, query)
+		return err
+	}
+	if united {
+		if err := emit(o.rowQuery(s, batches, united, func(i int) string { return "from " + batches[i].Rows })); !batch.Divisible(err) {
+			return err
+		}
+	}
+	for _, i := range streams {
+		// Each stream is read in turn, with the others empty.
+		work := operator.Work{Run: emit, Query: func(rows string) string {
+			return o.rowQuery(s, batches, united, func(stream int) string {
+				if stream == i {
+					return "from " + rows
+				}
+				return "from " + batches[stream].Rows + " where false"
+			})
+		}}
+		var err error
+		if len(s.Out.Marks) > 0 {
+			err = batch.SiftMarks(ctx, s, batches[i].Rows, work)
+		} else {
+			_, err = s.Sift(ctx, batches[i].Rows, work)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// rowQuery is RowByRow SQL over the rows that read gives for each stream. united says that several streams make one dataset.
+func (o *selection) rowQuery(s *operator.Step, batches []operator.Batch, united bool, read func(stream int) string) string {
+	var marks []string
+	if strings.Contains(o.SQL, MarksTable) {
+		marks = append(marks, MarksTable+" as "+marksRelation(s.Out.Marks, o.node.Output.Variables))
+	}
+	sql := o.with(o.SQL, func(i int) string {
+		if o.Inputs[i].Whole {
+			return "select " + o.node.Inputs[i].Schema.List() + " from " + batches[i].Rows
+		}
+		return read(i)
+	}, marks...)
+	if o.Reorders {
+		// The second term keeps the rows that one row turns into as they came.
+		sql = "from (" + sql + ") order by " + operator.RowColumn + ", row_number() over ()"
+	}
+	if united {
+		sql = "select * exclude (" + operator.DatasetColumn + ") from (" + sql + ")"
+	}
+	return sql
+}
+
+func marksBetween(relation string, first, last int64) string {
+	return fmt.Sprintf("from %s where %s between %d and %d", relation, operator.MarkColumn, first, last)
 }

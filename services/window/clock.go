@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/tidemark/tidemark/internal/nats/subject"
 	"github.com/tidemark/tidemark/internal/sql/scalar"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
@@ -73,7 +74,7 @@ func (o *clock) Step(ctx context.Context, s *operator.Step) error {
 	least := operator.All
 	for i, subject := range o.Subjects {
 		if o.Idle > 0 && s.In[0].Quiet && s.Now.Sub(o.heard[i]) >= o.Idle {
-			o.reach(subject, s.Now.Add(-o.Delay).UnixMicro())
+			raise(o.state.Reached, subject, s.Now.Add(-o.Delay).UnixMicro())
 		}
 		reached, known := o.state.Reached[subject]
 		if !known {
@@ -89,8 +90,7 @@ func (o *clock) Step(ctx context.Context, s *operator.Step) error {
 	return nil
 }
 
-func (o *clock) reach(subject string, micros int64) { raise(o.state.Reached, subject, micros) }
-
+// raise moves a time forward, and never back.
 func raise(times map[string]int64, key string, micros int64) {
 	if reached, known := times[key]; !known || micros > reached {
 		times[key] = micros
@@ -114,9 +114,9 @@ func (o *clock) followLanes(subject int, lanes []lane) {
 		}
 	}
 	if len(unread) > 0 {
-		o.reach(o.Subjects[subject], slices.Min(unread))
+		raise(o.state.Reached, o.Subjects[subject], slices.Min(unread))
 	} else if len(read) > 0 {
-		o.reach(o.Subjects[subject], slices.Max(read))
+		raise(o.state.Reached, o.Subjects[subject], slices.Max(read))
 	}
 }
 
@@ -153,7 +153,7 @@ func (o *clock) stamp(ctx context.Context, s *operator.Step, lanes []lane) error
 		l := lanes[place-1]
 		o.heard[l.subject] = s.Now
 		if moved.Valid && l.key == "" {
-			o.reach(o.Subjects[l.subject], moved.Int64)
+			raise(o.state.Reached, o.Subjects[l.subject], moved.Int64)
 		} else if moved.Valid {
 			raise(o.state.Lanes, l.key, moved.Int64)
 		}
@@ -175,4 +175,49 @@ func (o *clock) reached(lanes []lane) string {
 		}
 	}
 	return "([" + strings.Join(times, ", ") + "]::bigint[])"
+}
+
+// lane is rows that come in an order of their own: a listed subject's, or those of it that one stream holds.
+type lane struct {
+	// subject is its place in the clock's list.
+	subject int
+	// key names the lane in the clock's state. It is "" if the source reads one stream.
+	key string
+	// pattern is a regular expression for its rows' subjects.
+	pattern string
+	unread  bool
+}
+
+// lanesOf crosses the listed subjects, of which "" is the only one if there are not several, with a source's streams.
+func lanesOf(subjects []string, streams []operator.Stream) (lanes []lane) {
+	for i, listed := range subjects {
+		before := len(lanes)
+		for _, stream := range streams {
+			var patterns []string
+			for _, stored := range stream.Subjects { // each lies within one listed subject
+				if listed == "" || subject.Covers(listed, stored) {
+					patterns = append(patterns, subject.Regexp(stored))
+				}
+			}
+			if patterns != nil {
+				lanes = append(lanes, lane{i, stream.Name + " " + listed, strings.Join(patterns, "|"), stream.Unread})
+			}
+		}
+		if len(lanes) == before {
+			lanes = append(lanes, lane{subject: i, pattern: subject.Regexp(listed)})
+		}
+	}
+	return lanes
+}
+
+// laneOfRow is SQL for the place of a row's lane in the list, from 1.
+func laneOfRow(lanes []lane) string {
+	choice := ""
+	for i, l := range lanes[1:] {
+		choice += fmt.Sprintf(" when regexp_full_match(%s.subject, %s) then %d", operator.OriginColumn, operator.Literal(l.pattern), i+2)
+	}
+	if choice == "" {
+		return "1"
+	}
+	return "case" + choice + " else 1 end"
 }

@@ -62,7 +62,7 @@ func newMarker(_ context.Context, env *operator.Env, node *operator.Node) (opera
 func (o *marker) State() any { return &o.state }
 
 func (o *marker) Step(ctx context.Context, s *operator.Step) error {
-	ownDatasets(s)
+	dropInputDatasets(s)
 	if s.In[0].Count > 0 {
 		rows, columns, err := o.admit(ctx, s, o.state.Closed)
 		if err != nil {

@@ -26,7 +26,7 @@ const (
 type sessionGrouper struct{ *grouper }
 
 func (o sessionGrouper) Step(ctx context.Context, s *operator.Step) error {
-	ownDatasets(s)
+	dropInputDatasets(s)
 	in := s.In[0]
 	if in.Count > 0 {
 		if err := o.take(ctx, s); err != nil {

@@ -3,9 +3,11 @@
 package window
 
 import (
+	"context"
 	"math"
 	"time"
 
+	"github.com/tidemark/tidemark/internal/sql/batch"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
@@ -34,12 +36,57 @@ func Specs() []*operator.Spec {
 // never is before every time, with room to subtract from it.
 const never = math.MinInt64 / 2
 
-// ownDatasets keeps the input's datasets and marks from going on.
-func ownDatasets(s *operator.Step) { s.Out.Datasets, s.Out.Marks = nil, nil }
+// dropInputDatasets keeps the input's datasets and marks from going on.
+func dropInputDatasets(s *operator.Step) { s.Out.Datasets, s.Out.Marks = nil, nil }
 
 func waitsFor(eventTime time.Time) string {
 	if eventTime.IsZero() {
 		return "events: its input has no event time yet"
 	}
 	return "events that move event time past " + eventTime.UTC().Format(time.RFC3339Nano)
+}
+
+// Gathering says how the partitions of an operator become one table again.
+type Gathering struct {
+	// Windows says that the rows are windows, which go on in the order of their ends.
+	Windows bool `json:"windows,omitempty"`
+}
+
+type gatherer struct {
+	Gathering
+	schema operator.Schema
+}
+
+func newGatherer(_ context.Context, _ *operator.Env, node *operator.Node) (operator.Operator, error) {
+	o := &gatherer{schema: node.Output.Schema}
+	return o, node.GetSettings(&o.Gathering)
+}
+
+func (o *gatherer) Step(ctx context.Context, s *operator.Step) error {
+	const early = "early"
+	dropInputDatasets(s)
+	var batches []string
+	for _, in := range s.In {
+		if in.Count > 0 {
+			batches = append(batches, in.Rows)
+		}
+	}
+	rows, order := operator.Concat(batches...), ""
+	if o.Windows {
+		if rows != "" {
+			if err := s.Hold(ctx, early, "epoch_us("+operator.TimeColumn+")", "from "+rows); err != nil {
+				return err
+			}
+		}
+		upTo := s.Out.EventTime.UnixMicro() - 1
+		if s.Out.End {
+			upTo = operator.All
+		}
+		rows, order = s.Held(early, upTo), " order by "+operator.TimeColumn+", "+o.schema.List()
+		s.Release(early, upTo)
+	}
+	if rows == "" {
+		return nil
+	}
+	return batch.EmitDataset(ctx, s, "select * exclude ("+operator.DatasetColumn+") from "+rows+order)
 }

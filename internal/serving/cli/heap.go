@@ -13,8 +13,8 @@ import (
 )
 
 const (
-	// restAfter is how long a process goes without rows before it gives its spare memory back.
-	restAfter = 5 * time.Second
+	// idleAfter is how long a process goes without rows before it gives its spare memory back.
+	idleAfter = 5 * time.Second
 	// busyHeap is how far the heap may grow between collections while rows come. Every message is
 	// garbage a step later, and Go's own rule would collect a small heap many times a second.
 	busyHeap                = 64 << 20
@@ -32,13 +32,13 @@ func noteRows() {
 	metrics.Read(live)
 	percent := int(100*busyHeap/max(live[0].Value.Uint64(), 1)) - 100
 	setGC(min(max(percent-percent%stepGC, usualGC), mostGC))
-	rest().Reset(restAfter)
+	idleTimer().Reset(idleAfter)
 }
 
-// rest comes when rows have stopped. An idle process collects no garbage for minutes,
+// idleTimer fires when rows have stopped. An idle process collects no garbage for minutes,
 // and would hold what its last large batches took.
-var rest = sync.OnceValue(func() *time.Timer {
-	return time.AfterFunc(restAfter, func() {
+var idleTimer = sync.OnceValue(func() *time.Timer {
+	return time.AfterFunc(idleAfter, func() {
 		setGC(usualGC)
 		debug.FreeOSMemory()
 		duck.FreeOSMemory()

@@ -42,7 +42,7 @@ func (a *app) test(ctx context.Context, test scripttest.Test, timeout time.Durat
 	}
 	test.Log, test.Version = a.log, version()
 	if a.log.GetLevel() == zerolog.InfoLevel {
-		test.Log = a.log.Level(zerolog.WarnLevel) // the comings and goings of flows would bury the verdicts
+		test.Log = a.log.Level(zerolog.WarnLevel) // the start and stop messages of flows would bury the results
 	}
 	if test.Variables, err = a.variables(); err != nil {
 		return err

@@ -53,10 +53,10 @@ func (t *testRun) substitute(d *catalog.Definition) (err error) {
 		}
 	case node.Verb == operator.Load:
 		node.Options[fixtureOption] = t.addInput(d)
-		disconnect(node.Options)
+		disableEnvInLogin(node.Options)
 	case node.Verb == operator.Save:
 		node.Options[fixtureOption], err = t.addOutput(d)
-		disconnect(node.Options)
+		disableEnvInLogin(node.Options)
 	case node.Path == "":
 	case node.Verb == operator.Train:
 		node.Path, err = t.divert(node.Path)
@@ -66,8 +66,8 @@ func (t *testRun) substitute(d *catalog.Definition) (err error) {
 	return err
 }
 
-// disconnect lets a test do without the secrets of the real thing. Servers can still be told apart.
-func disconnect(options operator.Options) {
+// disableEnvInLogin keeps login options from reading the environment, so that a test needs no secrets. Servers can still be told apart.
+func disableEnvInLogin(options operator.Options) {
 	for name := range options {
 		if name == "url" || name == "user" || name == "creds" || secret.IsName(name) {
 			options[name] = strings.ReplaceAll(options[name], "${env.", "{")

@@ -108,11 +108,7 @@ func (a *answer) body() any {
 	if !a.withSchema {
 		return a.rows
 	}
-	schema := make(operator.Schema, len(a.header.Columns))
-	for i, c := range a.header.Columns {
-		schema[i] = operator.Column{Name: c.Name, Type: c.duck}
-	}
-	body := map[string]any{"schema": sparkStruct(schema), "data": a.rows}
+	body := map[string]any{"schema": sparkStruct(a.header.schema), "data": a.rows}
 	if a.truncated && a.mostRows > 0 {
 		body["truncated"] = true
 	}

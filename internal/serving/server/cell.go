@@ -73,7 +73,7 @@ type result struct {
 	path string
 }
 
-// keep notes the table that is being printed, and returns its id.
+// keep notes the table that is being printed.
 func (w *workspace) keep(inFlow bool) result {
 	kept := result{id: rand.Text()}
 	if inFlow {

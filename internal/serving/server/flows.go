@@ -67,6 +67,9 @@ func (u *user) flow(ctx context.Context, name string) (flowView, error) {
 // flows lists those that the user sees.
 func (u *user) flows(ctx context.Context) ([]flowView, error) {
 	names, err := u.server.Conn.Flows(ctx)
+	if err != nil {
+		return nil, err
+	}
 	views := []flowView{}
 	for _, name := range slices.DeleteFunc(names, func(name string) bool { return !u.SeesFlow(name) }) {
 		if view, err := u.flow(ctx, name); err == nil {
@@ -75,7 +78,7 @@ func (u *user) flows(ctx context.Context) ([]flowView, error) {
 			return views, err
 		}
 	}
-	return views, err
+	return views, nil
 }
 
 // onFlow handles a request that names a flow. It gives the same answer for a flow that is another's as for one that does not exist.

@@ -55,10 +55,9 @@ func (n notebook) script() string {
 		switch {
 		case source == "":
 			continue
-		case strings.HasSuffix(source, ";") && !strings.Contains(lastLine, "--"):
 		case strings.Contains(lastLine, "--"):
 			source += "\n;"
-		default:
+		case !strings.HasSuffix(source, ";"):
 			source += ";"
 		}
 		parts = append(parts, source+"\n")

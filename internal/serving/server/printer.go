@@ -30,6 +30,7 @@ type event struct {
 	More    bool  `json:"more,omitempty"`
 	// Result is then the id by which the page can get all its rows.
 	Result string `json:"result,omitempty"`
+	schema operator.Schema
 
 	Log       json.RawMessage   `json:"log,omitempty"`
 	Submitted *flowstore.Change `json:"submitted,omitempty"`
@@ -40,13 +41,12 @@ type event struct {
 type column struct {
 	Name string `json:"name"`
 	Type string `json:"type"`
-	duck operator.Type
 }
 
 func columnsOf(schema operator.Schema) []column {
 	columns := make([]column, len(schema))
 	for i, c := range schema {
-		columns[i] = column{c.Name, c.Type.Spark(), c.Type}
+		columns[i] = column{c.Name, c.Type.Spark()}
 	}
 	return columns
 }
@@ -138,7 +138,7 @@ type printout struct {
 func (e *engine) begin(env *operator.Env, table operator.Table) *printout {
 	p := e.printer
 	t := &printout{printer: p, db: env.DB, row: rowjson.Object(table.Schema, env.Zone)}
-	t.header = event{Table: p.tables.Add(1), Columns: columnsOf(table.Schema), Live: table.Unbounded}
+	t.header = event{Table: p.tables.Add(1), Columns: columnsOf(table.Schema), Live: table.Unbounded, schema: table.Schema}
 	if p.forPage {
 		cell := func(c operator.Column) string { return rowjson.Text(operator.Ident(c.Name), c.Type, env.Zone) }
 		t.row = "json_array(" + table.Schema.Join(cell) + ")::varchar"

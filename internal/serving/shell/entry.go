@@ -43,7 +43,7 @@ func progressOf(entry string) progress {
 		return blank
 	}
 	text, _ := script.NewText(fileName, entry)
-	if isUnclosed(script.NewVariables(nil).Check(text, idle{})) {
+	if isUnclosed(script.NewVariables(nil).Check(text, dryRunner{})) {
 		return partial
 	}
 	return whole
@@ -55,17 +55,17 @@ func isUnclosed(err error) bool {
 	return ok && strings.HasPrefix(fault.At.String(), fileName+":") && strings.Contains(fault.Err.Error(), "is never closed with")
 }
 
-// idle is a runner that ends a check at the first statement, when the blocks have been matched.
-type idle struct{}
+// dryRunner is a runner that ends a check at the first statement, when the blocks have been matched.
+type dryRunner struct{}
 
-var errIdle = errors.New("nothing runs")
+var errDryRun = errors.New("nothing runs")
 
-func (idle) Execute(script.Statement) error              { return errIdle }
-func (idle) HasCommand(string) bool                      { return true }
-func (idle) FirstRow(script.Text) ([]script.Cell, error) { return nil, errIdle }
-func (idle) Shell(script.Text) (string, error)           { return "", errIdle }
-func (idle) PassedOver(error)                            {}
-func (idle) Now() time.Time                              { return time.Now() }
+func (dryRunner) Execute(script.Statement) error              { return errDryRun }
+func (dryRunner) HasCommand(string) bool                      { return true }
+func (dryRunner) FirstRow(script.Text) ([]script.Cell, error) { return nil, errDryRun }
+func (dryRunner) Shell(script.Text) (string, error)           { return "", errDryRun }
+func (dryRunner) PassedOver(error)                            {}
+func (dryRunner) Now() time.Time                              { return time.Now() }
 
 var (
 	queryStart = regexp.MustCompile(`^(?i:(select|with|from|values)\b|\()`)
@@ -86,7 +86,7 @@ func asScript(entry string) string {
 	if _, named := script.AsSelect(last); named || !queryStart.MatchString(last.String()) {
 		return entry
 	}
-	// The query ends at the last semicolon without which a word would join it. Later ones are in comments, or idle.
+	// The query ends at the last semicolon without which a word would join it. Later ones are in comments, or end empty statements.
 	for end := len(entry); end >= 0; end = strings.LastIndexByte(entry[:end], ';') {
 		named := entry[:end] + "\nas _"
 		if again, err := statements(named); err == nil && len(again) == len(found) {

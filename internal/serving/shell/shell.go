@@ -11,7 +11,6 @@ import (
 	"strings"
 	"syscall"
 
-	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
@@ -107,7 +106,7 @@ const longestLine = 64 << 20
 
 // Read runs each entry of a pipe or a file as it arrives. It goes on after one that fails, and fails at the end.
 func (s *Shell) Read(ctx context.Context, input io.Reader) error {
-	lines := bufio.NewScanner(transform.NewReader(input, unicode.BOMOverride(encoding.Nop.NewDecoder())))
+	lines := bufio.NewScanner(transform.NewReader(input, unicode.BOMOverride(transform.Nop)))
 	lines.Buffer(nil, longestLine)
 	next := func(string) (string, error) {
 		if lines.Scan() {
