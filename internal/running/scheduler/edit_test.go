@@ -5,10 +5,15 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
+	"github.com/rs/zerolog"
+
+	"github.com/tidemark/tidemark/internal/running/commitloop"
 	"github.com/tidemark/tidemark/internal/running/flowstore"
 	"github.com/tidemark/tidemark/internal/running/monitor"
+	"github.com/tidemark/tidemark/internal/running/scheduler"
 	"github.com/tidemark/tidemark/internal/testkit/flowtest"
 )
 
@@ -125,4 +130,31 @@ func TestAnEditDrainsTheRowsOnTheirWayByTheOldScript(t *testing.T) {
 	w.Publish("in", `{"n":4}`)
 	w.Once(version("10"))
 	w.Want(w.Read("out"), slices.Concat(flowtest.Numbered(1, 3), []string{`{"n":40}`}))
+}
+
+// The old plan's logs are deleted a moment before its services are ended.
+func TestARunOutlastsAServiceThatFindsItsLogDeletedByTheEdit(t *testing.T) {
+	w := newWorld(t)
+	w.Publish("in", `{"n":1}`)
+	w.Once(copyAll)
+	takingOver, proceed := make(chan struct{}), make(chan struct{})
+	release := sync.OnceFunc(func() { close(proceed) })
+	defer release()
+	run := w.Start(load+script(`select n * 10 as n from events as scaled; save append scaled as jetstream.'out';`), func(r *scheduler.Runner) {
+		r.Env.Log = r.Env.Log.Hook(zerolog.HookFunc(func(_ *zerolog.Event, _ zerolog.Level, message string) {
+			if message == "the edited script takes over" {
+				close(takingOver)
+				<-proceed
+			}
+		}))
+	})
+	<-takingOver
+	w.Eventually("an old service to find its log gone", func() bool {
+		return strings.Contains(fmt.Sprint(monitor.Ask(t.Context(), w.Conn, "flow", monitor.Run{}, 2)), commitloop.ErrSuperseded.Error())
+	})
+	release()
+	w.Publish("in", `{"n":2}`)
+	w.Eventually("the next row", func() bool { return run.Ended() || len(w.Read("out")) == 2 })
+	run.Stop()
+	w.Want(w.Read("out"), []string{`{"n":1}`, `{"n":20}`})
 }

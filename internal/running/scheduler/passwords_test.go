@@ -3,12 +3,15 @@ package scheduler_test
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/tidemark/tidemark/internal/running/bus"
 	"github.com/tidemark/tidemark/internal/running/flowstore"
+	"github.com/tidemark/tidemark/internal/running/scheduler"
 	"github.com/tidemark/tidemark/internal/testkit/flowtest"
 )
 
@@ -108,5 +111,32 @@ func TestWorkersGetAPasswordOnlyFromSubmit(t *testing.T) {
 	g.server.Reconfigure(passwordConfig("hunter3"))
 	if change := must(flowstore.Preview(t.Context(), g.Conn, g.Registry, g.Plan(g.copies("hunter3", "")))); change.Fresh != nil || len(change.Kept) != 2 {
 		t.Errorf("another password does not keep all state: %+v", change)
+	}
+}
+
+// A stop stores the record again, from plans that have no passwords. The run must still know the edit for its own.
+func TestAStopWhileARunsEditWaitsStoresNoPassword(t *testing.T) {
+	g := newGuarded(t)
+	g.Once(g.copies("hunter2", ""))
+	proceed := make(chan struct{})
+	release := sync.OnceFunc(func() { close(proceed) })
+	defer release()
+	run := g.Start(g.copies("hunter2", "where n > 0"), func(r *scheduler.Runner) {
+		r.Faults.Crash = func(string, string) error { <-proceed; return nil }
+	})
+	g.Eventually("the edit to wait", func() bool { return record(t, g.World).Next != nil })
+	stopped := make(chan error, 1)
+	go func() { stopped <- flowstore.Stop(t.Context(), g.Conn, "flow") }()
+	g.Eventually("the stop to be stored", func() bool { return record(t, g.World).Stop })
+	if g.stores("hunter") {
+		t.Error("the password is stored")
+	}
+	release()
+	if err := <-stopped; !errors.Is(err, flowstore.ErrUnattended) { // its services may not have begun to answer
+		g.Check(err)
+	}
+	g.Check(run.Wait())
+	if stored := record(t, g.World); stored.Next != nil || !stored.Stop {
+		t.Errorf("the edit has not taken over and stopped: %+v", stored)
 	}
 }

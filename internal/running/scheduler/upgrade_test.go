@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/rs/zerolog"
 	"github.com/vmihailenco/msgpack/v5"
 
 	"github.com/tidemark/tidemark/internal/running/bus"
@@ -171,6 +172,37 @@ func TestWhatANewerVersionStoredIsRefusedAndHarmsNoOtherFlow(t *testing.T) {
 			w.Eventually("advice", func() bool { return strings.Contains(w.Log(), "upgrade this one") })
 			w.Eventually("the status", func() bool { return slices.ContainsFunc(w.Status().Services, refuses) })
 			w.Want(w.Read("out"), nil)
+		})
+	}
+}
+
+// Format 1 cannot store a mended plan, so an edit that an older version submitted gets past a stuck save only once it is submitted again.
+func TestAStuckEditInTheFirstFormatTakesOverWhenItIsSubmittedAgain(t *testing.T) {
+	t.Parallel()
+	flows := stuckFlows(t)
+	for _, name := range []string{"a save that is removed", "a full stream that has part of an intent", "a folder that cannot be made, for rows that are held"} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t)
+			c := flows[name](w)
+			log := w.Conn.FlowLog("flow")
+			log.Format = bus.FirstFormat
+			w.Publish("in", flowtest.Numbered(1, 5)...)
+			w.Submit(c.old)
+			rewriteLast(t, log, func(map[string]any) {})
+			w.Work(anything)
+			w.Eventually("the rows to be on their way", func() bool {
+				services := w.Status().Services
+				return services[0].RowsOut == 5 && slices.ContainsFunc(services, func(s monitor.ServiceStatus) bool { return s.Name == "store" && s.KeepsFailing })
+			})
+			rewriteLast(t, log, func(fields map[string]any) { fields["next"] = must(w.Plan(c.edited).Encode()) })
+			if result, err := flowstore.AdvanceEdit(t.Context(), w.Conn, nil, record(t, w), zerolog.Nop()); result != nil || err != nil {
+				t.Fatalf("got %+v and %v, want the edit to wait", result, err)
+			}
+			w.Submit(c.edited)
+			w.Check(flowstore.AwaitEdit(t.Context(), w.Conn, "flow"))
+			w.Publish("in", `{"n":6}`)
+			w.Eventually("the last row", func() bool { return slices.Contains(c.saved(), `{"n":6}`) })
+			w.Want(c.saved(), flowtest.Numbered(1, 6))
 		})
 	}
 }
