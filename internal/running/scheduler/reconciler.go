@@ -262,9 +262,10 @@ func (r *flowReconciler) start(ctx context.Context, flow *commitloop.Flow, plann
 
 // failed is called by the job of a service that a restart cannot help.
 func (r *flowReconciler) failed(ctx context.Context, err error, editWaits bool, logger zerolog.Logger) {
+	outdated := errors.Is(err, commitloop.ErrSuperseded) || errors.Is(err, flowstore.ErrReset)
 	broken := errors.Is(err, commitloop.ErrBrokenDatabase)
 	switch {
-	case errors.Is(err, commitloop.ErrSuperseded), errors.Is(err, flowstore.ErrReset):
+	case outdated && (editWaits || !r.host.endsWith(err, false)):
 		r.reread() // the record says by whom: it may be this very reconciler, for an edit
 	case r.host.endsWith(err, editWaits && !broken && !errors.Is(err, duck.ErrNoScratch)):
 		r.end(err)
