@@ -174,6 +174,13 @@ func (a *Analysis) join(n *Join, left Properties, in *scope) Properties {
 	seen := a.variesSeen
 	right := a.node(n.Sides[1], in)
 	matchVaries := !right.Stream && a.variesSeen > seen
+	if atMost, atLeast := oneRow(n.Sides[1]); matchVaries && atMost && (atLeast || n.Kind == Left) {
+		// Each row keeps its one partner, whose values change with it.
+		matchVaries, right.Change, right.Columns = false, AppendOnly, slices.Clone(right.Columns)
+		for i := range right.Columns {
+			right.Columns[i].Varies = true
+		}
+	}
 	in.columns = slices.Concat(left.Columns, right.Columns)
 	if n.Method == "natural" || len(n.syntax.Texts("using_columns")) > 0 {
 		seen = a.variesSeen
@@ -206,9 +213,32 @@ func (a *Analysis) join(n *Join, left Properties, in *scope) Properties {
 	return p
 }
 
+// oneRow says whether a plan gives at most one row, and at least one, whatever its tables hold.
+func oneRow(n Node) (atMost, atLeast bool) {
+	switch n := n.(type) {
+	case *Opaque:
+		isEmpty := n.syntax.Text("type") == "EMPTY"
+		return isEmpty, isEmpty
+	case *Aggregate:
+		isTotal := len(n.Keys) == 0 && !n.HasSets()
+		return isTotal, isTotal
+	case *Rank:
+		return n.Limit.Child("limit").Literal() == "1" && n.Limit.Text("limit_type") != "PERCENTAGE", false
+	case *Filter:
+		atMost, _ = oneRow(n.Input)
+	case *Derived:
+		return oneRow(n.Input)
+	case *Project:
+		if !slices.ContainsFunc(n.Items, func(item Expr) bool { return item.Contains(sqltree.IsUnnest) }) {
+			return oneRow(n.Input)
+		}
+	}
+	return atMost, false
+}
+
 func (a *Analysis) aggregate(n *Aggregate, input Properties, in *scope) Properties {
 	p := Properties{Endless: input.Endless, Key: &Key{Unique: len(n.sets) < 2}}
-	a.evaluate(in, slices.Concat(n.Keys, n.Calls)...)
+	a.evaluate(in, slices.Concat(n.Keys, n.Calls, []Expr{n.results})...)
 	switch {
 	case input.Change != AppendOnly:
 		p.Change = Retracts
@@ -245,6 +275,10 @@ func (a *Analysis) project(n *Project, p Properties, in *scope) Properties {
 		if item.FindHere(sqltree.IsUnnest) != nil {
 			p.Key = nil
 		}
+	}
+	// So may the filter beneath the list.
+	if filter, ok := n.Input.(*Filter); ok && a.evaluate(&scope{in.columns, earlier}, filter.Condition) {
+		p.Change = Retracts
 	}
 	if p.Key == nil && p.Change == Upserts {
 		p.Change = Retracts // nothing says which rows a new one replaces

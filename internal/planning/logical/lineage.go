@@ -2,6 +2,7 @@ package logical
 
 import (
 	"cmp"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -32,7 +33,10 @@ func (s *scope) resolve(n Expr) (read []Column, whole bool) {
 	case sqltree.IsStar(n), n.Text("class") == "POSITIONAL_REFERENCE":
 		return s.columns, false
 	case len(path) == 0:
-		return read, matching(func(c Column) bool { return c.computed != nil && sqltree.Same(c.computed, n) })
+		// A call is the very node that was lowered, which saves comparing it with each of the others.
+		whole = matching(func(c Column) bool { return reflect.ValueOf(c.computed).Pointer() == reflect.ValueOf(n).Pointer() }) ||
+			matching(func(c Column) bool { return c.computed != nil && sqltree.Same(c.computed, n) })
+		return read, whole
 	case len(path) > 1 && matching(func(c Column) bool { return strings.EqualFold(c.Table, path[0]) && strings.EqualFold(c.Name, path[1]) }):
 		return read, len(read) == 1 && len(path) == 2
 	case matching(func(c Column) bool { return strings.EqualFold(c.Name, path[0]) }):

@@ -96,7 +96,7 @@ func (l lowering) selection(query sqltree.Node) Node {
 	results := sqltree.Node{"having": having, "modifiers": query["modifiers"], "qualify": qualify, "select": query["select_list"]}
 	aggregate := &Aggregate{
 		Input: n, Keys: query.List("group_expressions"), Calls: results.FindHere(l.functions.IsAggregate),
-		byAll: query.Text("aggregate_handling") == "FORCE_AGGREGATES",
+		byAll: query.Text("aggregate_handling") == "FORCE_AGGREGATES", results: results,
 	}
 	aggregate.sets, _ = query["group_sets"].([]any)
 	if aggregate.byAll {

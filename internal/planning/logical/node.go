@@ -111,6 +111,8 @@ type Aggregate struct {
 	// sets is the grouping sets, as places in Keys. byAll is GROUP BY ALL.
 	sets  []any
 	byAll bool
+	// results has the clauses that are worked out after grouping. A subquery in them may aggregate the input too.
+	results Expr
 }
 
 // Window is the window(…) or session_window(…) in the GROUP BY of a select over a stream.

@@ -40,7 +40,9 @@ type format1Node struct {
 
 const (
 	windowsPhrase = `windows of (?P<size>\S+)(?: every (?P<slide>\S+))?(?: from (?P<offset>\S+))?(?: in (?P<zone>\S+))?`
-	groupsPhrase  = `, with the keys (?:none|(?P<keys>.*?)) and the aggregates (?:none|(?P<aggregates>.*?)), over (?P<columns>.*)`
+	groupsPhrase  = `, with the keys (?:none|(?P<keys>` + someSQL + `)) and the aggregates (?:none|(?P<aggregates>` + someSQL + `)), over (?P<columns>.*)`
+	// someSQL does not end inside quotes, which may hold the words of the sentence.
+	someSQL = `(?:'[^']*'|"[^"]*"|[^'"])*?`
 )
 
 // format1Sentences has the form of each sentence, by the kind of state. The named groups are the traits.

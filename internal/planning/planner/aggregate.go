@@ -100,7 +100,14 @@ func (c *cutter) terms(ctx context.Context, node *logical.Aggregate, expressions
 		if slices.ContainsFunc(terms, func(t term) bool { return sqltree.Same(t.expression, expression) }) {
 			continue
 		}
-		text, err := c.print(ctx, dialect.Unguarded(expression).Unqualified(aliases...))
+		spelled := dialect.Unguarded(expression).Unqualified(aliases...)
+		spelled.Walk(func(n sqltree.Node) bool {
+			if lookup := c.lookups[n.Table()]; lookup != nil { // it goes by its place among the inputs
+				n.ReadTable(fmt.Sprint(slices.Index(c.def.Inputs, lookup), "@lookup"))
+			}
+			return true
+		})
+		text, err := c.print(ctx, spelled)
 		if err != nil {
 			return nil, err
 		}
