@@ -66,6 +66,8 @@ func (n *format1Node) migrated() *Node {
 	case n.Sentence == "":
 	case len(n.Lookups) == 1 && n.Lookups[0].View:
 		n.StateIdentity = BoundedIdentity(n.Lookups[0].Query)
+	case !n.isBuiltIn():
+		n.StateIdentity = operator.StateIdentity{Kind: n.Sentence}
 	case strings.HasPrefix(n.Sentence, "pairs of the marks of "):
 		n.StateIdentity = PairingIdentity(n.Inputs)
 	default:
@@ -74,7 +76,13 @@ func (n *format1Node) migrated() *Node {
 	return &n.Node
 }
 
-// parseSentence takes a sentence of any other form, as a user's operator may have written it, for a kind.
+// isBuiltIn keeps the sentence of a user's operator whole, even if it reads like one of ours.
+func (n *format1Node) isBuiltIn() bool {
+	return strings.HasPrefix(n.Operator, operator.HiddenPrefix) || n.IsSource() && strings.HasPrefix(n.Sentence, `seed "`) ||
+		slices.Contains([]string{"Deduplicate", "AddWaterMark", "WaitFor", "MergeDataset"}, n.Operator)
+}
+
+// parseSentence takes a sentence of none of those forms for a kind without traits.
 func (n *format1Node) parseSentence() operator.StateIdentity {
 	for kind, form := range format1Sentences {
 		pattern := regexp.MustCompile(`(?s)^` + form + `$`)

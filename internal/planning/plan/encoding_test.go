@@ -69,8 +69,8 @@ func TestEachIdentityOfFormat1FitsItsScriptToday(t *testing.T) {
 }
 
 func TestASentenceOfAUsersOperatorBecomesItsKind(t *testing.T) {
-	p, err := plan.Decode([]byte(`{"nodes":[{"operator":"Number","keeps":"numbers by shop"}]}`))
-	if err != nil || p.Nodes[0].StateIdentity.Kind != "numbers by shop" || p.Nodes[0].StateIdentity.Traits != nil {
+	p, err := plan.Decode([]byte(`{"nodes":[{"operator":"Number","keeps":"the keys shop string"}]}`))
+	if err != nil || p.Nodes[0].StateIdentity.Kind != "the keys shop string" || p.Nodes[0].StateIdentity.Traits != nil {
 		t.Fatal(p, err)
 	}
 }

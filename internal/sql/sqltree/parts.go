@@ -2,7 +2,7 @@ package sqltree
 
 import (
 	"context"
-	"reflect"
+	"slices"
 	"strings"
 
 	"github.com/tidemark/tidemark/pkg/operator"
@@ -104,17 +104,33 @@ func IsConstant(expression Node) bool {
 }
 
 // Same compares two expressions, wherever they stand in the text and whatever their aliases.
-func Same(a, b Node) bool {
-	bare := func(n Node) Node {
-		n = n.Named("")
-		n.Walk(func(part Node) bool {
-			delete(part, "query_location")
-			delete(part, "query_location_length")
-			return true
-		})
-		return n
+func Same(a, b Node) bool { return sameMembers(a, b, "alias") }
+
+func sameMembers(a, b Node, ignored string) bool {
+	counts := func(key string) bool { return key != ignored && !strings.HasPrefix(key, "query_location") }
+	for key := range b {
+		if _, shared := a[key]; !shared && counts(key) {
+			return false
+		}
 	}
-	return a.Text("type") == b.Text("type") && a.Function() == b.Function() && a.ColumnName() == b.ColumnName() && reflect.DeepEqual(bare(a), bare(b))
+	for key, member := range a {
+		if other, shared := b[key]; counts(key) && (!shared || !sameValue(member, other)) {
+			return false
+		}
+	}
+	return true
+}
+
+func sameValue(a, b any) bool {
+	switch a := a.(type) {
+	case Node:
+		other, _ := b.(Node)
+		return sameMembers(a, other, "")
+	case []any:
+		other, isList := b.([]any)
+		return isList && slices.EqualFunc(a, other, sameValue)
+	}
+	return a == b
 }
 
 // Conjuncts lists copies of what a condition joins with AND, and of both halves of a BETWEEN.

@@ -40,3 +40,26 @@ func TestAChangedCopyPrintsAndLeavesTheOriginal(t *testing.T) {
 		t.Errorf("got %#v, want a syntax error at 9", err)
 	}
 }
+
+func TestSameIgnoresOnlyPlacesAndTheOutermostAlias(t *testing.T) {
+	db, err := duck.Open(duck.Config{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer db.Close()
+	parse := func(text string) sqltree.Node {
+		expression, err := sqltree.ParseExpression(t.Context(), db.DB, text)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return expression
+	}
+	distinct := []string{"sum(n + 1)", "sum(n + 2)", "sum(distinct n + 1)", "sum(n + 1) filter (n > 0)", "sum(n + 1, 1)", "sum(t.n + 1)", "{a: n}", "{b: n}", "n"}
+	for i, a := range distinct {
+		for j, b := range distinct {
+			if got := sqltree.Same(parse(a), parse("   "+b+" as other")); got != (i == j) {
+				t.Errorf("%s and %s: %v", a, b, got)
+			}
+		}
+	}
+}
