@@ -175,7 +175,13 @@ func TestAStreamIsScaledUpWhileItIsWritten(t *testing.T) {
 	}
 	publisher.Wait()
 	await(t, func() bool { _, err := stream.Info(t.Context()); return err == nil })
-	want(t, b.stored("out.a"), numbered(1, count)...)
+	if stored := stream.CachedInfo().State.Msgs; stored != count {
+		t.Fatalf("the stream's leader has %d of %d messages", stored, count)
+	}
+	// A consumer may be led by a new replica, and then counts only what that one has caught up on.
+	var stored []string
+	await(t, func() bool { stored = b.stored("out.a"); return len(stored) >= count })
+	want(t, stored, numbered(1, count)...)
 }
 
 func TestTheChainOfIDsOutlastsDeletionsAndARestart(t *testing.T) {
