@@ -36,9 +36,10 @@ type builder struct {
 	// path is the definitions that are being built, outermost first.
 	path []*catalog.Definition
 	ids  map[string]bool
-	// functions and spellings are worked out on first use.
-	functions *sqltree.Functions
-	spellings map[string]string
+	// These are worked out on first use.
+	functions    *sqltree.Functions
+	spellings    map[string]string
+	format1Terms map[string]sqltree.Node
 }
 
 func (p Planner) builder(flow *catalog.Flow, previous *plan.Plan) *builder {

@@ -2,7 +2,6 @@ package planner
 
 import (
 	"context"
-	"encoding/json"
 	"slices"
 
 	"github.com/tidemark/tidemark/internal/language/dialect"
@@ -16,29 +15,40 @@ import (
 // spelled a function out. The join's stored rows hold intermediate values of that SQL, and fit no other.
 // What cannot be read or printed matches nothing, and so counts as an edit.
 func (c *cutter) keepFormat1Terms(ctx context.Context, terms []sqltree.Node) {
-	if c.previous == nil {
+	if c.format1Terms == nil && c.previous != nil {
+		c.format1Terms = c.respelledJoinTerms(ctx)
+	}
+	if len(c.format1Terms) == 0 {
 		return
 	}
+	for i, term := range terms {
+		if text, err := c.print(ctx, dialect.Unguarded(term)); err == nil && c.format1Terms[text] != nil {
+			terms[i] = c.format1Terms[text].Clone()
+		}
+	}
+}
+
+// respelledJoinTerms has the terms of the stored joins that are spelled otherwise today, by today's text.
+func (c *cutter) respelledJoinTerms(ctx context.Context) map[string]sqltree.Node {
+	respelled := map[string]sqltree.Node{}
 	for _, node := range c.previous.Nodes {
 		for _, stored := range c.storedJoinTerms(ctx, node) {
 			converted := dialect.FromFormat1(stored)
 			if sqltree.Same(converted, stored) {
 				continue
 			}
-			wanted, _ := c.print(ctx, converted)
-			for i, term := range terms {
-				if text, err := c.print(ctx, dialect.Unguarded(term)); err == nil && text == wanted {
-					terms[i] = stored.Clone()
-				}
+			if today, err := c.print(ctx, converted); err == nil && respelled[today] == nil {
+				respelled[today] = stored
 			}
 		}
 	}
+	return respelled
 }
 
 // storedJoinTerms is the conjuncts of a stored join as they were before [joining.overSides], or nil for another node.
 func (c *cutter) storedJoinTerms(ctx context.Context, node *plan.Node) []sqltree.Node {
 	var settings join.Settings
-	if node.Operator != join.Streams || json.Unmarshal(node.Settings, &settings) != nil {
+	if node.Operator != join.Streams || node.GetSettings(&settings) != nil {
 		return nil
 	}
 	condition, _ := sqltree.ParseExpression(ctx, c.Env.DB, settings.On)
@@ -59,7 +69,7 @@ func (c *cutter) storedJoinTerms(ctx context.Context, node *plan.Node) []sqltree
 // rows into partitions only pass it on, without an alias.
 func (c *cutter) storedColumn(ctx context.Context, node *plan.Node, name string) sqltree.Node {
 	var settings query.Settings
-	if node.Operator != query.Select || json.Unmarshal(node.Settings, &settings) != nil {
+	if node.Operator != query.Select || node.GetSettings(&settings) != nil {
 		return nil
 	}
 	selection, _ := sqltree.Parse(ctx, c.Env.DB, settings.SQL)
