@@ -13,6 +13,7 @@ import (
 
 	"github.com/tidemark/tidemark/internal/nats/subject"
 	"github.com/tidemark/tidemark/internal/planning/plan"
+	"github.com/tidemark/tidemark/internal/sql/sqltree"
 	"github.com/tidemark/tidemark/pkg/operator"
 	"github.com/tidemark/tidemark/services/join"
 )
@@ -88,7 +89,7 @@ func ShareMessages(a, b operator.Footprint) bool {
 func refuseLoss(p *plan.Plan, before *plan.Node) error {
 	var namesake *plan.Node
 	for _, after := range p.Nodes {
-		hasTable := strings.EqualFold(after.Name, before.Name) || slices.ContainsFunc(after.Tables, func(table string) bool { return strings.EqualFold(table, before.Name) })
+		hasTable := strings.EqualFold(after.Name, before.Name) || sqltree.HasName(after.Tables, before.Name)
 		if !hasTable || !slices.EqualFunc(after.Processes, before.Processes, func(a, b plan.Process) bool { return a.Call == b.Call }) {
 			continue
 		}

@@ -206,8 +206,8 @@ func (a *Analysis) join(n *Join, left Properties, in *scope) Properties {
 			}
 			p.Columns = append(p.Columns, column)
 		}
-		if isOnlyStream && side.Key != nil {
-			p.Key = &Key{Parts: side.Key.Parts, Unique: side.Key.Unique && (n.Kind == Semi || n.Kind == Anti)}
+		if isOnlyStream {
+			p.Key = side.Key
 		}
 	}
 	return p
@@ -237,7 +237,7 @@ func oneRow(n Node) (atMost, atLeast bool) {
 }
 
 func (a *Analysis) aggregate(n *Aggregate, input Properties, in *scope) Properties {
-	p := Properties{Endless: input.Endless, Key: &Key{Unique: len(n.sets) < 2}}
+	p := Properties{Endless: input.Endless, Key: &Key{}}
 	a.evaluate(in, slices.Concat(n.Keys, n.Calls, []Expr{n.results})...)
 	switch {
 	case input.Change != AppendOnly:

@@ -16,7 +16,7 @@ import (
 var tables = map[string]logical.Properties{
 	"e": {Stream: true, Endless: true, Columns: []logical.Column{{Name: "k"}, {Name: "n"}, {Name: "ts", Time: true}}},
 	"totals": {
-		Stream: true, Endless: true, Change: logical.Upserts, Key: &logical.Key{Parts: []string{"k"}, Unique: true},
+		Stream: true, Endless: true, Change: logical.Upserts, Key: &logical.Key{Parts: []string{"k"}},
 		Columns: []logical.Column{{Name: "k", KeyPart: "k", MadeOf: []string{"k"}}, {Name: "n", Varies: true}},
 	},
 	"names": {Columns: []logical.Column{{Name: "k"}, {Name: "label"}}},

@@ -34,12 +34,11 @@ const (
 )
 
 // Key is what tells rows apart: the keys of a GROUP BY, say. It goes on to the tables above even if they drop
-// some of its columns, so that an error can name what is missing.
+// some of its columns, so that an error can name what is missing. It need not be unique: a join may give one key
+// several rows, which then change together, and so may grouping sets.
 type Key struct {
 	// Parts has a name for each part, which [Column.KeyPart] repeats. A table of one row has none.
 	Parts []string
-	// Unique says that no two rows share the key. A join may give one key several rows, which then change together.
-	Unique bool
 }
 
 // Column is a column with its lineage.
