@@ -6,6 +6,7 @@ import (
 	"bufio"
 	"encoding/binary"
 	"errors"
+	"iter"
 	"os"
 
 	"github.com/tidemark/tidemark/internal/sql/thrift"
@@ -70,6 +71,37 @@ func (c *Column) AddNumber(n int64) {
 // AddText adds a Text, which must be UTF-8.
 func (c *Column) AddText(text []byte) {
 	c.values, c.rows = append(binary.LittleEndian.AppendUint32(c.values, uint32(len(text))), text...), c.rows+1
+}
+
+// Value is one row of a column.
+type Value struct {
+	Null bool
+	// Number is an Integer, or the bits of a Double.
+	Number int64
+	// Text is valid until the column changes.
+	Text []byte
+}
+
+// All gives each row's number and value, in order.
+func (c *Column) All() iter.Seq2[int, Value] {
+	return func(yield func(int, Value) bool) {
+		rest := c.values
+		for row := range c.rows {
+			var v Value
+			switch {
+			case row/8 < len(c.nulls) && c.nulls[row/8]&(1<<(row%8)) != 0:
+				v.Null = true
+			case c.Kind == Text:
+				end := 4 + binary.LittleEndian.Uint32(rest)
+				v.Text, rest = rest[4:end:end], rest[end:]
+			default:
+				v.Number, rest = int64(binary.LittleEndian.Uint64(rest)), rest[8:]
+			}
+			if !yield(row, v) {
+				return
+			}
+		}
+	}
 }
 
 // Parse fills a column of numbers from one of texts, and says whether parse took them all.

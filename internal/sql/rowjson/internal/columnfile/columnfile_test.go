@@ -2,6 +2,7 @@ package columnfile_test
 
 import (
 	"database/sql"
+	"fmt"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -38,6 +39,13 @@ func TestNullsKeepTheirRowsThroughCuts(t *testing.T) {
 				want = want[:kept]
 			}
 		}
+		var listed []sql.NullInt64
+		for _, v := range column.All() {
+			listed = append(listed, sql.NullInt64{Int64: v.Number, Valid: !v.Null})
+		}
+		if !slices.Equal(listed, want) {
+			t.Fatalf("round %d: the column lists other values than it was given", round)
+		}
 		path := db.Scratch.OnDisk()
 		if err := columnfile.Write(path, []*columnfile.Column{column}); err != nil {
 			t.Fatal(err)
@@ -47,5 +55,20 @@ func TestNullsKeepTheirRowsThroughCuts(t *testing.T) {
 		if err != nil || !slices.Equal(got, want) {
 			t.Fatalf("round %d: %d rows differ from the %d that were written: %v", round, len(got), len(want), err)
 		}
+	}
+}
+
+func TestAColumnListsItsTexts(t *testing.T) {
+	column := &columnfile.Column{Kind: columnfile.Text}
+	column.AddText([]byte("one"))
+	column.AddNull()
+	column.AddText(nil)
+	column.AddText([]byte("four"))
+	var got []string
+	for row, v := range column.All() {
+		got = append(got, fmt.Sprintf("%d %t %s", row, v.Null, v.Text))
+	}
+	if want := []string{"0 false one", "1 true ", "2 false ", "3 false four"}; !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
 	}
 }
