@@ -14,4 +14,6 @@ type File struct {
 	// First and Last are the sequences of the record that holds the bytes.
 	First uint64 `msgpack:"first"`
 	Last  uint64 `msgpack:"last"`
+	// Slot is the place of Data among the pieces that a commit carries, from 1. First is 0 in that commit itself.
+	Slot int `msgpack:"slot,omitempty"`
 }
