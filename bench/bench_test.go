@@ -2,6 +2,7 @@ package main
 
 import (
 	"errors"
+	"math/rand/v2"
 	"os/exec"
 	"slices"
 	"testing"
@@ -32,6 +33,33 @@ func TestFlowsPassTheirChecksOnlyOnceTheyHaveRun(t *testing.T) {
 			w.WantError(f.check(run), "wrong output")
 			w.Once(f.script)
 			w.Check(f.check(run))
+		})
+	}
+}
+
+func TestTheModelsHoldLongAfterTheLoadedKeysAreGone(t *testing.T) {
+	const keys, ticks = 4 * keysPerTick, 20
+	for _, workload := range workloads {
+		if !slices.Contains([]string{"sessions", "join"}, workload.name) {
+			continue
+		}
+		t.Run(workload.name, func(t *testing.T) {
+			run, w := newTrial(t)
+			defer run.close()
+			run.createStream(liveSubject)
+			run.loadKeys(keys)
+			var want []pair
+			model, random := workload.model(keys), rand.New(rand.NewPCG(1, 2))
+			for tick := keys / keysPerTick; tick < ticks; tick++ {
+				rows, written := model(tick, random)
+				run.publishTick(tick, rows)
+				want = append(want, written...)
+			}
+			w.Once(workload.fullScript(run, keys))
+			out := run.readPairs(output)
+			w.Check(catch(func() { out.expect(want); out.expectEnd() }))
+			want[0].N++
+			w.WantError(catch(func() { run.readPairs(output).expect(want) }), "wrong output")
 		})
 	}
 }

@@ -25,6 +25,9 @@ func (o *options) build(ctx context.Context, folder string) {
 		packages, o.tidemarkPath = append(packages, "github.com/tidemark/tidemark/cmd/tidemark"), filepath.Join(folder, "tidemark")
 	}
 	o.tidemarkPath, o.serverPath, o.benchPath = must(filepath.Abs(o.tidemarkPath)), filepath.Join(folder, "nats-server"), must(os.Executable())
+	if o.baselinePath != "" {
+		o.baselinePath = must(filepath.Abs(o.baselinePath))
+	}
 	fmt.Fprintln(os.Stderr, "building")
 	quietly(exec.CommandContext(ctx, "go", append([]string{"build", "-o", folder}, packages...)...))
 }

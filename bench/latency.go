@@ -13,7 +13,11 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 )
 
-const liveSubject = "live"
+const (
+	liveSubject = "live"
+	// leastTail is what the republisher's 99th percentile counts as at least, in milliseconds. Below that it is the machine's noise.
+	leastTail = 2
+)
 
 func init() {
 	programs["republish"] = client(republish)
@@ -26,13 +30,16 @@ type load struct{ rate, every int }
 func prepareLatency(l *lab) (jobs []job) {
 	// Writing all of 50,000 would keep two cores so busy that the figure were that of a queue.
 	for _, ld := range []load{{1000, 1}, {50_000, 10}} {
-		jobs = append(jobs, ld.job(l, "republish", atLeastOnce, func(t *trial) *exec.Cmd {
+		republisher := ld.job(l, "republish", atLeastOnce, func(t *trial) *exec.Cmd {
 			return t.program("republish", t.url, strconv.Itoa(ld.every))
-		}))
+		})
+		jobs = append(jobs, republisher)
 		for _, schedule := range schedules {
 			script := setting("schedule", schedule) + fmt.Sprintf("load jetstream.`%s` where schema=%q as events;\n"+
 				"select * from events where id %% %d = 0 as passed;\n", liveSubject, eventSchema, ld.every) + saveOutput("passed", "")
-			jobs = append(jobs, ld.job(l, schedule, exactlyOnce, func(t *trial) *exec.Cmd { return t.tidemark("run", script) }))
+			j := ld.job(l, schedule, exactlyOnce, func(t *trial) *exec.Cmd { return t.tidemark("run", script) })
+			j.baseline = republisher.name
+			jobs = append(jobs, j)
 		}
 	}
 	return jobs
@@ -57,18 +64,20 @@ func republish(ctx context.Context, js jetstream.JetStream, arguments []string) 
 func (ld load) job(l *lab, name, guarantee string, process func(*trial) *exec.Cmd) job {
 	warmUp := l.size(3, 1) * ld.rate
 	events := warmUp + l.size(15, 1)*ld.rate
-	return job{name: fmt.Sprint(ld.rate, "/", name), count: events, unit: "events", guarantee: guarantee, run: func(t *trial) {
+	return job{name: fmt.Sprint(ld.rate, "/", name), count: events - warmUp, unit: "events", guarantee: guarantee, run: func(t *trial) {
 		t.createStream(liveSubject)
 		var began time.Time
 		var arrivals []time.Time
-		t.while(process(t), func() { began, arrivals = ld.drive(t, events) })
+		measured := stretch{process: process(t)}
+		t.while(measured.process, func() { began, arrivals = ld.drive(t, warmUp, events, &measured) })
 		var delays []float64
 		for i := warmUp / ld.every; i < len(arrivals); i++ {
 			delays = append(delays, arrivals[i].Sub(ld.due(began, i*ld.every)).Seconds()*1000)
 		}
-		t.sample.wall = arrivals[len(arrivals)-1].Sub(began)
-		t.figure("median %.1f ms", median(delays))
-		t.figure("99th percentile %.1f ms", delays[len(delays)*99/100])
+		t.count(measured)
+		t.compare("median", "median %.2f ms", median(delays), 0)
+		t.compare("99th percentile", "99th percentile %.1f ms", delays[len(delays)*99/100], leastTail)
+		t.compare("cores", "%.2f cores", measured.cores(), 0)
 		t.figure("slowest %.1f ms", slices.Max(delays))
 		t.note("%d%% pass", 100/ld.every)
 		check(t.checkStored(output, len(arrivals)))
@@ -81,7 +90,8 @@ func (ld load) due(began time.Time, id int) time.Time {
 }
 
 // drive sends the events on time, and returns when a consumer of the output got each row. They must come once and in order.
-func (ld load) drive(t *trial, events int) (began time.Time, arrivals []time.Time) {
+// It measures the stretch after the warm-up.
+func (ld load) drive(t *trial, warmUp, events int, measured *stretch) (began time.Time, arrivals []time.Time) {
 	arrivals = make([]time.Time, events/ld.every)
 	var arrived atomic.Int64
 	var wrong atomic.Pointer[error]
@@ -107,6 +117,9 @@ func (ld load) drive(t *trial, events int) (began time.Time, arrivals []time.Tim
 	for id := range events {
 		line = newEvent(id).appendJSON(line[:0])
 		time.Sleep(time.Until(ld.due(began, id)))
+		if id == warmUp {
+			measured.begin()
+		}
 		check(t.ctx.Err(), t.js.Conn().Publish(liveSubject, line))
 		if id == 0 {
 			await(1) // the clock starts once the process is at work
@@ -114,5 +127,6 @@ func (ld load) drive(t *trial, events int) (began time.Time, arrivals []time.Tim
 		}
 	}
 	await(len(arrivals))
+	measured.end()
 	return began, arrivals
 }

@@ -24,6 +24,8 @@ type options struct {
 	short bool
 	runs  int
 	scale float64
+	// baselinePath is another tidemark to compare with, or "".
+	baselinePath string
 	// The binaries, which build fills in.
 	tidemarkPath, serverPath, benchPath string
 }
@@ -42,8 +44,9 @@ func run(ctx context.Context) (err error) {
 	var o options
 	flag.BoolVar(&o.short, "short", false, "small inputs and one run: shows that the jobs work, and little about speed")
 	flag.IntVar(&o.runs, "runs", 0, "runs of each job (default 5)")
-	flag.Float64Var(&o.scale, "scale", 1, "multiply the events of the stream jobs by this `factor`")
+	flag.Float64Var(&o.scale, "scale", 1, "multiply the events of the stream jobs, and the steps of the group steps, by this `factor`")
 	flag.StringVar(&o.tidemarkPath, "tidemark", "", "time this `binary`, and build none")
+	flag.StringVar(&o.baselinePath, "baseline", "", "run the group trickle on this `binary` too, such as the last release, and compare")
 	chart := flag.String("chart", "", "draw the headline jobs of the group streams in this SVG `file`")
 	program := flag.String("program", "", "be one of the baseline programs; the benchmark passes this to itself")
 	flag.Usage = usage

@@ -38,13 +38,32 @@ func median(values []float64) float64 {
 	return (values[(len(values)-1)/2] + values[len(values)/2]) / 2
 }
 
-// ratio divides by another job's rate within each round, and gives the median.
-func (r *result) ratio(other *result) float64 {
+// medianRatio compares with another job within each round, and gives the median.
+func (r *result) medianRatio(other *result, divide func(ours, theirs sample) float64) float64 {
 	var ratios []float64
 	for round := range min(len(r.samples), len(other.samples)) {
-		ratios = append(ratios, r.rate(r.samples[round])/other.rate(other.samples[round]))
+		ratios = append(ratios, divide(r.samples[round], other.samples[round]))
 	}
 	return median(ratios)
+}
+
+// ratio divides by another job's rate.
+func (r *result) ratio(other *result) float64 {
+	return r.medianRatio(other, func(ours, theirs sample) float64 { return r.rate(ours) / other.rate(theirs) })
+}
+
+// multiples divides the named figures by another job's. It is "" if there are none.
+func (r *result) multiples(other *result) string {
+	var parts []string
+	for i, f := range r.samples[0].figures {
+		if f.name != "" {
+			multiple := r.medianRatio(other, func(ours, theirs sample) float64 {
+				return ours.figures[i].value / max(theirs.figures[i].value, f.floor)
+			})
+			parts = append(parts, fmt.Sprintf("%s %.2f ×", f.name, multiple))
+		}
+	}
+	return strings.Join(parts, ", ")
 }
 
 // column is one of the table's. Its cell is that of a job that was measured.
@@ -96,6 +115,8 @@ func (r *result) comparisons() string {
 	for _, name := range append([]string{r.baseline}, r.peers...) {
 		switch other := r.others[name]; {
 		case !other.measured():
+		case r.multiples(other) != "":
+			parts = append(parts, fmt.Sprintf("%s `%s`", r.multiples(other), name))
 		case r.comparesCPU:
 			parts = append(parts, fmt.Sprintf("%.1f times the CPU of `%s`", r.cpuSeconds()/other.cpuSeconds(), name))
 		case r.comparesTime:

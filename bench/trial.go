@@ -59,7 +59,7 @@ func catch(work func()) (err error) {
 	return nil
 }
 
-// sample is what the timed process took, from its start to its exit.
+// sample is what the timed process took: from its start to its exit, or in the [stretch] that the job has measured.
 type sample struct {
 	wall, cpu time.Duration
 	peakBytes int64
@@ -71,10 +71,18 @@ type sample struct {
 type figure struct {
 	format string
 	value  float64
+	// name, if it has one, has it shown as a multiple of the baseline's too, which counts as no less than floor.
+	name  string
+	floor float64
 }
 
 func (t *trial) figure(format string, value float64) {
-	t.sample.figures = append(t.sample.figures, figure{format, value})
+	t.sample.figures = append(t.sample.figures, figure{format: format, value: value})
+}
+
+// compare adds a figure that the job's baseline has too, in the same place.
+func (t *trial) compare(name, format string, value, floor float64) {
+	t.sample.figures = append(t.sample.figures, figure{format, value, name, floor})
 }
 
 // note adds a remark to the job's row.
