@@ -8,7 +8,6 @@ import (
 
 	"github.com/tidemark/tidemark/internal/planning/edit"
 	"github.com/tidemark/tidemark/internal/planning/plan"
-	"github.com/tidemark/tidemark/internal/running/bus"
 	"github.com/tidemark/tidemark/internal/running/monitor"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
@@ -33,8 +32,7 @@ func (r *Record) findDetour(statuses map[string]monitor.ServiceStatus) (*detour,
 	if len(stuck) == 0 {
 		return nil, nil
 	}
-	// A mended plan is a new one, and so of the newest format.
-	if mended, dropped := edit.Mend(r.Plan, r.Next, stuck); mended == r.Next || mended != nil && r.Format == bus.NewestFormat {
+	if mended, dropped := edit.Mend(r.Plan, r.Next, stuck); mended != nil {
 		return &detour{plan: mended, dropped: dropped, cause: statuses[stuck[0]].LastError}, nil
 	}
 	for _, name := range stuck {

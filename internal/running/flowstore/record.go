@@ -21,7 +21,7 @@ var ErrReset = errors.New("the flow was reset, or completed by another run")
 // Record is the one record that counts in a flow's own log.
 type Record struct {
 	monitor.Run `msgpack:",inline"`
-	// Format is that of the record's frames, its plans and all that its services write.
+	// Format is that of the record's frames and its plans. Its logs may still hold records of an older one.
 	Format int `msgpack:"-"`
 	// Plan is what runs. Next is an edit that takes over once Plan has drained, or nil.
 	Plan *plan.Plan `msgpack:"-"`
@@ -53,7 +53,7 @@ func (r *Record) IsRun(other *Record) bool { return r != nil && other != nil && 
 
 // Logs is the logs of the record's services.
 func (r *Record) Logs(conn *bus.Conn) commitloop.Logs {
-	return commitloop.Logs{Conn: conn, Flow: Name(r.Plan), Run: r.Run, Format: r.Format}
+	return commitloop.Logs{Conn: conn, Flow: Name(r.Plan), Run: r.Run, Format: bus.NewestFormat}
 }
 
 // CheckCurrent gives a fatal [ErrReset] or [commitloop.ErrSuperseded] if the record's logs are no longer the flow's.

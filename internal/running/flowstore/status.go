@@ -13,6 +13,7 @@ import (
 	"github.com/tidemark/tidemark/internal/running/bus"
 	"github.com/tidemark/tidemark/internal/running/commitloop"
 	"github.com/tidemark/tidemark/internal/running/monitor"
+	"github.com/tidemark/tidemark/internal/running/placement"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
@@ -88,10 +89,14 @@ func (r *Record) awaitedOwner(ctx context.Context, conn *bus.Conn) string {
 	if !r.Submitted {
 		return "tidemark run, or tidemark submit and a worker"
 	}
-	if offers, _ := liveOffers(ctx, conn); hasOlderWorker(offers, r.Plan.Name, r.Format) { // they only make the message better
-		return fmt.Sprintf("a worker that knows format %d; upgrade the older ones", r.Format)
+	offers, _ := liveOffers(ctx, conn) // they only make the message better
+	switch {
+	case !placement.HasOlderWorker(offers, r.Plan.Name):
+		return "a worker"
+	case r.AwaitsUpgrade():
+		return fmt.Sprintf("the flow's last older worker to be replaced; newer ones do not run format %d", r.Format)
 	}
-	return "a worker"
+	return fmt.Sprintf("a worker that knows format %d; upgrade the older ones", r.Format)
 }
 
 func (r *Record) statusFromLog(ctx context.Context, conn *bus.Conn, service *plan.Service, awaited func() string) (monitor.ServiceStatus, error) {

@@ -17,11 +17,10 @@ import (
 // next is the plan that is about to take over, or nil. A service that it lacks may have lost its
 // own worker already, and is then drained by any other.
 //
-// Workers that do not know the flow's format are left out. All know format 1, for which the result must stay
-// what the first release works out: otherwise a service has two owners, or none, while workers are upgraded.
+// Workers of another format than the flow's are left out.
 func Assign(p, next *plan.Plan, format int, offers map[string]Offer) map[string]string {
 	offers = maps.Clone(offers)
-	maps.DeleteFunc(offers, func(_ string, o Offer) bool { return !o.Knows(format) })
+	maps.DeleteFunc(offers, func(_ string, o Offer) bool { return o.Format != format })
 	type pair struct {
 		service, worker string
 		rank            uint64

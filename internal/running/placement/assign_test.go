@@ -1,6 +1,7 @@
 package placement
 
 import (
+	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -23,7 +24,7 @@ func TestSharesAreEvenAndFewServicesMove(t *testing.T) {
 		var before map[string]string
 		for workers := 1; workers <= 8; workers++ {
 			offers[fmt.Sprint("w", workers)] = Offer{}
-			owners, moved, shares := Assign(p, nil, 1, offers), 0, map[string]int{}
+			owners, moved, shares := Assign(p, nil, 0, offers), 0, map[string]int{}
 			for service, worker := range owners {
 				if shares[worker]++; before != nil && before[service] != worker {
 					moved++
@@ -47,7 +48,7 @@ func TestAWorkerGetsOnlyWhatItOffers(t *testing.T) {
 		"@ann/flow":  {"s0": "server", "s1": "server", "s2": "server"},
 		"@carl/flow": {},
 	} {
-		got := Assign(planOf(flow, 3), nil, 1, map[string]Offer{
+		got := Assign(planOf(flow, 3), nil, 0, map[string]Offer{
 			"any": {}, "named": {Only: []string{"S1"}}, "elsewhere": {Flows: []string{"other", "@carl/flow"}},
 			"server": {Flows: []string{"@ann/flow"}, Owners: []string{"ann"}},
 		})
@@ -57,10 +58,14 @@ func TestAWorkerGetsOnlyWhatItOffers(t *testing.T) {
 	}
 }
 
-func TestAFlowGoesOnlyToWorkersThatKnowItsFormat(t *testing.T) {
-	offers := Offers(map[string][]byte{"released": []byte(`{}`), "new1": []byte(`{"format":2}`), "new2": []byte(`{"format":2}`)})
+func TestAFlowGoesOnlyToWorkersOfItsFormat(t *testing.T) {
+	lease, err := Offer{Format: 2}.Lease()
+	if err != nil || json.Unmarshal(lease, new(Offer)) == nil {
+		t.Fatalf("got %s and %v, want a lease that the first release cannot read", lease, err)
+	}
+	offers := Offers(map[string][]byte{"released": []byte(`{}`), "new1": lease, "new2": lease, "empty": []byte(`[]`), "other": []byte(`?`)})
 	for format, want := range map[int]string{
-		1: "map[s0:new1 s1:new2 s2:released s3:new2 s4:released]", // as the first release works it out
+		1: "map[s0:released s1:released s2:released s3:released s4:released]",
 		2: "map[s0:new1 s1:new2 s2:new1 s3:new2 s4:new2]",
 		3: "map[]",
 	} {

@@ -2,23 +2,37 @@ package scheduler_test
 
 import (
 	"bytes"
+	"context"
+	"crypto/rand"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/rs/zerolog"
 	"github.com/vmihailenco/msgpack/v5"
 
+	"github.com/tidemark/tidemark/internal/planning/edit"
 	"github.com/tidemark/tidemark/internal/running/bus"
 	"github.com/tidemark/tidemark/internal/running/flowstore"
 	"github.com/tidemark/tidemark/internal/running/monitor"
-	"github.com/tidemark/tidemark/internal/running/placement"
+	"github.com/tidemark/tidemark/internal/running/scheduler"
 	"github.com/tidemark/tidemark/internal/testkit/flowtest"
 )
 
-// older is the offer of a worker that knows only format 1.
-var older = placement.Offer{Format: bus.FirstFormat}
+// holdOlderLease plays a worker of the first release, which is live until leave is called.
+func holdOlderLease(t *testing.T, w *flowtest.World, offer string) (leave func()) {
+	ctx, cancel := context.WithCancel(context.Background())
+	var held sync.WaitGroup
+	lease := w.Conn.NewLease(rand.Text(), []byte(offer))
+	held.Go(func() { _ = lease.Hold(ctx, zerolog.Nop()) }) // the wait below shows a failure
+	leave = func() { cancel(); held.Wait() }
+	t.Cleanup(leave)
+	w.Eventually("the older worker's lease", func() bool { return len(lease.Holders()) > 0 })
+	return leave
+}
 
 func record(t *testing.T, w *flowtest.World) *flowstore.Record {
 	return must(flowstore.Read(t.Context(), w.Conn, "flow"))
@@ -28,18 +42,12 @@ func awaitLeases(t *testing.T, w *flowtest.World, count int) {
 	w.Eventually(fmt.Sprint(count, " leases"), func() bool { return len(must(w.Conn.Leases(t.Context()))) == count })
 }
 
-// wantFirstFormat fails unless the flow's logs have only frames and fields that the first release knows.
-func wantFirstFormat(t *testing.T, w *flowtest.World) {
-	t.Helper()
-	for _, log := range append(must(w.Conn.ServiceLogs(t.Context(), "flow")), w.Conn.FlowLog("flow")) {
-		for _, message := range w.Read(log.Subjects()) {
-			var frame map[string]any
-			w.Check(msgpack.Unmarshal([]byte(message), &frame))
-			if fmt.Sprint(frame["format"]) != "1" || strings.Contains(message, "targets") || strings.Contains(message, "stateIdentity") {
-				t.Fatalf("%s has %q", log.Subjects(), message)
-			}
-		}
+// serviceLogs is every message in the logs of the flow's services.
+func serviceLogs(t *testing.T, w *flowtest.World) (messages []string) {
+	for _, log := range must(w.Conn.ServiceLogs(t.Context(), "flow")) {
+		messages = append(messages, w.Read(log.Subjects())...)
 	}
+	return slices.Sorted(slices.Values(messages))
 }
 
 // rewriteLast stores a log's last commit again with a change, as another program could.
@@ -52,10 +60,10 @@ func rewriteLast(t *testing.T, log bus.Log, change func(map[string]any)) {
 	must(must(log.Claim(t.Context(), struct{}{})).Append(t.Context(), bus.Commit, fields))
 }
 
-func TestAFlowKeepsItsFormatUntilTheLastOlderWorkerHasGone(t *testing.T) {
+func TestWorkersMoveAFlowOnceTheLastOlderOneHasGone(t *testing.T) {
 	t.Parallel()
 	w := openSample(t, sample)
-	released := record(t, w)
+	released, untouched := record(t, w), serviceLogs(t, w)
 	submit := func() flowstore.Change {
 		return must(flowstore.Submit(t.Context(), w.Conn, w.Registry, record(t, w).Plan))
 	}
@@ -68,51 +76,80 @@ func TestAFlowKeepsItsFormatUntilTheLastOlderWorkerHasGone(t *testing.T) {
 		w.Want(w.Await("out", len(want)), want)
 		want = append(want, `{"n":5}`)
 	}
-	stopOlder := w.Work(older)
+	holdOlderLease(t, w, `{"flows":["another"]}`)
+	leave := holdOlderLease(t, w, `{"only":["events","marked","sums"]}`)
 	w.Work(anything)
-	awaitOwners(w, 2)
-	flowOn()
+	w.Work(anything)
+	w.Eventually("both workers to say what waits", func() bool { return strings.Count(w.Log(), "until then nobody runs out") == 2 })
+	awaitService(w, "out", monitor.Unowned, "last older worker to be replaced")
 
-	w.Check(flowstore.Stop(t.Context(), w.Conn, "flow"))
+	_, err := flowstore.Upgrade(t.Context(), w.Conn, "flow")
+	w.WantError(err, "older tidemark")
 	w.Fails(sampled, "older tidemark", "Nothing was changed")
 	if change := submit(); !change.KeepsFormat || change.Edit {
 		t.Errorf("got %+v", change)
 	}
 	edited := strings.Replace(sampled, "sum(n) as n", "sum(n) + 0 as n", 1)
-	_, err := flowstore.Submit(t.Context(), w.Conn, w.Registry, w.Plan(edited))
+	_, err = flowstore.Submit(t.Context(), w.Conn, w.Registry, w.Plan(edited))
 	w.WantError(err, "older tidemark", "Replace the flow's workers")
-	awaitOwners(w, 2)
-	flowOn()
-	wantFirstFormat(t, w)
 	kept := record(t, w)
-	if w.Status().Format != 1 || !bytes.Equal(kept.EncodedPlan, released.EncodedPlan) {
-		t.Fatalf("the record is now %+v", kept)
+	if kept.Format != 1 || !bytes.Equal(kept.EncodedPlan, released.EncodedPlan) || !slices.Equal(serviceLogs(t, w), untouched) {
+		t.Fatalf("the flow has changed; its record is %+v", kept)
 	}
 
-	stopOlder()
-	awaitLeases(t, w, 1)
-	submit()
+	leave()
+	awaitOwners(w, 2)
 	moved := record(t, w)
-	if w.Status().Format != 2 || moved.Incarnation != kept.Incarnation || moved.Generation <= kept.Generation {
+	if moved.Format != 2 || moved.Incarnation != kept.Incarnation || moved.Generation <= kept.Generation || !edit.SameWork(moved.Plan, kept.Plan) {
 		t.Fatalf("the record is now %+v", moved)
 	}
+	flowOn()
+	for _, message := range serviceLogs(t, w) {
+		var frame struct {
+			Format int `msgpack:"format"`
+		}
+		if w.Check(msgpack.Unmarshal([]byte(message), &frame)); frame.Format != 2 && !slices.Contains(untouched, message) {
+			t.Errorf("a log has gained %q", message)
+		}
+	}
+
 	// An older worker that comes back gets none of it, and no longer holds an edit up.
-	w.Work(older)
-	w.Eventually("advice", func() bool { return strings.Contains(w.Log(), "upgrade this one") })
-	awaitLeases(t, w, 2)
-	if change := submit(); change.KeepsFormat || !record(t, w).IsRun(moved) {
+	holdOlderLease(t, w, `{}`)
+	if change := submit(); change.KeepsFormat || !must(flowstore.Upgrade(t.Context(), w.Conn, "flow")).IsRun(moved) {
 		t.Errorf("the flow has moved again: %+v", change)
 	}
-	flowOn()
 	w.Submit(edited)
 	w.Check(flowstore.AwaitEdit(t.Context(), w.Conn, "flow"))
-	awaitOwners(w, 1)
 	flowOn()
+}
+
+// A rolling update replaces the next older worker only once the new one is ready.
+func TestAWorkerIsReadyWhileOlderOnesKeepItsFlow(t *testing.T) {
+	t.Parallel()
+	w := openSample(t, sample)
+	holdOlderLease(t, w, `{"only":["events"]}`)
+	worker := &scheduler.Worker{Conn: w.Conn, Log: zerolog.Nop(), Metrics: monitor.NewMetrics(nil), Offer: only("out")}
+	var running sync.WaitGroup
+	t.Cleanup(running.Wait)
+	running.Go(func() { _ = worker.Run(t.Context()) }) // the wait below shows a failure
+	w.Eventually("the worker to be ready", worker.Ready)
+}
+
+func TestAFlowOfTheFirstFormatStaysStoppedWhenItMoves(t *testing.T) {
+	t.Parallel()
+	w := openSample(t, sample)
+	if err := flowstore.Stop(t.Context(), w.Conn, "flow"); !errors.Is(err, flowstore.ErrUnattended) || w.Status().Format != 1 {
+		t.Fatalf("got %v and %+v", err, w.Status())
+	}
+	w.Publish("in", `{"n":0}`)
+	w.Work(anything)
+	w.Eventually("the flow to move and drain", func() bool { return w.Status().Format == 2 && w.Status().State == monitor.Stopped })
+	w.Want(w.Read("out"), []string{`{"n":3}`, `{"n":7}`})
 }
 
 func TestAFlowThatOnlyOlderWorkersWouldRunIsRefusedOrReported(t *testing.T) {
 	w := newWorld(t)
-	w.Work(older)
+	holdOlderLease(t, w, `{}`)
 	stop := w.Work(only("events"))
 	awaitLeases(t, w, 2)
 	_, err := flowstore.Submit(t.Context(), w.Conn, w.Registry, w.Plan(copyAll))
@@ -176,11 +213,10 @@ func TestWhatANewerVersionStoredIsRefusedAndHarmsNoOtherFlow(t *testing.T) {
 	}
 }
 
-// Format 1 cannot store a mended plan, so an edit that an older version submitted gets past a stuck save only once it is submitted again.
-func TestAStuckEditInTheFirstFormatTakesOverWhenItIsSubmittedAgain(t *testing.T) {
+func TestAnEditThatWaitsInTheFirstFormatTakesOverOnceTheFlowHasMoved(t *testing.T) {
 	t.Parallel()
 	flows := stuckFlows(t)
-	for _, name := range []string{"a save that is removed", "a full stream that has part of an intent", "a folder that cannot be made, for rows that are held"} {
+	for _, name := range []string{"a save that is removed", "a full stream that has part of an intent"} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t)
 			c := flows[name](w)
@@ -188,17 +224,14 @@ func TestAStuckEditInTheFirstFormatTakesOverWhenItIsSubmittedAgain(t *testing.T)
 			log.Format = bus.FirstFormat
 			w.Publish("in", flowtest.Numbered(1, 5)...)
 			w.Submit(c.old)
-			rewriteLast(t, log, func(map[string]any) {})
-			w.Work(anything)
+			stop := w.Work(anything)
 			w.Eventually("the rows to be on their way", func() bool {
 				services := w.Status().Services
 				return services[0].RowsOut == 5 && slices.ContainsFunc(services, func(s monitor.ServiceStatus) bool { return s.Name == "store" && s.KeepsFailing })
 			})
+			stop()
 			rewriteLast(t, log, func(fields map[string]any) { fields["next"] = must(w.Plan(c.edited).Encode()) })
-			if result, err := flowstore.AdvanceEdit(t.Context(), w.Conn, nil, record(t, w), zerolog.Nop()); result != nil || err != nil {
-				t.Fatalf("got %+v and %v, want the edit to wait", result, err)
-			}
-			w.Submit(c.edited)
+			w.Work(anything)
 			w.Check(flowstore.AwaitEdit(t.Context(), w.Conn, "flow"))
 			w.Publish("in", `{"n":6}`)
 			w.Eventually("the last row", func() bool { return slices.Contains(c.saved(), `{"n":6}`) })

@@ -1,10 +1,8 @@
 package scheduler
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
-	"encoding/json"
 	"errors"
 	"maps"
 	"slices"
@@ -39,7 +37,7 @@ type Worker struct {
 	Log      zerolog.Logger
 	Registry operator.Registry
 	Metrics  *monitor.Metrics
-	// Offer's Format is the newest that there is, unless a test plays an older worker.
+	// Offer's Format is set by Run.
 	placement.Offer
 	Budget int64
 	Faults commitloop.Faults
@@ -60,8 +58,8 @@ type Worker struct {
 
 // Run works until ctx ends, and then hands its services over at once, without draining them.
 func (w *Worker) Run(ctx context.Context) error {
-	w.Format = cmp.Or(w.Format, bus.NewestFormat)
-	offer, err := json.Marshal(w.Offer)
+	w.Format = bus.NewestFormat
+	offer, err := w.Lease()
 	if err != nil {
 		return err
 	}
@@ -94,7 +92,7 @@ func (w *Worker) Run(ctx context.Context) error {
 			return err
 		case <-w.lease.Changed:
 			for _, f := range w.attended() {
-				f.wake.Notify()
+				f.workersChanged()
 			}
 		case notice := <-notices:
 			if name, ok := bus.NameIn(notice.Subject, flowstore.ChangedPrefix); ok {

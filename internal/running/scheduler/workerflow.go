@@ -3,10 +3,13 @@ package scheduler
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
+
+	"github.com/rs/zerolog"
 
 	"github.com/tidemark/tidemark/internal/planning/plan"
 	"github.com/tidemark/tidemark/internal/running/bus"
@@ -26,12 +29,23 @@ type workerFlow struct {
 	gone atomic.Bool
 	// tooNew says that the record was of a format that the worker does not know.
 	tooNew bool
+	// tooOld says that it was of an older format, and leftToOlder is what was last logged of that.
+	tooOld      atomic.Bool
+	leftToOlder string
+}
+
+func (f *workerFlow) workersChanged() {
+	if f.tooOld.Load() {
+		f.stale.Store(true)
+	}
+	f.wake.Notify()
 }
 
 func (f *workerFlow) record(ctx context.Context) (*flowstore.Record, error) {
 	stored, err := flowstore.Read(ctx, f.conn, f.name)
-	if stored != nil && !f.worker.Knows(stored.Format) {
-		err = bus.ErrNewerFormat
+	f.tooOld.Store(stored.AwaitsUpgrade()) // before the leases are looked at, so that no change to them is missed
+	if stored.AwaitsUpgrade() {
+		stored, err = f.upgrade(ctx, stored)
 	}
 	// Every worker reports what is wanted, so that one with none of the services still shows which lack an owner.
 	wanted, warned := f.worker.Metrics.Wanted, f.tooNew
@@ -53,13 +67,53 @@ func (f *workerFlow) record(ctx context.Context) (*flowstore.Record, error) {
 	default: // the process that runs its script reports it
 		wanted.Leave(f.name)
 	}
-	if stored == nil || !stored.Submitted {
+	if stored == nil || !stored.Submitted || stored.AwaitsUpgrade() {
 		return nil, nil
 	}
 	if !stored.IsRun(f.stored) {
 		f.checkOnly(stored.Plan)
 	}
 	return stored, nil
+}
+
+// upgrade moves the flow to the newest format, unless older workers still have it. It gives the record as it is then.
+func (f *workerFlow) upgrade(ctx context.Context, stored *flowstore.Record) (*flowstore.Record, error) {
+	offers := placement.Offers(f.worker.lease.Holders())
+	if len(offers) == 0 {
+		return stored, nil // the worker has yet to learn who is live
+	}
+	if placement.HasOlderWorker(offers, f.name) {
+		f.logLeftToOlder(stored, offers)
+		return stored, nil
+	}
+	moved, err := flowstore.Upgrade(ctx, f.conn, f.name)
+	if errors.Is(err, flowstore.ErrOlderWorker) { // the bucket may keep a lease a little longer than this worker counts it
+		time.AfterFunc(bus.LeaseRenewal/2, f.reread)
+		return stored, nil
+	}
+	if moved != nil {
+		f.logger.Info().Msgf("the flow has moved from format %d to %d", stored.Format, moved.Format)
+	}
+	return moved, err
+}
+
+// logLeftToOlder also names the services that no older worker runs, whenever those change.
+func (f *workerFlow) logLeftToOlder(stored *flowstore.Record, offers map[string]placement.Offer) {
+	owners := placement.Assign(stored.Plan, stored.Next, stored.Format, offers)
+	var waiting []string
+	for _, service := range stored.Plan.Services {
+		if owners[service.Name] == "" {
+			waiting = append(waiting, service.Name)
+		}
+	}
+	level, message := zerolog.InfoLevel, fmt.Sprintf("the flow stays in format %d, with its older workers, until the last of them is replaced", stored.Format)
+	if len(waiting) > 0 {
+		level, message = zerolog.WarnLevel, message+"; until then nobody runs "+strings.Join(waiting, ", ")
+	}
+	if message != f.leftToOlder {
+		f.leftToOlder = message
+		f.logger.WithLevel(level).Msg(message)
+	}
 }
 
 // checkOnly warns of a worker that was made for this flow, and for a service that it lacks.

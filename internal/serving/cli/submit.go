@@ -138,7 +138,7 @@ func describeChange(change flowstore.Change, dryRun bool) string {
 	}
 	text := fmt.Sprintf("%s %s submitted: %s\n", change.Flow, verb, what)
 	if change.KeepsFormat {
-		text += "  stays in its old format while an older worker is live; submit again once all are upgraded\n"
+		text += "  stays in its old format until its last older worker is replaced\n"
 	}
 	labels := []string{"keeps its state", "starts afresh", "state is dropped"}
 	for i, names := range [][]string{change.Kept, change.Fresh, change.Dropped} {
