@@ -106,16 +106,30 @@ func planBucketSave(ctx context.Context, env *operator.Env, node *operator.Node)
 type bucketSink struct {
 	link
 	*renderer
-	name string
+	name  string
+	inbox publish.Inbox
+	// prepared is the bucket as the last intent found it.
+	prepared *jetstream.StreamInfo
+	// revisions has those that the sink gave to keys lately. A put that expects the right one is spared a refusal.
+	revisions map[string]uint64
 }
 
+// maxRevisions bounds the keys whose revisions are remembered.
+const maxRevisions = 1 << 14
+
 func newBucketSink(ctx context.Context, env *operator.Env, node *operator.Node) (_ operator.Sink, err error) {
-	s := &bucketSink{name: node.Path}
+	s := &bucketSink{name: node.Path, revisions: map[string]uint64{}}
 	if s.renderer, err = bucketRenderer(env, node); err != nil {
 		return nil, err
 	}
 	s.link, err = connect(ctx, env, node)
+	s.inbox.JS = s.JS
 	return s, err
+}
+
+func (s *bucketSink) Close() error {
+	s.inbox.Close()
+	return s.link.Close()
 }
 
 func (s *bucketSink) info(ctx context.Context) (*jetstream.StreamInfo, error) {
@@ -133,10 +147,12 @@ func (s *bucketSink) Prepare(ctx context.Context, step *operator.Step) (operator
 	if step.In[0].Count == 0 {
 		return operator.Intent{}, nil
 	}
+	// It asks each time: what others have written up to now is older than the rows, and must not pass for newer.
 	info, err := s.info(ctx)
 	if err != nil {
 		return operator.Intent{}, err
 	}
+	s.prepared = info
 	room, err := publish.RoomIn(s.JS.Conn(), info.Config, keySubject(s.name, "k"), putHeaders)
 	if err != nil {
 		return operator.Intent{}, err
@@ -153,9 +169,11 @@ func (s *bucketSink) Publish(ctx context.Context, intent operator.Intent) error 
 		return err
 	}
 	defer func() { _ = puts.Close() }()
-	info, err := s.info(ctx)
-	if err != nil {
-		return err
+	info := s.prepared
+	if info == nil || intent.Repeated {
+		if info, err = s.info(ctx); err != nil {
+			return err
+		}
 	}
 	base, redirected := puts.BaseIn(info), puts.Stream != info.Config.Name
 	if redirected { // by an edit. What this bucket holds is older than the rows.
@@ -175,7 +193,11 @@ func (s *bucketSink) Publish(ctx context.Context, intent operator.Intent) error 
 			if s.JS.Options().Domain != "" { // a bucket's own subjects do not cross into another domain
 				put.Subject = jsapi.Subject(s.JS, put.Subject)
 			}
-			put.Header = nats.Header{jetstream.ExpectedLastSubjSeqHeader: {"0"}}
+			revision := s.revisions[put.Subject]
+			if revision > base { // it is this intent's, or of a bucket that has been replaced
+				revision = 0
+			}
+			put.Header = nats.Header{jetstream.ExpectedLastSubjSeqHeader: {strconv.FormatUint(revision, 10)}}
 			return older
 		})
 		for len(window) > 0 {
@@ -191,8 +213,12 @@ func (s *bucketSink) Publish(ctx context.Context, intent operator.Intent) error 
 
 // put returns the puts to try again, each expecting the revision that its refusal named.
 func (s *bucketSink) put(ctx context.Context, window []*nats.Msg, base uint64) (again []*nats.Msg, refusal error) {
-	err := publish.Exchange(ctx, s.JS, "KV_"+s.name, window, func(int) bool { return true }, func(a publish.Ack) bool {
+	err := s.inbox.Exchange(ctx, "KV_"+s.name, window, func(int) bool { return true }, func(a publish.Ack) bool {
 		if a.Error == nil {
+			if len(s.revisions) == maxRevisions {
+				clear(s.revisions)
+			}
+			s.revisions[window[a.Index].Subject] = a.Sequence
 			return true
 		}
 		if !publish.IsConflict(a.Error) {

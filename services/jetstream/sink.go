@@ -51,6 +51,14 @@ func (s *sink) Prepare(ctx context.Context, step *operator.Step) (intent operato
 	if step.In[0].Count == 0 {
 		return intent, nil
 	}
+	// A row is rejected only by what the stream says now, so the last target serves only if it takes them all.
+	if s.target = s.sender.Recall(); s.target != nil {
+		intent, count, refusals, err := s.draft(ctx, step, step.In[0].Rows, s.outbox.Header(s.target), s.target.Limits)
+		if err != nil || len(refusals) == 0 {
+			s.outbox.Sent += count
+			return intent, err
+		}
+	}
 	if s.target, err = s.sender.Locate(ctx); err != nil {
 		return intent, err
 	}
@@ -67,6 +75,11 @@ func (s *sink) Publish(ctx context.Context, intent operator.Intent) error {
 	return s.sender.Publish(ctx, intent)
 }
 
+func (s *sink) Close() error {
+	s.sender.Close()
+	return s.link.Close()
+}
+
 // renderer turns the rows of a step into the messages of an intent, and rejects those that cannot be sent.
 type renderer struct {
 	env    *operator.Env
@@ -81,18 +94,24 @@ type renderer struct {
 // render writes the step's input, and counts the messages.
 func (r *renderer) render(ctx context.Context, step *operator.Step, h outbox.Header, room publish.Room) (operator.Intent, uint64, error) {
 	for rows := step.In[0].Rows; ; {
-		w := outbox.NewWriter(h, step.TempFile)
-		r.packer.start(w, room)
-		refusals, err := r.write(ctx, step.DB, rows)
-		intent, failure := w.Finish()
-		if err := cmp.Or(err, failure); err != nil || len(refusals) == 0 {
-			return intent, w.Count, err
+		intent, count, refusals, err := r.draft(ctx, step, rows, h, room)
+		if err != nil || len(refusals) == 0 {
+			return intent, count, err
 		}
 		// A mark is all or nothing, and its first rows were written by the time a bad one was met.
 		if rows, err = step.Refuse(ctx, rows, refusals); err != nil {
 			return operator.Intent{}, 0, err
 		}
 	}
+}
+
+// draft writes some rows. The intent is of use only if none is refused.
+func (r *renderer) draft(ctx context.Context, step *operator.Step, rows string, h outbox.Header, room publish.Room) (operator.Intent, uint64, []operator.Refusal, error) {
+	w := outbox.NewWriter(h, step.TempFile)
+	r.packer.start(w, room)
+	refusals, err := r.write(ctx, step.DB, rows)
+	intent, failure := w.Finish()
+	return intent, w.Count, refusals, cmp.Or(err, failure)
 }
 
 func (r *renderer) write(ctx context.Context, db *operator.DB, rows string) (refusals []operator.Refusal, err error) {

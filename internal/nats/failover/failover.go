@@ -35,9 +35,26 @@ func InCluster(conn *nats.Conn) bool { return conn.ConnectedClusterName() != "" 
 // cause, soon after they can have been lost. With a stream of "" only the connection is watched.
 // It costs one timer if it is cancelled within 400 ms.
 func Watch(ctx context.Context, js jetstream.JetStream, stream string) (context.Context, context.CancelFunc) {
+	return Begin(js, stream).Watch(ctx)
+}
+
+// Start is the moment before some requests, for a caller that watches them only once they turn out to be slow.
+type Start struct {
+	js         jetstream.JetStream
+	stream     string
+	began      time.Time
+	reconnects uint64
+}
+
+// Begin is called before the first request. It costs no timer and no allocation.
+func Begin(js jetstream.JetStream, stream string) Start {
+	return Start{js: js, stream: stream, began: time.Now(), reconnects: js.Conn().Stats().Reconnects}
+}
+
+// Watch is as if [Watch] had been called at the start.
+func (s Start) Watch(ctx context.Context) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancelCause(ctx)
-	w := watch{js: js, stream: stream, began: time.Now(), reconnects: js.Conn().Stats().Reconnects, cancel: cancel}
-	timer := time.AfterFunc(interval, func() { w.run(ctx) })
+	timer := time.AfterFunc(interval-time.Since(s.began), func() { watch{s, cancel}.run(ctx) })
 	return ctx, func() { timer.Stop(); cancel(nil) }
 }
 
@@ -92,12 +109,8 @@ func hedge[T any](ctx context.Context, request func(context.Context) (T, error))
 
 // watch looks after requests that are slow to be answered.
 type watch struct {
-	js     jetstream.JetStream
-	stream string
-	// began and reconnects are from before the first request.
-	began      time.Time
-	reconnects uint64
-	cancel     context.CancelCauseFunc
+	Start
+	cancel context.CancelCauseFunc
 }
 
 func (w watch) run(ctx context.Context) {

@@ -2,6 +2,7 @@ package outbox
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strconv"
 	"time"
@@ -19,13 +20,16 @@ import (
 
 const (
 	// ackEvery spares the server most of a chain's answers: each one vouches for the messages before it.
-	// The first ones all get an answer, as other writers may break a chain early each time.
+	// The first ones all get an answer where other writers may break a chain early each time.
 	ackEvery, ackFirst = 250, 32
 	// maxChain is what windows grow to on a lone server, which stands idle between two windows.
 	maxChain = 16 * publish.WindowMessages
 	// maxRacesLost is how often other writers may beat the guard before ids stand in for it.
 	maxRacesLost = 3
 )
+
+// errSurprised ends a publisher that presumes, when the stream is not as it was.
+var errSurprised = errors.New("the stream has changed")
 
 // Publish carries out an [Outbox]'s intent. Any number of processes may do so, at once or in turn.
 //
@@ -42,25 +46,18 @@ const (
 // the publisher has not seen is young enough for the stream to know its ids as duplicates. Such a window
 // is a repeat if another publisher has stored it, and it arrives more than half the duplicate window late.
 func Publish(ctx context.Context, js jetstream.JetStream, intent operator.Intent) error {
-	return (&Sender{Client: jsapi.Client{JS: js}, CrashPoint: func(string) error { return nil }}).Publish(ctx, intent)
+	s := Sender{Client: jsapi.Client{JS: js}, CrashPoint: func(string) error { return nil }}
+	defer s.Close()
+	return s.Publish(ctx, intent)
 }
 
 func newPublisher(js jetstream.JetStream, h Header, info *jetstream.StreamInfo) *publisher {
 	return &publisher{js: js, Header: h, info: info, filter: filterOf(info, h.Subject), next: h.First, seen: h.BaseIn(info), windowSize: publish.WindowMessages}
 }
 
-// wroteLastIn says whether a stream still ends where the publisher left it, and is likely to hold that message.
-func (p *publisher) wroteLastIn(info *jetstream.StreamInfo) bool {
-	kept := info.Config.Retention == jetstream.LimitsPolicy && info.State.Msgs > 0
-	return kept && jsapi.Identity(info) == jsapi.Identity(p.info) && info.State.LastSeq == p.last && filterOf(info, p.Subject) == p.filter
-}
-
-// successor publishes the next intent without asking the stream what it has. If someone has written meanwhile,
-// the server refuses the first message's expected sequence, and the publisher catches up and tries again.
-func (p *publisher) successor(h Header, info *jetstream.StreamInfo) *publisher {
-	next := newPublisher(p.js, h, info)
-	next.last, next.windowSize = p.last, max(p.windowSize, next.windowSize)
-	return next
+// canGoOnIn says whether the sequences that the publisher knows still mean the same in a stream.
+func (p *publisher) canGoOnIn(info *jetstream.StreamInfo) bool {
+	return jsapi.Identity(info) == jsapi.Identity(p.info) && info.State.LastSeq >= p.seen && filterOf(info, p.Subject) == p.filter
 }
 
 // OneByOne says whether order can be kept only by waiting for each message's answer.
@@ -73,6 +70,9 @@ type publisher struct {
 	js     jetstream.JetStream
 	info   *jetstream.StreamInfo
 	filter string
+	inbox  *publish.Inbox
+	// presumes says that info may be out of date. alone says that no other writer is expected to break a chain.
+	presumes, alone bool
 
 	// next is the first message that is not in the stream up to the sequence seen.
 	next, seen uint64
@@ -142,9 +142,14 @@ func (p *publisher) send(ctx context.Context, window []*nats.Msg) error {
 	var refusal *jetstream.APIError
 	ready := func(i int) bool {
 		label(i)
-		return i == 0 || i == len(window)-1 || !atomic && (i < ackFirst || i%ackEvery == 0)
+		if atomic {
+			return i == 0 || i == len(window)-1
+		}
+		return i == len(window)-1 || (i+1)%ackEvery == 0 || i < ackFirst && !p.alone
 	}
-	err := publish.Exchange(ctx, p.js, p.info.Config.Name, window, ready, func(a publish.Ack) bool {
+	moved := false
+	err := p.inbox.Exchange(ctx, p.info.Config.Name, window, ready, func(a publish.Ack) bool {
+		moved = moved || a.Stream != "" && a.Stream != p.info.Config.Name
 		if a.Error != nil {
 			refusal = a.Error
 			return !atomic
@@ -158,6 +163,8 @@ func (p *publisher) send(ctx context.Context, window []*nats.Msg) error {
 		return true
 	})
 	switch {
+	case p.presumes && (moved || refusal != nil || errors.Is(err, jetstream.ErrNoStreamResponse)):
+		return errSurprised
 	case err != nil:
 		return publish.Classify(p.js.Conn(), "stream "+p.info.Config.Name, err)
 	case p.next > first || refusal == nil:
@@ -190,14 +197,17 @@ func (p *publisher) fitsBatch(window []*nats.Msg) bool {
 
 // labeller gives each message of a window its headers in turn. They share one map, so each must be sent before the next is labelled.
 func (p *publisher) labeller(window []*nats.Msg, guarded, atomic bool) func(index int) {
-	first, last, batch := p.next, p.last, publish.NewBatchID()
+	first, last, batch := p.next, p.last, ""
+	if atomic && len(window) > 1 {
+		batch = publish.NewBatchID()
+	}
 	header, ids := nats.Header{}, make([]string, 2)
 	return func(i int) {
 		clear(header)
 		ids[0], ids[1] = ids[1], p.id(first+uint64(i))
 		window[i].Header, header[jetstream.MsgIDHeader] = header, ids[1:]
 		switch {
-		case atomic && len(window) > 1:
+		case batch != "":
 			publish.LabelBatch(header, batch, i, len(window))
 		case i > 0:
 			header[jetstream.ExpectedLastMsgIDHeader] = ids[:1]

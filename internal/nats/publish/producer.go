@@ -50,7 +50,9 @@ func (p *Producer) Send(ctx context.Context, payloads [][]byte) (stored int, err
 // a refusal overtakes the answers to earlier messages, so it waits for them all.
 func (p *Producer) exchange(ctx context.Context, window []*nats.Msg, ready func(index int) bool) (stored int, _ error) {
 	answers := make([]*Ack, len(window))
-	err := Exchange(ctx, p.JetStream, "", window, ready, func(a Ack) bool {
+	inbox := Inbox{JS: p.JetStream}
+	defer inbox.Close()
+	err := inbox.Exchange(ctx, "", window, ready, func(a Ack) bool {
 		answers[a.Index] = &a
 		return true
 	})

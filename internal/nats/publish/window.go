@@ -5,15 +5,12 @@ package publish
 import (
 	"context"
 	"crypto/rand"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"math"
 	"net/http"
 	"slices"
 	"strconv"
-	"strings"
-	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
@@ -29,82 +26,7 @@ const (
 	WindowMessages = 1000 // the most that an atomic batch may hold
 	WindowBytes    = 4 << 20
 	inFlight       = 2 * WindowMessages
-	// silenceCheck is how often a sender that has no answer looks for the reason.
-	silenceCheck = 250 * time.Millisecond
 )
-
-// Ack is a stream's answer to the message at an index of a window. An atomic batch's first is empty.
-type Ack struct {
-	jetstream.PubAck
-	Error *jetstream.APIError `json:"error"`
-	Index int
-}
-
-// Exchange sends a window, and gives visit the answers, until it returns false. ready is called just
-// before a message goes, and says whether to ask for its answer. A refusal holds back what lies beyond inFlight.
-// The client's own asynchronous publishing retries, which would reorder.
-func Exchange(ctx context.Context, js jetstream.JetStream, stream string, window []*nats.Msg, ready func(index int) (ask bool), visit func(Ack) bool) error {
-	return failover.Do(ctx, js, stream, func(ctx context.Context) error { return sendWindow(ctx, js.Conn(), window, ready, visit) })
-}
-
-func sendWindow(ctx context.Context, conn *nats.Conn, window []*nats.Msg, ready func(index int) (ask bool), visit func(Ack) bool) error {
-	inbox := conn.NewInbox() + "."
-	answers := make(chan *nats.Msg, 2*min(len(window), inFlight))
-	subscription, err := conn.ChanSubscribe(inbox+"*", answers)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = subscription.Unsubscribe() }()
-	denied, look, heard := Denials(conn, window), time.Tick(silenceCheck), time.Now()
-	sent, answered, end := 0, 0, len(window)
-	for awaited := 0; ; {
-		for ; sent < min(end, answered+inFlight); sent++ {
-			message := window[sent]
-			message.Reply = ""
-			if ready(sent) {
-				message.Reply, awaited = inbox+strconv.Itoa(sent), awaited+1
-			}
-			if err := conn.PublishMsg(message); err != nil {
-				return err
-			}
-		}
-		if awaited == 0 {
-			return nil
-		}
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-look:
-			if err := denied(); err != nil {
-				return err
-			}
-			if len(answers) == 0 && time.Since(heard) > 2*jsapi.Timeout {
-				return context.DeadlineExceeded
-			}
-		case answer := <-answers:
-			a, err := readAck(answer, inbox)
-			if err != nil || !visit(a) {
-				return err
-			}
-			answered = max(answered, a.Index)
-			if a.Error != nil {
-				end = sent
-			}
-			awaited, heard = awaited-1, time.Now()
-		}
-	}
-}
-
-func readAck(answer *nats.Msg, inbox string) (a Ack, err error) {
-	if answer.Header.Get(jsapi.StatusHeader) == jsapi.NoResponders {
-		return a, jetstream.ErrNoStreamResponse
-	}
-	if a.Index, err = strconv.Atoi(strings.TrimPrefix(answer.Subject, inbox)); err != nil || len(answer.Data) == 0 {
-		return a, err
-	}
-	err = json.Unmarshal(answer.Data, &a)
-	return a, err
-}
 
 // Denials is [jsapi.Denials] for the subjects of a window.
 func Denials(conn *nats.Conn, window []*nats.Msg) func() error {
