@@ -19,7 +19,6 @@ import (
 	"github.com/tidemark/tidemark/internal/nats/publish"
 	"github.com/tidemark/tidemark/internal/nats/subject"
 	"github.com/tidemark/tidemark/internal/sql/rowjson"
-	"github.com/tidemark/tidemark/internal/wake"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
@@ -50,7 +49,7 @@ func newCoreSource(ctx context.Context, env *operator.Env, node *operator.Node) 
 	if err != nil {
 		return nil, err
 	}
-	s := &coreSource{env: env, decoder: rowjson.NewDecoder(node, false), backlog: &backlog{ready: wake.NewSignal(), tempFile: env.TempFile}}
+	s := &coreSource{env: env, decoder: rowjson.NewDecoder(node, false), backlog: &backlog{alarm: newAlarm(), tempFile: env.TempFile}}
 	if s.link, err = connect(ctx, env, node); err != nil {
 		return nil, err
 	}
@@ -88,6 +87,12 @@ func (s *coreSource) Read(ctx context.Context, step *operator.Step) error {
 	return s.decoder.Emit(ctx, step, messages)
 }
 
+// Acknowledge only times the step: core NATS is told nothing.
+func (s *coreSource) Acknowledge(context.Context) error {
+	s.backlog.stepped()
+	return nil
+}
+
 func (s *coreSource) reportLoss(dropped int) {
 	for _, subscription := range s.subscriptions {
 		n, _ := subscription.Dropped()
@@ -118,10 +123,11 @@ const maxSpills = 2048
 
 // backlog keeps messages for a reader that may be slow, and spills them to files a step's worth at a time.
 type backlog struct {
-	ready    wake.Signal
 	tempFile func() string
 
-	mutex   sync.Mutex
+	mutex sync.Mutex
+	alarm
+	pace    pace
 	spills  []string
 	newest  []rowjson.Message
 	size    int
@@ -142,8 +148,16 @@ func (b *backlog) add(message rowjson.Message) {
 			b.dropped, b.waiting = b.dropped+len(b.newest), b.waiting-int64(len(b.newest))
 		}
 		b.newest, b.size = nil, 0
+		b.ring()
 	}
-	b.ready.Notify()
+	b.ringBy(b.pace.next())
+}
+
+// stepped says that the step which last took messages has been stored.
+func (b *backlog) stepped() {
+	b.mutex.Lock()
+	defer b.mutex.Unlock()
+	b.pace.end(time.Now())
 }
 
 func (b *backlog) spill() error {
@@ -175,8 +189,12 @@ func (b *backlog) take() (messages []rowjson.Message, waiting int64, dropped int
 		b.spills = b.spills[1:]
 	}
 	b.waiting -= int64(len(messages))
+	if len(messages) > 0 {
+		b.pace.begin(time.Now())
+	}
+	b.clear()
 	if b.waiting > 0 {
-		b.ready.Notify()
+		b.ring()
 	}
 	return messages, b.waiting, b.dropped, err
 }

@@ -2,11 +2,11 @@ package jetstream
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/tidemark/tidemark/internal/nats/feed"
-	"github.com/tidemark/tidemark/internal/wake"
 )
 
 const (
@@ -14,65 +14,53 @@ const (
 	queueBudget = 5 << 20
 	// maxFillTime is how long a batch may grow while a backlog is being read.
 	maxFillTime = 200 * time.Millisecond
-	// minStepInterval keeps a trickle of messages from taking a whole core, and the cores from the services that follow.
-	minStepInterval = 7 * time.Millisecond
+	// backlogSize is how much a feed must have read without catching up for that to be a backlog, and not chance.
+	backlogSize = 256 << 10
 )
+
+// isBacklog says that much more is about to follow a chunk. A named consumer may hold that back until this is acknowledged.
+func isBacklog(c feed.Chunk) bool {
+	return c.Pending > 0 && c.Size >= backlogSize && len(c.Replies) == 0
+}
 
 // queue holds what feeds have read until a step takes it.
 type queue struct {
-	ready wake.Signal
-
-	mutex  sync.Mutex
+	mutex sync.Mutex
+	alarm
+	pace   pace
 	chunks []feed.Chunk
 	size   int
-	// emptied is closed when the chunks are taken.
+	// emptied is made by a feed that waits for room, and closed when the chunks are taken.
 	emptied chan struct{}
 	err     error
 	// failed says that what was read before err has been taken.
 	failed bool
-	taken  time.Time
-	// filling ends the wait for a batch, when it is due.
-	filling *time.Timer
-	due     time.Time
 }
 
-func newQueue() *queue {
-	q := &queue{ready: wake.NewSignal(), emptied: make(chan struct{})}
-	q.filling = time.AfterFunc(maxFillTime, func() { q.ready.Notify() })
-	q.filling.Stop()
-	return q
-}
+func newQueue() *queue { return &queue{alarm: newAlarm()} }
 
 // put lets a batch fill while more is on its way, as a step costs much the same whatever its size.
 func (q *queue) put(c feed.Chunk) {
 	q.mutex.Lock()
 	defer q.mutex.Unlock()
 	q.chunks, q.size = append(q.chunks, c), q.size+c.Size+feed.MessageOverhead
-	wait := minStepInterval - time.Since(q.taken)
 	switch {
 	case q.size >= queueBudget || c.Position.Finished():
-		wait = 0
-	case len(c.Replies) > 0: // a named consumer may hold the rest back until these are acknowledged
-		wait = 0
-	case c.Pending > 0:
-		wait = maxFillTime
+		q.ring()
+	case c.Pending > 0 && len(c.Replies) > 0: // the rest may wait for these to be acknowledged
+		q.ring()
+	case isBacklog(c):
+		q.ringBy(time.Now().Add(maxFillTime))
+	default:
+		q.ringBy(q.pace.next())
 	}
-	q.signalAfter(wait)
 }
 
-// signalAfter only ever brings the signal forward.
-func (q *queue) signalAfter(wait time.Duration) {
-	due := time.Now().Add(wait)
-	if !q.due.IsZero() && !due.Before(q.due) {
-		return
-	}
-	q.due = due
-	if wait > 0 {
-		q.filling.Reset(wait)
-	} else {
-		q.filling.Stop()
-		q.ready.Notify()
-	}
+// stepped says that the step which last took chunks has been stored.
+func (q *queue) stepped() {
+	q.mutex.Lock()
+	defer q.mutex.Unlock()
+	q.pace.end(time.Now())
 }
 
 func (q *queue) fail(err error) {
@@ -84,7 +72,11 @@ func (q *queue) fail(err error) {
 
 func (q *queue) awaitRoom(ctx context.Context) {
 	q.mutex.Lock()
-	full, emptied := q.size >= queueBudget, q.emptied
+	full := q.size >= queueBudget
+	if full && q.emptied == nil {
+		q.emptied = make(chan struct{})
+	}
+	emptied := q.emptied
 	q.mutex.Unlock()
 	if full {
 		select {
@@ -98,13 +90,18 @@ func (q *queue) awaitRoom(ctx context.Context) {
 func (q *queue) take() ([]feed.Chunk, error) {
 	q.mutex.Lock()
 	defer q.mutex.Unlock()
+	q.clear()
 	chunks, err := q.chunks, q.err
 	if len(chunks) > 0 && err != nil && !q.failed {
 		q.ready.Notify()
 		err, q.failed = nil, true
 	}
-	q.filling.Stop()
-	close(q.emptied)
-	q.chunks, q.size, q.emptied, q.taken, q.due = nil, 0, make(chan struct{}), time.Now(), time.Time{}
+	if q.emptied != nil {
+		close(q.emptied)
+	}
+	if slices.ContainsFunc(chunks, func(c feed.Chunk) bool { return c.Size > 0 }) {
+		q.pace.begin(time.Now())
+	}
+	q.chunks, q.size, q.emptied = nil, 0, nil
 	return chunks, err
 }

@@ -9,33 +9,40 @@ import (
 )
 
 func TestWhenAQueueAsksForAStep(t *testing.T) {
-	more := feed.Chunk{Pending: 1}
+	const step, gap = time.Millisecond / 2, paceFactor * time.Millisecond / 2
+	one, more := feed.Chunk{Size: 1}, feed.Chunk{Pending: 1, Size: backlogSize}
 	for name, c := range map[string]struct {
 		idle   time.Duration
 		chunks []feed.Chunk
 		want   time.Duration
 	}{
-		"the first message in a while": {time.Second, []feed.Chunk{{}}, 0},
-		"a trickle":                    {time.Millisecond, []feed.Chunk{{}, {}}, minStepInterval - time.Millisecond},
-		"a backlog that stalls":        {0, []feed.Chunk{more, more}, maxFillTime},
-		"the end of a backlog":         {0, []feed.Chunk{more, {}}, minStepInterval},
-		"the start of a backlog":       {0, []feed.Chunk{{}, more}, minStepInterval},
-		"a full batch":                 {0, []feed.Chunk{more, {Pending: 1, Size: queueBudget}}, 0},
-		"the end of what --once reads": {0, []feed.Chunk{more, {Pending: 1, Position: feed.Position{}.Until(0)}}, 0},
-		"a named consumer":             {0, []feed.Chunk{{Pending: 1, Replies: []string{"reply"}}}, 0},
+		"the first message in a while":    {time.Second, []feed.Chunk{one}, 0},
+		"a trickle":                       {0, []feed.Chunk{one, one}, gap - step},
+		"a trickle that is one behind":    {0, []feed.Chunk{{Size: 1, Pending: 1}}, gap - step},
+		"a backlog that stalls":           {0, []feed.Chunk{more, more}, maxFillTime},
+		"the end of a backlog":            {0, []feed.Chunk{more, one}, gap - step},
+		"the start of a backlog":          {0, []feed.Chunk{one, more}, gap - step},
+		"a full batch":                    {0, []feed.Chunk{more, {Pending: 1, Size: queueBudget}}, 0},
+		"the end of what --once reads":    {0, []feed.Chunk{more, {Pending: 1, Position: feed.Position{}.Until(0)}}, 0},
+		"a named consumer":                {0, []feed.Chunk{{Size: 1, Replies: []string{"reply"}}}, gap - step},
+		"a named consumer that is behind": {0, []feed.Chunk{{Pending: 1, Size: backlogSize, Replies: []string{"reply"}}}, 0},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			q := newQueue()
-			for range 2 {
+			for range 5 {
+				q.put(one)
 				_, _ = q.take()
-				time.Sleep(c.idle)
-				began := time.Now()
-				for _, next := range c.chunks {
-					q.put(next)
-				}
-				if <-q.ready; time.Since(began) != c.want {
-					t.Errorf("%s: after %s, want %s", name, time.Since(began), c.want)
-				}
+				time.Sleep(step)
+				q.stepped()
+			}
+			time.Sleep(c.idle)
+			_, _ = q.take() // a step without messages holds up no other
+			began := time.Now()
+			for _, next := range c.chunks {
+				q.put(next)
+			}
+			if <-q.ready; time.Since(began) != c.want {
+				t.Errorf("%s: after %s, want %s", name, time.Since(began), c.want)
 			}
 		})
 	}

@@ -79,8 +79,7 @@ func (s *source) Read(ctx context.Context, step *operator.Step) error {
 		return s.advise(err)
 	}
 	s.report(step)
-	// A feed that has just been level with its stream is behind by chance, and a named consumer may hold the rest back.
-	step.Report.Backlog = step.Report.Lag > 0 && !slices.ContainsFunc(chunks, func(c feed.Chunk) bool { return c.Pending == 0 || len(c.Replies) > 0 })
+	step.Report.Backlog = step.Report.Lag > 0 && len(chunks) > 0 && !slices.ContainsFunc(chunks, func(c feed.Chunk) bool { return !isBacklog(c) })
 	asked, err := s.describeStreams(ctx, step)
 	if err != nil {
 		return err
@@ -185,6 +184,7 @@ func (s *source) stopFeeds() {
 
 // Acknowledge tells a named consumer of the stored messages. Any that it misses come again, and are skipped.
 func (s *source) Acknowledge(ctx context.Context) error {
+	defer s.queue.stepped()
 	if len(s.replies) == 0 {
 		return nil
 	}
