@@ -149,7 +149,7 @@ func (f *Feed) look(ctx context.Context) error {
 	if f.Info != nil && !slices.Equal(info.Config.Subjects, f.Info.Config.Subjects) {
 		f.Shared = f.Shared || slices.ContainsFunc(info.Config.Subjects, func(pattern string) bool { return !subject.AnyCovers(f.Subjects, pattern) })
 	}
-	f.Info = info
+	f.Info, f.looked = info, time.Now()
 	return f.Position.Check(f.JS, info)
 }
 

@@ -24,6 +24,9 @@ const (
 	FollowWait = time.Second
 	shortWait  = 250 * time.Millisecond
 	finishWait = 20 * time.Millisecond
+	// A feed is busy for busyGap after a chunk of messages, and then gets the stream's info once in infoLife.
+	busyGap  = 25 * time.Millisecond
+	infoLife = 10 * time.Second
 	// maxFailures is how many requests may fail in a row before that is an outage.
 	maxFailures = 3
 	// MessageOverhead is what a message is taken to cost in memory, beside its payload.
@@ -73,6 +76,8 @@ type Feed struct {
 	filter filterState
 	// since is the position's Since, kept exact while the feed is idle.
 	since int64
+	// delivered is when messages were last handed over, and looked is when Info was last got.
+	delivered, looked time.Time
 }
 
 // Each visits the messages up to the position's Last, until visit returns false. It lists the losses that were skipped.
@@ -168,15 +173,15 @@ func (f *Feed) Close() {
 
 // pull makes one request. broken is an error that a new consumer may mend.
 func (f *Feed) pull(ctx context.Context, deliver func(Chunk) error) (broken, err error) {
-	drained, broken := f.puller.pull(ctx, f.wait(), func(d delivery) bool {
+	drained, broken := f.puller.pull(ctx, f.wait(), func(d Delivery) bool {
 		f.take(d)
 		// While more are on their way, or only other subjects' have come, the end of the request is soon enough.
-		if len(f.puller.inbox) == 0 && (d.pending == 0 || f.Durable != "") && f.Chunk.Size > 0 && !f.awaitAudit() {
+		if len(f.puller.inbox) == 0 && (d.Pending == 0 || f.Durable != "") && f.Chunk.Size > 0 && !f.awaitAudit() {
 			err = f.flush(ctx, deliver)
 		}
 		return err == nil && !f.Position.Finished()
 	})
-	if drained {
+	if drained && !f.busy() {
 		var state *jetstream.ConsumerInfo
 		if state, broken = f.puller.state(ctx); broken == nil {
 			f.Chunk.Pending = state.NumPending
@@ -191,6 +196,12 @@ func (f *Feed) pull(ctx context.Context, deliver func(Chunk) error) (broken, err
 	return broken, err
 }
 
+// busy says that a request which has run out was still bringing messages. They move the position, so the questions
+// that an idle feed asks can wait: no message is delivered meanwhile. The stream's settings are still read now and then.
+func (f *Feed) busy() bool {
+	return f.Durable == "" && f.Position.Last == nil && time.Since(f.delivered) < busyGap && time.Since(f.looked) < infoLife
+}
+
 func (f *Feed) wait() time.Duration {
 	switch {
 	case f.Position.Last != nil || f.puller.requests == 0 && !f.filter.off:
@@ -201,9 +212,9 @@ func (f *Feed) wait() time.Duration {
 	return FollowWait
 }
 
-func (f *Feed) take(d delivery) {
-	f.skipTo(d.sequence - 1)
-	f.Chunk.Pending = d.pending
+func (f *Feed) take(d Delivery) {
+	f.skipTo(d.Sequence - 1)
+	f.Chunk.Pending = d.Pending
 	if f.Position.Finished() {
 		return
 	}
@@ -216,22 +227,22 @@ func (f *Feed) take(d delivery) {
 	if f.Durable != "" {
 		f.Chunk.Replies = append(f.Chunk.Replies, d.Reply)
 	}
-	if d.sequence <= f.Position.Sequence {
+	if d.Sequence <= f.Position.Sequence {
 		return
 	}
 	f.since = d.stored.UnixNano()
 	if ours {
 		f.Position.LastRead, f.Position.Owed = f.since, max(f.Position.Owed, 1)-1
 	}
-	f.Position.Sequence, f.Position.Since = d.sequence, f.since
+	f.Position.Sequence, f.Position.Since = d.Sequence, f.since
 	if !ours || d.stored.Before(f.NotBefore) || len(d.Data) == 0 && !f.Markers && d.Header.Get(server.JSMarkerReason) != "" {
 		return
 	}
 	if f.Chunk.Messages == nil {
-		f.Chunk.Messages = make([]rowjson.Message, 0, 1+min(d.pending, pullMessages, uint64(pullBytes/f.Chunk.Size)))
+		f.Chunk.Messages = make([]rowjson.Message, 0, 1+min(d.Pending, pullMessages, uint64(pullBytes/f.Chunk.Size)))
 	}
 	f.Chunk.Messages = append(f.Chunk.Messages,
-		rowjson.Message{Data: d.Data, Place: d.Subject, Position: int64(d.sequence), Time: d.stored, Headers: d.Header})
+		rowjson.Message{Data: d.Data, Place: d.Subject, Position: int64(d.Sequence), Time: d.stored, Headers: d.Header})
 }
 
 func (f *Feed) flush(ctx context.Context, deliver func(Chunk) error) error {
@@ -240,6 +251,9 @@ func (f *Feed) flush(ctx context.Context, deliver func(Chunk) error) error {
 	}
 	if err := f.awaitSync(ctx); err != nil {
 		return err
+	}
+	if f.Chunk.Size > 0 {
+		f.delivered = time.Now()
 	}
 	done := f.Chunk
 	done.Position, f.Chunk = f.Position, Chunk{Pending: done.Pending}

@@ -114,9 +114,9 @@ func (f *Feed) Begin(ctx context.Context) (Position, error) {
 	taken, reached := uint64(0), consumer.Delivered.Stream
 	f.Chunk.Pending = consumer.NumPending
 	if consumer.NumPending > 0 {
-		if _, err := f.puller.pull(ctx, finishWait, func(d delivery) bool {
-			reached = d.sequence
-			if d.sequence > f.Position.Sequence {
+		if _, err := f.puller.pull(ctx, finishWait, func(d Delivery) bool {
+			reached = d.Sequence
+			if d.Sequence > f.Position.Sequence {
 				taken++
 			}
 			f.take(d)

@@ -23,11 +23,14 @@ const (
 
 var errMissed = errors.New("a message was lost on its way, or taken by another reader of the consumer")
 
-// delivery is a message with what its reply subject says of it.
-type delivery struct {
+// Delivery is a message with what its reply subject says of it.
+type Delivery struct {
 	*nats.Msg
-	sequence, serial, pending uint64
-	stored                    time.Time
+	// Sequence is its place in the stream, and Pending counts the messages that the consumer had yet to deliver.
+	Sequence, Pending uint64
+
+	serial uint64
+	stored time.Time
 }
 
 // puller takes messages from a consumer, one request at a time, and notices if it misses any.
@@ -43,17 +46,20 @@ type puller struct {
 	serial   uint64
 	requests int
 	made     time.Time
+	// silence runs out when a request is overdue. timed is the serial at which it was last set.
+	silence *time.Timer
+	timed   uint64
 }
 
 func newPuller(js jetstream.JetStream, consumer jetstream.Consumer) (p *puller, err error) {
-	p = &puller{made: time.Now(), js: js, consumer: consumer, inbox: make(chan *nats.Msg, pullMessages+8)}
+	p = &puller{made: time.Now(), js: js, consumer: consumer, inbox: make(chan *nats.Msg, pullMessages+8), silence: time.NewTimer(0)}
 	p.replies, err = js.Conn().ChanSubscribe(js.Conn().NewInbox(), p.inbox)
 	return p, err
 }
 
 // pull gives visit the messages that come within wait, up to a few megabytes, until it returns false.
 // drained says that it ended for want of messages.
-func (p *puller) pull(ctx context.Context, wait time.Duration, visit func(delivery) bool) (drained bool, err error) {
+func (p *puller) pull(ctx context.Context, wait time.Duration, visit func(Delivery) bool) (drained bool, err error) {
 	conn, info, config := p.js.Conn(), p.consumer.CachedInfo(), p.consumer.CachedInfo().Config
 	count := atMost(pullMessages, config.MaxRequestBatch)
 	size := atMost(max(pullBytes, int(conn.MaxPayload())+16<<10), config.MaxRequestMaxBytes)
@@ -69,13 +75,15 @@ func (p *puller) pull(ctx context.Context, wait time.Duration, visit func(delive
 	if p.requests > 1 && failover.InCluster(conn) {
 		grace = time.Second
 	}
+	p.silence.Reset(wait + grace)
+	p.timed = p.serial
 	// The server ends a request with a status, unless its bytes are used up exactly.
 	for size != 0 {
-		message, err := p.receive(ctx, wait+grace)
+		message, err := p.receive(ctx, grace)
 		if err != nil {
 			return false, err
 		}
-		if message.Header.Get(jsapi.StatusHeader) == jsapi.NoResponders && message.Reply == "" && time.Since(p.made) < consumerDelay {
+		if message.Reply == "" && message.Header.Get(jsapi.StatusHeader) == jsapi.NoResponders && time.Since(p.made) < consumerDelay {
 			time.Sleep(20 * time.Millisecond) // word of a new consumer has yet to reach our server
 			return false, nil
 		}
@@ -95,21 +103,23 @@ func (p *puller) pull(ctx context.Context, wait time.Duration, visit func(delive
 	return false, nil
 }
 
-func (p *puller) receive(ctx context.Context, wait time.Duration) (*nats.Msg, error) {
-	if len(p.inbox) > 0 {
-		return <-p.inbox, nil
-	}
-	select {
-	case message := <-p.inbox:
-		return message, nil
-	case <-time.After(wait):
-		if len(p.inbox) > 0 {
-			return <-p.inbox, nil
+// receive waits beyond a request's time for as long as a message comes within each grace.
+func (p *puller) receive(ctx context.Context, grace time.Duration) (*nats.Msg, error) {
+	for len(p.inbox) == 0 {
+		select {
+		case message := <-p.inbox:
+			return message, nil
+		case <-p.silence.C:
+			if p.timed == p.serial && len(p.inbox) == 0 {
+				return nil, nats.ErrTimeout
+			}
+			p.silence.Reset(grace)
+			p.timed = p.serial
+		case <-ctx.Done():
+			return nil, context.Cause(ctx)
 		}
-		return nil, nats.ErrTimeout
-	case <-ctx.Done():
-		return nil, context.Cause(ctx)
 	}
+	return <-p.inbox, nil
 }
 
 // state says how far the consumer has got, and what it has yet to deliver. Call it between pulls.
@@ -146,7 +156,7 @@ func readStatus(message *nats.Msg) (drained bool, err error) {
 }
 
 // readDelivery does the work of the client's Metadata in one pass, and without its allocations.
-func readDelivery(message *nats.Msg) delivery {
+func readDelivery(message *nats.Msg) Delivery {
 	// $JS.ACK.[<domain>.<account>.]<stream>.<consumer>.<times>.<sequence>.<serial>.<time>.<pending>[.<more>]
 	skip, rest := 5, message.Reply
 	if strings.Count(rest, ".") > 8 {
@@ -163,7 +173,7 @@ func readDelivery(message *nats.Msg) delivery {
 			numbers[n] = 10*numbers[n] + uint64(rest[i]-'0')
 		}
 	}
-	return delivery{Msg: message, sequence: numbers[0], serial: numbers[1], stored: time.Unix(0, int64(numbers[2])), pending: numbers[3]}
+	return Delivery{Msg: message, Sequence: numbers[0], serial: numbers[1], stored: time.Unix(0, int64(numbers[2])), Pending: numbers[3]}
 }
 
 // atMost applies a consumer's limit, where 0 is none.

@@ -6,23 +6,14 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/tidemark/tidemark/internal/nats/failover"
+	"github.com/tidemark/tidemark/internal/nats/feed"
 	"github.com/tidemark/tidemark/internal/retry"
 )
 
 const (
-	// A consumer that has missed two heartbeats has gone with its server. In a cluster that is the only
-	// sign, so they come as often as the client allows; a lone server takes the connection with it.
-	heartbeat          = 2 * time.Second
-	clusteredHeartbeat = 500 * time.Millisecond
-	// A cluster takes a moment to route requests to a new consumer.
-	routingAttempts = 25
-	routingPause    = 20 * time.Millisecond
-	// The limit is not in bytes, as the client would then make room for a million messages.
-	framesInFlight = 16
 	// reopenAttempts counts only while there is a connection.
 	reopenAttempts = 10
 	reopenPause    = 100 * time.Millisecond
@@ -45,8 +36,6 @@ type following struct {
 	Log
 	Follower
 	assembly assembly
-	// serial counts the deliveries of the present consumer.
-	serial uint64
 }
 
 // Follow reads records as they come, until Visit is done or something fails.
@@ -72,10 +61,7 @@ func (l Log) Follow(ctx context.Context, follower Follower) error {
 }
 
 func (f *following) open(ctx context.Context) (jetstream.Consumer, error) {
-	config := jetstream.ConsumerConfig{
-		DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: f.After + 1,
-		AckPolicy: jetstream.AckNonePolicy, MemoryStorage: true, Replicas: 1, InactiveThreshold: 30 * time.Second,
-	}
+	config := feed.Temporary(jetstream.ConsumerConfig{DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: f.After + 1})
 	for _, kind := range f.Kinds {
 		config.FilterSubjects = append(config.FilterSubjects, f.subject(kind))
 	}
@@ -88,62 +74,27 @@ func (f *following) open(ctx context.Context) (jetstream.Consumer, error) {
 // read returns false and no error if the consumer has broken. A new one goes on from there.
 func (f *following) read(ctx context.Context, consumer jetstream.Consumer) (done bool, err error) {
 	defer func() { f.forget(ctx, consumer, done || ctx.Err() != nil) }()
-	f.serial = 0
-	beat := heartbeat
-	if f.conn.clustered() {
-		beat = clusteredHeartbeat
-		if first := firstPull(consumer); first != nil {
-			if done, broken, err := f.take(first); done || broken || err != nil {
-				return done, err
-			}
-		}
-	}
 	linked, cancel := f.conn.WhileConnected(ctx)
 	defer cancel()
-	messages, err := consumer.Messages(jetstream.PullMaxMessages(framesInFlight), jetstream.PullHeartbeat(beat))
-	if err != nil {
-		return false, fmt.Errorf("reading from NATS: %w", err)
+	broken := feed.Tail(linked, f.conn.js, consumer, func(d feed.Delivery) bool {
+		done, err = f.take(d)
+		return !done && err == nil && ctx.Err() == nil
+	})
+	if broken != nil {
+		return false, ctx.Err()
 	}
-	defer messages.Stop()
-	for {
-		message, broken := messages.Next(jetstream.NextContext(linked))
-		if broken != nil {
-			return false, ctx.Err()
-		}
-		if done, broken, err := f.take(message); done || broken || err != nil {
-			return done, err
-		}
-	}
+	return done, err
 }
 
-// firstPull asks a new consumer for a message until the request gets through, and gives nil if it has none.
-// The client's iterator would hide that nobody took its request, and wait for two heartbeats.
-func firstPull(consumer jetstream.Consumer) jetstream.Msg {
-	for range routingAttempts {
-		batch, err := consumer.FetchNoWait(1)
-		if err != nil {
-			break
-		}
-		if message := <-batch.Messages(); !errors.Is(batch.Error(), nats.ErrNoResponders) {
-			return message
-		}
-		time.Sleep(routingPause)
-	}
-	return nil
-}
-
-// take visits the record that a message completes. broken says that a message before it was missed.
-func (f *following) take(message jetstream.Msg) (done, broken bool, err error) {
-	metadata, err := message.Metadata()
-	if f.serial++; err != nil || metadata.Sequence.Consumer != f.serial {
-		return false, true, err
-	}
-	f.After = metadata.Sequence.Stream
-	record, whole, err := f.assembly.add(Kind(message.Subject()[len(f.prefix)+1:]), message.Data(), metadata)
+// take visits the record that a message completes.
+func (f *following) take(d feed.Delivery) (done bool, err error) {
+	f.After = d.Sequence
+	metadata := jetstream.MsgMetadata{Sequence: jetstream.SequencePair{Stream: d.Sequence}, NumPending: d.Pending}
+	record, whole, err := f.assembly.add(Kind(d.Subject[len(f.prefix)+1:]), d.Data, &metadata)
 	if whole {
-		done, err = f.Visit(record)
+		return f.Visit(record)
 	}
-	return done, false, err
+	return false, err
 }
 
 // forget deletes a consumer now, as an account may have only so many. It would expire anyway.
