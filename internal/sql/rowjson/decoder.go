@@ -31,8 +31,13 @@ type Decoder struct {
 	epochUnit string
 	fromFile  bool
 	spool     spool
+	// scanner ends up with all the rows of a batch. It shares the work on a large one with the helpers.
 	scanner   *scanner
+	helpers   []*scanner
 	envelopes envelopeColumns
+	// onlyPlace is that of all the messages so far, unless there were manyPlaces.
+	onlyPlace  string
+	manyPlaces bool
 }
 
 // NewDecoder makes the decoder of a node that [Plan] has seen. fromFile says that messages are lines of a file.
@@ -41,7 +46,7 @@ func NewDecoder(node *operator.Node, fromFile bool) *Decoder {
 	if d.spool.headers {
 		d.table.Schema = d.table.Schema[:len(d.table.Schema)-len(metadataColumns)]
 	}
-	d.scanner = newScanner(d.table, d.epochUnit)
+	d.scanner = newScanner(d.table, d.epochUnit, d.spool.msgpack)
 	return d
 }
 
@@ -77,11 +82,11 @@ func (d *Decoder) Emit(ctx context.Context, step *operator.Step, messages []Mess
 func (d *Decoder) sort(step *operator.Step, messages []Message, problems map[int]operator.Reject) (string, error) {
 	var declined []int
 	size := 0
-	d.scanner.reset()
-	for i := range messages {
-		if rows, err := d.spool.split(&messages[i]); err != nil {
+	d.scan(messages)
+	for _, i := range d.scanner.declined {
+		if _, err := d.spool.split(&messages[i]); err != nil {
 			problems[i] = operator.Reject{Reason: operator.Undecodable, Err: err}
-		} else if !d.scanner.add(i, rows) {
+		} else {
 			declined, size = append(declined, i), size+len(messages[i].Data)
 		}
 	}
@@ -118,6 +123,16 @@ func (d *Decoder) Query(path string, messages iter.Seq2[Message, error]) (string
 	relation, err := d.spool.close()
 	return fmt.Sprintf("select %s from (%s) where if(%[3]s is null, true, error(concat(%s, ', message ', %s, ': ', %[3]s, %[6]s)))",
 		d.table.Schema.List()+d.metadata(spoolEnvelope), Rows(relation, d.table, d.epochUnit), ProblemColumn, placeColumn, positionColumn, operator.Literal(advice)), cmp.Or(failure, err)
+}
+
+// notePlaces says whether the messages have come from more than one place, now or ever.
+// Until they do, the place is a constant in the SQL. One that changed would have each step planned anew.
+func (d *Decoder) notePlaces(messages []Message) (many bool) {
+	d.onlyPlace = cmp.Or(d.onlyPlace, messages[0].Place)
+	for i := 0; i < len(messages) && !d.manyPlaces; i++ {
+		d.manyPlaces = messages[i].Place != d.onlyPlace
+	}
+	return d.manyPlaces
 }
 
 // columns is the select list of all that is emitted, over a relation that has the table's own columns.

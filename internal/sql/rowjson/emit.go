@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/tidemark/tidemark/internal/sql/rowjson/internal/columnfile"
@@ -135,7 +134,7 @@ func (d *Decoder) store(step *operator.Step, messages []Message, mixed bool) (s 
 		add(&c.index, indexColumn, columnfile.Integer, func(i int) { c.index.AddNumber(int64(i)) })
 	}
 	s.envelope.place = operator.Literal(string(d.spool.safePlace(messages[0].Place)))
-	if slices.ContainsFunc(messages, func(m Message) bool { return m.Place != messages[0].Place }) {
+	if d.notePlaces(messages) {
 		s.envelope.place = add(&c.place, placeColumn, columnfile.Text, func(i int) { c.place.AddText(d.spool.safePlace(messages[i].Place)) })
 	}
 	if d.spool.times {

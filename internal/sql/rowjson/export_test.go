@@ -1,19 +1,21 @@
 package rowjson
 
-import (
-	"slices"
-	"strconv"
-)
+import "strconv"
 
 // Route names the way in which the first column of a row is read. Rows of one route keep it when they share a batch.
 func (d *Decoder) Route(row string) string {
-	d.scanner.reset()
-	if !d.scanner.add(0, [][]byte{[]byte(row)}) {
+	d.scanner.scan([]Message{{Data: []byte(row)}}, 0)
+	if len(d.scanner.messages) != 1 {
 		return "declined"
 	}
-	c := d.scanner.columns[0]
-	if i := slices.IndexFunc(c.spellings, func(s spelling) bool { return c.numbers.Parse(&c.texts, s.parse) }); i >= 0 {
-		return "spelling " + strconv.Itoa(i)
+	if c := d.scanner.columns[0]; c.parsed && !c.texts.AllNull() {
+		return "spelling " + strconv.Itoa(c.usual)
 	}
 	return "text"
 }
+
+// Scanners counts those that the decoder has needed at once.
+func (d *Decoder) Scanners() int { return 1 + len(d.helpers) }
+
+// ParseInstant is the spelling of a time with an offset.
+var ParseInstant = parseInstant

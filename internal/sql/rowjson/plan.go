@@ -93,7 +93,7 @@ func inferMessages(ctx context.Context, env *operator.Env, node *operator.Node, 
 
 func newSpool(node *operator.Node) spool {
 	metadata := node.Options.Bool(Metadata.Name)
-	return spool{msgpack: node.Options.Text(ValueFormat.Name) == "msgpack", times: metadata || node.Output.Timed, headers: metadata}
+	return spool{splitter: splitter{msgpack: node.Options.Text(ValueFormat.Name) == "msgpack"}, times: metadata || node.Output.Timed, headers: metadata}
 }
 
 // Infers is the [operator.Spec.Infers] of a load of messages that [Plan] describes.

@@ -3,8 +3,10 @@ package rowjson
 import (
 	"bytes"
 	"encoding/json"
+	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/tidemark/tidemark/internal/sql/rowjson/internal/columnfile"
 	"github.com/tidemark/tidemark/pkg/operator"
@@ -18,8 +20,12 @@ type scanner struct {
 	columns []*column
 	// messages has the index of each row's message.
 	messages []int
+	// declined has the indexes of the other messages.
+	declined []int
 
-	top     *record
+	splitter splitter
+	top      *record
+	// unknown has the keys that may be reported: those counted of no member, and those in another case. Some have a count of 0.
 	unknown []*key
 	// objects counts those that were begun.
 	objects int64
@@ -37,8 +43,8 @@ type pending struct {
 	value int
 }
 
-func newScanner(table operator.Table, epochUnit string) *scanner {
-	s := &scanner{top: newRecord(table.Schema, "")}
+func newScanner(table operator.Table, epochUnit string, msgpack bool) *scanner {
+	s := &scanner{splitter: splitter{msgpack: msgpack}, top: newRecord(table.Schema, "")}
 	for _, name := range table.Unused {
 		if unused := s.top.members[strings.ToLower(name)]; unused != nil {
 			unused.layout = nil
@@ -52,27 +58,58 @@ func newScanner(table operator.Table, epochUnit string) *scanner {
 	return s
 }
 
-func (s *scanner) reset() {
+// scan replaces the scanner's rows with those of some messages, of which the first has the given index.
+func (s *scanner) scan(messages []Message, first int) {
 	for _, c := range s.columns {
 		c.texts.Cut(columnfile.Extent{})
 	}
 	s.top.forgetKeys()
-	s.messages, s.unknown = s.messages[:0], nil
+	s.messages, s.declined, s.unknown = s.messages[:0], s.declined[:0], nil
+	for i := range messages {
+		if !s.addMessage(first+i, &messages[i]) {
+			s.declined = append(s.declined, first+i)
+		}
+	}
+	s.splitter.forgetRows()
+	for _, c := range s.columns {
+		c.parse()
+	}
 }
 
-// add takes all the rows of a message, or none.
-func (s *scanner) add(message int, rows [][]byte) bool {
+// addMessage reads the usual message, with an object on each line, in one pass. Any other is split first.
+func (s *scanner) addMessage(index int, message *Message) bool {
+	if !s.splitter.msgpack && at(message.Data, 0) == '{' && utf8.Valid(message.Data) && s.add(index, message.Data) {
+		return true
+	}
+	rows, err := s.splitter.split(message)
+	return err == nil && s.add(index, rows...)
+}
+
+// add takes all the rows of a message, or none. Each of its texts is one or more lines.
+func (s *scanner) add(message int, texts ...[]byte) bool {
 	before := len(s.messages)
 	for i, c := range s.columns {
 		s.extents[i] = c.texts.Extent()
 	}
 	s.unknownKeys, s.respelled = s.unknownKeys[:0], s.respelled[:0]
-	for _, row := range rows {
-		if s.object(row, 0, s.top) != len(row) {
+	for _, text := range texts {
+		if !s.lines(message, slices.Clip(text)) { // a column may read a text up to its capacity
 			for i, c := range s.columns {
 				c.texts.Cut(s.extents[i])
 			}
 			s.messages = s.messages[:before]
+			return false
+		}
+	}
+	for _, k := range s.unknownKeys {
+		k.count++
+	}
+	return true
+}
+
+func (s *scanner) lines(message int, text []byte) bool {
+	for i := 0; i < len(text); {
+		if i = skipLineEnd(text, s.object(text, i, s.top)); i == unusual {
 			return false
 		}
 		s.messages = append(s.messages, message)
@@ -82,30 +119,23 @@ func (s *scanner) add(message int, rows [][]byte) bool {
 			}
 		}
 	}
-	for _, k := range s.unknownKeys {
-		k.count++
-		if k.count == 1 {
-			s.unknown = append(s.unknown, k)
-		}
-	}
 	return true
 }
 
 func (s *scanner) object(text []byte, i int, r *record) (end int) {
-	if i = skipPast(text, i, '{'); at(text, i) == '}' {
-		return i + 1
-	}
 	s.objects++
 	this, outer := s.objects, len(s.respelled)
-	for last := &r.start; i != unusual; i = skipPast(text, i, ',') {
+	for last := &r.start; i != unusual; {
 		k := last.next
-		if k == nil || len(text)-i < len(k.spelled) || string(text[i:i+len(k.spelled)]) != k.spelled {
-			if k = r.findKey(text, i); k == nil {
+		if rest := text[i:]; last.lead.length > 0 && len(rest) >= leadSize && last.lead.begins((*[leadSize]byte)(rest)) {
+			i = skipSpace(text, i+last.lead.length)
+		} else if k, i = s.nextKey(text, i, r, last); k == nil {
+			if i != unusual && len(s.respelled) > outer && !s.settle(text, this, outer) {
 				return unusual
 			}
-			last.next = k
+			return i
 		}
-		i, last = skipPast(text, i+len(k.spelled), ':'), k
+		last = k
 		switch {
 		case k.exact && k.member.seenIn == this:
 			return unusual
@@ -121,14 +151,39 @@ func (s *scanner) object(text []byte, i int, r *record) (end int) {
 				s.unknownKeys = append(s.unknownKeys, k)
 			}
 		}
-		if i = skipSpace(text, i); at(text, i) == '}' {
-			if len(s.respelled) > outer && !s.settle(text, this, outer) {
-				return unusual
-			}
-			return i + 1
-		}
 	}
 	return unusual
+}
+
+// nextKey reads from the end of the last key's value to the next value. Without a key it gives the object's end.
+func (s *scanner) nextKey(text []byte, from int, r *record, last *key) (k *key, i int) {
+	if last == &r.start {
+		if i = skipPast(text, from, '{'); at(text, i) == '}' {
+			return nil, i + 1
+		}
+	} else if i = skipSpace(text, from); at(text, i) == '}' {
+		return nil, i + 1
+	} else {
+		i = skipPast(text, i, ',')
+	}
+	if i == unusual {
+		return nil, unusual
+	}
+	k = last.next
+	expected := k != nil && len(text)-i >= len(k.spelled) && string(text[i:i+len(k.spelled)]) == k.spelled
+	if !expected {
+		if k = r.findKey(text, i, &s.unknown); k == nil {
+			return nil, unusual
+		}
+		last.next, last.lead.length = k, 0
+	}
+	if i = skipPast(text, i+len(k.spelled), ':'); i == unusual {
+		return nil, unusual
+	}
+	if expected && last.lead.length != i-from { // learning it would not pay where keys come in any order
+		last.lead = newLead(text[from:i])
+	}
+	return k, i
 }
 
 // settle takes the respelled fields of an object that has ended, or counts those that lose to an exact one.
@@ -177,6 +232,8 @@ func (s *scanner) value(text []byte, i int, m *member) (end int) {
 	switch {
 	case first == '"':
 		end, escaped = skipString(text, i)
+	case first-'0' <= 9:
+		end = skipNumber(text, i)
 	case m.layout == nil:
 		end = skipValue(text, i, 0)
 	default:
@@ -185,22 +242,24 @@ func (s *scanner) value(text []byte, i int, m *member) (end int) {
 	if c == nil || end == unusual {
 		return end
 	}
-	s.scratch.Reset()
 	switch value := text[i:end]; {
 	case first == 'n':
 		c.texts.AddNull()
 	case c.nested:
 		c.texts.AddText(value)
 	case escaped:
+		s.scratch.Reset()
 		s.scratch.Grow(len(value))
 		c.texts.AddText(unescape(s.scratch.AvailableBuffer(), value[1:len(value)-1]))
 	case first == '"':
 		c.texts.AddText(value[1 : len(value)-1])
 	case first != '{' && first != '[':
 		c.texts.AddText(value)
-	case bytes.IndexByte(value, '\\') >= 0 || json.Compact(&s.scratch, value) != nil: // DuckDB spells escapes in its own way
-		return unusual
 	default:
+		s.scratch.Reset()
+		if bytes.IndexByte(value, '\\') >= 0 || json.Compact(&s.scratch, value) != nil { // DuckDB spells escapes in its own way
+			return unusual
+		}
 		c.texts.AddText(s.scratch.Bytes())
 	}
 	return end
@@ -210,104 +269,9 @@ func (s *scanner) value(text []byte, i int, m *member) (end int) {
 func (s *scanner) unknownFields() map[string]int64 {
 	counts := map[string]int64{}
 	for _, k := range s.unknown {
-		counts[k.path] += k.count
-	}
-	return counts
-}
-
-// record is what a scanner knows of the objects at one place: the rows, or a struct within them.
-type record struct {
-	// prefix leads the names of its unknown fields.
-	prefix string
-	// members has the schema's fields by their names in lower case.
-	members map[string]*member
-	keys    map[string]*key
-	// unknownCount counts the keys that are no member's.
-	unknownCount int
-	// start stands before the first key of an object.
-	start key
-}
-
-// member is a field of the schema.
-type member struct {
-	name string
-	// column is nil for an unused column, and within a struct.
-	column *column
-	layout *layout
-	// seenIn and respelledIn number the last objects that had the field as it is named, and in another case.
-	seenIn, respelledIn int64
-}
-
-// layout is the way to the structs within a value. It is nil where there are none.
-type layout struct {
-	opening byte
-	// A struct has a record, and an array or a map an element.
-	record  *record
-	element *layout
-}
-
-// key is one spelling of a field's name.
-type key struct {
-	// spelled has the quotes too.
-	spelled string
-	member  *member
-	// exact says that it is the member's own name, and counted that it is one of the unknown fields that are reported.
-	exact, counted bool
-	// next followed this key last time, as it most likely will again.
-	next *key
-	// count is how often no column took it, and path its name in the report.
-	count int64
-	path  string
-}
-
-func newRecord(fields operator.Schema, prefix string) *record {
-	r := &record{prefix: prefix, members: map[string]*member{}, keys: map[string]*key{}}
-	for _, f := range fields {
-		r.members[strings.ToLower(f.Name)] = &member{name: f.Name, layout: newLayout(f.Type, prefix+f.Name+".")}
-	}
-	return r
-}
-
-func newLayout(t operator.Type, prefix string) *layout {
-	if !hasStruct(t) {
-		return nil
-	}
-	if element, ok := t.Element(); ok {
-		return &layout{opening: '[', element: newLayout(element, prefix)}
-	}
-	if _, element, ok := t.Entry(); ok {
-		return &layout{opening: '{', element: newLayout(element, prefix)}
-	}
-	fields, _ := t.Fields()
-	return &layout{opening: '{', record: newRecord(fields, prefix)}
-}
-
-func (r *record) forgetKeys() {
-	clear(r.keys)
-	r.unknownCount, r.start.next = 0, nil
-	for _, m := range r.members {
-		for l := m.layout; l != nil; l = l.element {
-			if l.record != nil {
-				l.record.forgetKeys()
-			}
+		if k.count > 0 {
+			counts[k.path] += k.count
 		}
 	}
-}
-
-func (r *record) findKey(text []byte, i int) *key {
-	end, _ := skipString(text, i)
-	if end == unusual {
-		return nil
-	}
-	if k := r.keys[string(text[i:end])]; k != nil {
-		return k
-	}
-	name := string(unescape(nil, text[i+1:end-1]))
-	k := &key{spelled: string(text[i:end]), member: r.members[strings.ToLower(name)], path: r.prefix + name}
-	if k.member != nil {
-		r.keys[k.spelled], k.exact = k, name == k.member.name
-	} else if r.unknownCount < mostUnknownFields {
-		r.keys[k.spelled], r.unknownCount, k.counted = k, r.unknownCount+1, true
-	}
-	return k
+	return counts
 }

@@ -62,6 +62,9 @@ func checkAgainstSQL(t *testing.T, db *duck.Database, r reading, values []string
 	routes = map[string][]string{}
 	for _, value := range values {
 		row := `{"v": ` + value + `}`
+		if len(value)%2 == 0 { // the scanner reads whole words, but for the end of a message
+			row = `{"v": ` + value + `, "rest": "of a longer row than that"}`
+		}
 		if route := s.decoder.Route(row); route != "declined" && utf8.ValidString(row) && !strings.ContainsAny(row, "\n\r") {
 			routes[route] = append(routes[route], row)
 		}
@@ -118,6 +121,45 @@ func FuzzTheScannerAgreesWithSQL(f *testing.F) {
 	f.Fuzz(func(t *testing.T, which uint8, lines string) {
 		checkAgainstSQL(t, db, readings[int(which)%len(readings)], strings.Split(lines, "\n"))
 	})
+}
+
+func TestDamagedMessagesFareAsTheyDoInSQL(t *testing.T) {
+	const row = `{"n":12,"a_rather_long_name_for_a_key": "x","s":{"a":[1], "b":0}, "t":"more than three words of text"}`
+	// No scanner takes a key twice, so this line sends its message to SQL.
+	const bySQL, itsRow = `{"n":-7,"n":-7}` + "\n", `{"n":-7,`
+	seeds := []string{row, row + "\n" + row, row + " \r\n\n\t" + row + "\n", row + row, row + "\r" + row, "[" + row + ",\n" + row + "]", strings.ReplaceAll(row, " ", "\n")}
+	random, s := rand.New(rand.NewPCG(5, 6)), newSource(t, map[string]string{"schema": "n int, s struct<a:array<int>,b:int>, t string"}, false)
+	var plain, declined []string
+	for i := range 3000 {
+		message := seeds[i%len(seeds)]
+		if random.IntN(3) > 0 {
+			message = mutate(random, message)
+		}
+		plain, declined = append(plain, message), append(declined, bySQL+message)
+	}
+	outcome := func(payloads []string) (lines []string) {
+		out, err := s.read(payloads...)
+		if err != nil || len(out.Rows) < 1000 || len(out.Rejects) < 500 {
+			t.Fatalf("got %d rows and %d rejects: %v", len(out.Rows), len(out.Rejects), err)
+		}
+		for _, r := range out.Rejects {
+			lines = append(lines, fmt.Sprintf("%s: %q", r.Reason, plain[r.Origin.Sequence-1]))
+		}
+		return append(lines, slices.DeleteFunc(out.Rows, func(row string) bool { return strings.HasPrefix(row, itsRow) })...)
+	}
+	wantSame(t, outcome(plain), outcome(declined))
+}
+
+func wantSame(t *testing.T, got, want []string) {
+	t.Helper()
+	for i := range min(len(got), len(want)) {
+		if got[i] != want[i] {
+			t.Fatalf("line %d is %.300s, want %.300s", i, got[i], want[i])
+		}
+	}
+	if len(got) != len(want) {
+		t.Fatalf("got %d lines, want %d", len(got), len(want))
+	}
 }
 
 func TestUnusualMessagesKeepTheirPlace(t *testing.T) {

@@ -14,6 +14,37 @@ var (
 	errMalformed  = errors.New(malformed)
 )
 
+// splitter finds the rows of messages. Its buffers serve one message after another.
+type splitter struct {
+	msgpack    bool
+	transcoder transcoder
+	rows       [][]byte
+}
+
+// split gives the text of each of a message's rows, valid until the next call, or says why it has none.
+func (s *splitter) split(message *Message) (_ [][]byte, err error) {
+	data := message.Data
+	if s.msgpack {
+		if data, err = s.transcoder.transcode(data); err != nil {
+			return nil, err
+		}
+	}
+	if s.rows, err = split(s.rows[:0], data); err != nil {
+		return nil, s.whyMalformed(message)
+	}
+	return s.rows, nil
+}
+
+// forgetRows lets go of the messages that were split.
+func (s *splitter) forgetRows() { clear(s.rows[:cap(s.rows)]) }
+
+func (s *splitter) whyMalformed(message *Message) error {
+	if s.msgpack {
+		return errors.New("expected a msgpack map or an array of maps")
+	}
+	return whyMalformed(message.Data)
+}
+
 // split appends the text of each object in a message to rows. It only finds their ends.
 // The rows are UTF-8 without line breaks or the spool's separator.
 func split(rows [][]byte, message []byte) ([][]byte, error) {

@@ -29,18 +29,17 @@ var spoolEnvelope = envelope{place: placeColumn, position: positionColumn, store
 
 // spool writes messages to a file for DuckDB, a line for each row. Its buffers serve one file after another.
 type spool struct {
-	msgpack, times, headers bool
+	splitter
+	times, headers bool
 
 	file    *os.File
 	out     bufio.Writer
 	size    int
 	longest int
 
-	transcoder transcoder
-	rows       [][]byte
-	prefix     []byte
-	place      string
-	safe       []byte
+	prefix []byte
+	place  string
+	safe   []byte
 }
 
 func (s *spool) create(path string) (err error) {
@@ -52,23 +51,6 @@ func (s *spool) create(path string) (err error) {
 	s.size, s.longest = 0, 0
 	return err
 }
-
-// split gives the text of each of a message's rows, valid until the next call, or says why it has none.
-func (s *spool) split(message *Message) (_ [][]byte, err error) {
-	data := message.Data
-	if s.msgpack {
-		if data, err = s.transcoder.transcode(data); err != nil {
-			return nil, err
-		}
-	}
-	if s.rows, err = split(s.rows[:0], data); err != nil {
-		return nil, s.whyMalformed(message)
-	}
-	return s.rows, nil
-}
-
-// forgetRows lets go of the messages that were split.
-func (s *spool) forgetRows() { clear(s.rows[:cap(s.rows)]) }
 
 // add writes all of a message's rows, or says why it has none. Errors of the file come with close.
 func (s *spool) add(index int, message *Message) error {
@@ -85,13 +67,6 @@ func (s *spool) add(index int, message *Message) error {
 		s.size, s.longest = s.size+length, max(s.longest, length)
 	}
 	return nil
-}
-
-func (s *spool) whyMalformed(message *Message) error {
-	if s.msgpack {
-		return errors.New("expected a msgpack map or an array of maps")
-	}
-	return whyMalformed(message.Data)
 }
 
 // safePlace is a place as UTF-8 without control characters.

@@ -24,9 +24,28 @@ func at(text []byte, i int) byte {
 	return 0
 }
 
+// word is the eight bytes at an index, the first of them lowest.
+func word(text []byte, i int) uint64 { return binary.LittleEndian.Uint64(text[i : i+8]) }
+
+// ones times a byte is a word full of that byte.
+const ones, highs = 0x0101010101010101, 0x8080808080808080
+
+// skipSpace stays on its line.
 func skipSpace(text []byte, i int) int {
-	for c := at(text, i); c <= ' ' && (c == ' ' || c == '\t' || c == '\n' || c == '\r'); c = at(text, i) {
+	for uint(i) < uint(len(text)) && text[i] <= ' ' && (text[i] == ' ' || text[i] == '\t') {
 		i++
+	}
+	return i
+}
+
+// skipLineEnd goes to the next line that is not blank, or the end of the text, over nothing but space.
+func skipLineEnd(text []byte, i int) int {
+	ended := false
+	for c := at(text, i); c == '\n' || c == '\r' || c == ' ' || c == '\t'; c = at(text, i) {
+		i, ended = i+1, ended || c == '\n'
+	}
+	if !ended && i != len(text) {
+		return unusual
 	}
 	return i
 }
@@ -40,7 +59,7 @@ func skipPast(text []byte, i int, c byte) int {
 }
 
 func skipValue(text []byte, i, depth int) int {
-	word := "null"
+	literal := "null"
 	switch at(text, i) {
 	case '"':
 		end, _ := skipString(text, i)
@@ -50,17 +69,17 @@ func skipValue(text []byte, i, depth int) int {
 	case '[':
 		return skipItems(text, i, ']', depth+1)
 	case 't':
-		word = "true"
+		literal = "true"
 	case 'f':
-		word = "false"
+		literal = "false"
 	case 'n':
 	default:
 		return skipNumber(text, i)
 	}
-	if len(text)-i < len(word) || string(text[i:i+len(word)]) != word {
+	if len(text)-i < len(literal) || string(text[i:i+len(literal)]) != literal {
 		return unusual
 	}
-	return i + len(word)
+	return i + len(literal)
 }
 
 func skipItems(text []byte, i int, closing byte, depth int) int {
@@ -81,6 +100,14 @@ func skipItems(text []byte, i int, closing byte, depth int) int {
 }
 
 func skipNumber(text []byte, i int) int {
+	// A short whole number takes no branch that depends on its length, which could not be predicted.
+	if i >= 0 && i+8 <= len(text) {
+		eight := word(text, i)
+		count := leadingDigits(eight)
+		if after := byte(eight >> (8 * count & 63)); count-1 < 7 && (after == ',' || after == '}') && (byte(eight) != '0' || count == 1) {
+			return i + int(count)
+		}
+	}
 	if at(text, i) == '-' {
 		i++
 	}
@@ -101,6 +128,12 @@ func skipNumber(text []byte, i int) int {
 	return i
 }
 
+// leadingDigits counts the digits that a word begins with.
+func leadingDigits(eight uint64) uint {
+	values := eight ^ '0'*ones
+	return uint(bits.TrailingZeros64((values+(0x80-10)*ones|values)&highs)) / 8
+}
+
 func skipDigits(text []byte, start int) int {
 	i := start
 	for at(text, i)-'0' <= 9 {
@@ -119,9 +152,8 @@ func skipString(text []byte, i int) (end int, escaped bool) {
 	for i++; i != unusual; {
 		// Eight bytes at a time, up to a quote, a backslash or a control character.
 		for ; i+8 <= len(text); i += 8 {
-			const ones, highs = 0x0101010101010101, 0x8080808080808080
-			word := binary.LittleEndian.Uint64(text[i:])
-			if found := ((word ^ '"'*ones - ones) | (word ^ '\\'*ones - ones) | (word - ' '*ones)) &^ word & highs; found != 0 {
+			eight := word(text, i)
+			if found := ((eight ^ '"'*ones - ones) | (eight ^ '\\'*ones - ones) | (eight - ' '*ones)) &^ eight & highs; found != 0 {
 				i += bits.TrailingZeros64(found) / 8
 				break
 			}

@@ -7,7 +7,9 @@ import (
 	"encoding/binary"
 	"errors"
 	"iter"
+	"math/bits"
 	"os"
+	"slices"
 
 	"github.com/tidemark/tidemark/internal/sql/thrift"
 )
@@ -65,12 +67,38 @@ func (c *Column) AddNull() {
 
 // AddNumber adds an Integer or a Double.
 func (c *Column) AddNumber(n int64) {
-	c.values, c.rows = binary.LittleEndian.AppendUint64(c.values, uint64(n)), c.rows+1
+	c.values = binary.LittleEndian.AppendUint64(c.values, uint64(n))
+	c.rows++
 }
 
-// AddText adds a Text, which must be UTF-8.
+// AddText adds a Text, which must be UTF-8. It may read the slice up to its capacity.
 func (c *Column) AddText(text []byte) {
-	c.values, c.rows = append(binary.LittleEndian.AppendUint32(c.values, uint32(len(text))), text...), c.rows+1
+	const short = 32
+	c.rows++
+	// Copying a fixed size, and so more than the text, spares a call and a branch on its length.
+	if end := len(c.values); len(text) <= short && cap(text) >= short && cap(c.values)-end >= 4+short {
+		room := c.values[end : end+4+short]
+		binary.LittleEndian.PutUint32(room, uint32(len(text)))
+		*(*[short / 2]byte)(room[4:]), *(*[short / 2]byte)(room[4+short/2:]) = [short / 2]byte(text[:short]), [short / 2]byte(text[short/2:short])
+		c.values = c.values[:end+4+len(text)]
+		return
+	}
+	c.values = append(binary.LittleEndian.AppendUint32(c.values, uint32(len(text))), text...)
+}
+
+// AllNull says that no row has a value.
+func (c *Column) AllNull() bool { return len(c.values) == 0 }
+
+// Append adds the rows of another column of the same kind.
+func (c *Column) Append(other *Column) {
+	first := c.rows
+	for i, eight := range other.nulls {
+		for ; eight != 0; eight &= eight - 1 {
+			c.rows = first + 8*i + bits.TrailingZeros8(eight)
+			c.AddNull()
+		}
+	}
+	c.values, c.rows = append(c.values, other.values...), first+other.rows
 }
 
 // Value is one row of a column.
@@ -107,15 +135,17 @@ func (c *Column) All() iter.Seq2[int, Value] {
 // Parse fills a column of numbers from one of texts, and says whether parse took them all.
 func (c *Column) Parse(texts *Column, parse func(text []byte) (int64, bool)) bool {
 	c.Cut(Extent{})
+	numbers := slices.Grow(c.values, 8*texts.rows)
+	c.values = numbers
 	for rest := texts.values; len(rest) > 0; {
 		end := 4 + binary.LittleEndian.Uint32(rest)
 		n, ok := parse(rest[4:end])
 		if !ok {
 			return false
 		}
-		c.AddNumber(n)
-		rest = rest[end:]
+		numbers, rest = binary.LittleEndian.AppendUint64(numbers, uint64(n)), rest[end:]
 	}
+	c.values = numbers
 	c.nulls, c.rows = append(c.nulls, texts.nulls...), texts.rows
 	return true
 }
