@@ -5,13 +5,17 @@ import (
 	"database/sql"
 	"errors"
 	"strings"
+	"sync/atomic"
+
+	"github.com/tidemark/tidemark/internal/varying"
 )
 
 // DB is a DuckDB database that all operators of a flow share. It is a pool, so calls may run on
 // different connections: use [Effects.TempTable], not temporary tables or session settings.
 type DB struct {
 	*sql.DB
-	prepared prepared
+	prepared varying.Cache[*sql.Stmt]
+	revision atomic.Uint64
 }
 
 // Exec runs a statement and returns the number of rows it wrote.
@@ -22,7 +26,7 @@ func (db *DB) Exec(ctx context.Context, statement string, args ...any) (int64, e
 		defer giveBack()
 		result, err = parsed.ExecContext(ctx, values...)
 	} else {
-		result, err = db.ExecContext(ctx, unmarked(statement), args...)
+		result, err = db.ExecContext(ctx, varying.Unmarked(statement), args...)
 	}
 	if err != nil {
 		return 0, err
@@ -37,7 +41,7 @@ func (db *DB) Each(ctx context.Context, query string, into []any, visit func() e
 		defer giveBack()
 		rows, err = parsed.QueryContext(ctx, values...)
 	} else {
-		rows, err = db.QueryContext(ctx, unmarked(query))
+		rows, err = db.QueryContext(ctx, varying.Unmarked(query))
 	}
 	if err != nil {
 		return err
@@ -52,6 +56,11 @@ func (db *DB) Each(ctx context.Context, query string, into []any, visit func() e
 		}
 	}
 	return rows.Err()
+}
+
+// Row runs a query that gives one row, and scans it.
+func (db *DB) Row(ctx context.Context, query string, into ...any) error {
+	return db.Each(ctx, query, into, func() error { return nil })
 }
 
 // Describe returns a query's columns without running it. Of two with one name, the second gets a suffix.

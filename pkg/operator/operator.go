@@ -18,8 +18,8 @@
 // # A step
 //
 // A [Step] has a [Batch] for each input, and the [Effects] that emit, hold and reject rows. A small value
-// outlives the step through [Stateful], and rows through [Effects.Hold]. An edit of the script keeps
-// both for as long as the node's [StateIdentity] stays the same.
+// outlives the step through [Stateful], and rows through [KeyedState] or [Effects.Hold]. An edit of the script keeps
+// them for as long as the node's [StateIdentity] stays the same.
 //
 // # Failures
 //

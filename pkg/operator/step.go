@@ -58,6 +58,12 @@ type Effects interface {
 	// Pass emits the rows of the first input as they are, without copying them.
 	Pass(ctx context.Context) error
 
+	// Materialize runs a query once, and gives a relation of its rows that lasts through the step, and their number.
+	// They get a RowColumn unless they have one. A small batch stays in memory, so this is far cheaper than a table.
+	Materialize(ctx context.Context, query string) (rows string, count int64, err error)
+
+	KeyedState
+
 	// Hold adds the rows of a query to a named buffer that outlives the step and any crash.
 	// key is a BIGINT expression over the query's columns. A step pays for the rows it adds.
 	Hold(ctx context.Context, buffer, key, query string) error

@@ -28,7 +28,7 @@ func text(t *testing.T, db *duck.Database, query string) (value string) {
 
 func TestAVaryingValueIsAParameterWhereItCanBe(t *testing.T) {
 	db, seven := openDatabase(t), operator.Varying(int64(7))
-	if got := text(t, db, "select current_query() where "+seven+" > 0"); !strings.HasSuffix(got, "where $1 > 0") {
+	if got := text(t, db, "select current_query() where "+seven+" > 0"); !strings.HasSuffix(got, "where ($1::bigint) > 0") {
 		t.Errorf("DuckDB ran %s", got)
 	}
 	if _, err := db.Exec(t.Context(), "create view kept as select "+seven+" as n"); err != nil {
@@ -78,8 +78,8 @@ func TestServicesShareMoreStatementsThanAreKept(t *testing.T) {
 	var services sync.WaitGroup
 	for service := range int64(4) {
 		services.Go(func() {
-			for i := range int64(300) {
-				if got := text(t, db, fmt.Sprint("select ", i%100, " + ", operator.Varying(service*i))); got != fmt.Sprint(i%100+service*i) {
+			for i := range int64(400) {
+				if got := text(t, db, fmt.Sprint("select ", i%300, " + ", operator.Varying(service*i))); got != fmt.Sprint(i%300+service*i) {
 					t.Errorf("service %d got %s in step %d", service, got, i)
 				}
 			}

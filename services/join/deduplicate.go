@@ -36,11 +36,8 @@ var deduplicate = &operator.Spec{
 	},
 }
 
-// seen holds the key of each row that was kept, and in untilColumn the time before which a row repeats it.
-const (
-	seen        = "keys"
-	untilColumn = operator.HiddenPrefix + "until"
-)
+// untilColumn is the time before which a row repeats one that was kept.
+const untilColumn = operator.HiddenPrefix + "until"
 
 type deduplicator struct {
 	keys   operator.Schema
@@ -80,8 +77,23 @@ func newDeduplicator(node *operator.Node) (*deduplicator, error) {
 
 func (o *deduplicator) State() any { return &o.state }
 
+// seen has the key and untilColumn of the last rows that were kept.
+func (o *deduplicator) seen() operator.Keyed {
+	table := operator.Keyed{Name: "keys"}
+	for _, key := range o.keys {
+		table.Key = append(table.Key, keyOf(operator.Ident(key.Name), key.Type))
+	}
+	if o.within > 0 {
+		table.Expires = untilColumn
+	}
+	return table
+}
+
 func (o *deduplicator) Step(ctx context.Context, s *operator.Step) error {
 	in := s.In[0]
+	if err := batch.Migrate(s, o.seen().Name, func(held string) error { return s.Add(ctx, o.seen(), held) }); err != nil {
+		return err
+	}
 	if in.Count > 0 {
 		if err := o.filter(ctx, s); err != nil {
 			return err
@@ -90,7 +102,7 @@ func (o *deduplicator) Step(ctx context.Context, s *operator.Step) error {
 	if o.within > 0 && !in.EventTime.IsZero() {
 		// A row may lie up to within behind event time and not be late, so its key is needed that long.
 		o.state.Reached = new(in.EventTime.UnixMicro())
-		s.Release(seen, *o.state.Reached-o.within)
+		s.Expire(o.seen(), *o.state.Reached-o.within)
 	}
 	return nil
 }
@@ -105,7 +117,11 @@ func (o *deduplicator) filter(ctx context.Context, s *operator.Step) (err error)
 		}
 	}
 	rows = fmt.Sprintf("(select *, %s as __tm_at, %s as %s from %s)", at, until, untilColumn, rows)
-	if held := s.Held(seen, operator.All); held != "" {
+	held, err := s.Get(ctx, o.seen(), "from "+rows)
+	if err != nil {
+		return err
+	}
+	if held != "" {
 		repeats := "__tm_a.__tm_at < __tm_b." + untilColumn
 		for _, key := range o.keys {
 			repeats += " and " + keyOf("__tm_a."+operator.Ident(key.Name), key.Type) + " is not distinct from " + keyOf("__tm_b."+operator.Ident(key.Name), key.Type)
@@ -113,20 +129,19 @@ func (o *deduplicator) filter(ctx context.Context, s *operator.Step) (err error)
 		rows = fmt.Sprintf("(select __tm_a.* from %s __tm_a anti join %s __tm_b on %s)", rows, held, repeats)
 	}
 	// The first row of each key is kept. So may be those that lie past its time.
-	kept := s.TempTable()
-	byKey := "over (partition by " + o.keys.Join(func(c operator.Column) string { return keyOf(operator.Ident(c.Name), c.Type) }) + " order by " + operator.RowColumn + ")"
-	_, err = s.DB.Exec(ctx, fmt.Sprintf("create table %s as select *, first_value(%s) %s as __tm_first from %s qualify __tm_first = %[2]s or __tm_at >= first_value(%[5]s) %[3]s",
-		kept, operator.RowColumn, byKey, rows, untilColumn))
-	if err == nil && o.within > 0 {
-		err = dropChained(ctx, s.DB, kept)
+	byKey := "over (partition by " + strings.Join(o.seen().Key, ", ") + " order by " + operator.RowColumn + ")"
+	kept, count, err := s.Materialize(ctx, fmt.Sprintf("select *, first_value(%s) %s as __tm_first from %s qualify __tm_first = %[1]s or __tm_at >= first_value(%[4]s) %[2]s",
+		operator.RowColumn, byKey, rows, untilColumn))
+	if err == nil && o.within > 0 && count > 1 {
+		kept, err = withoutChained(ctx, s.DB, kept)
 	}
-	if err != nil {
+	if err != nil || count == 0 {
 		return err
 	}
 	if _, err := s.Emit(ctx, "from "+kept+" order by "+operator.RowColumn); err != nil {
 		return err
 	}
-	return s.Hold(ctx, seen, untilColumn, "select "+o.keys.List()+", "+untilColumn+" from "+kept)
+	return s.Put(ctx, o.seen(), "select "+o.keys.List()+", "+untilColumn+" from "+kept)
 }
 
 // keyOf is SQL for a value with each of its maps as a sorted list of entries, as DuckDB tells maps apart by their order.
@@ -144,14 +159,14 @@ func keyOf(value string, t operator.Type) string {
 		return "list_sort(" + each("map_entries("+value+")", operator.Schema{{Name: "key", Type: key}, {Name: "value", Type: member}}.Struct()) + ")"
 	}
 	fields, _ := t.Fields()
-	return "case when " + value + " is not null then row(" + fields.Join(func(c operator.Column) string {
-		return keyOf(scalar.Field(value, c.Name), c.Type)
+	return "case when " + value + " is not null then struct_pack(" + fields.Join(func(c operator.Column) string {
+		return operator.Ident(c.Name) + " := " + keyOf(scalar.Field(value, c.Name), c.Type)
 	}) + ") end"
 }
 
-// dropChained deletes the rows that repeat a later one than their key's first. Each depends on
+// withoutChained leaves out the rows that repeat a later one than their key's first. Each depends on
 // those before it, so they are walked in order; most batches have none.
-func dropChained(ctx context.Context, db *operator.DB, table string) error {
+func withoutChained(ctx context.Context, db *operator.DB, table string) (string, error) {
 	var key, lastKey, row, at, until, lastUntil int64
 	var repeats []int64
 	lastKey = -1
@@ -165,8 +180,7 @@ func dropChained(ctx context.Context, db *operator.DB, table string) error {
 		return nil
 	})
 	if err != nil || len(repeats) == 0 {
-		return err
+		return table, err
 	}
-	_, err = db.Exec(ctx, "delete from "+table+" where "+batch.RowIn(repeats))
-	return err
+	return "(from " + table + " where not " + batch.RowIn(repeats) + ")", nil
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/tidemark/tidemark/internal/sql/batch"
 	"github.com/tidemark/tidemark/internal/sql/scalar"
+	"github.com/tidemark/tidemark/internal/sql/sqltree"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
@@ -65,19 +66,41 @@ const forever = operator.All / 2
 
 var errPartnerClosed = errors.New("the bound of a left row that it matches had closed when the row arrived; a longer delay waits for such rows")
 
-var buffers = [2]string{"left", "right"}
+// unmatched is the timers of the left rows of an outer join, each of which is looked at when its bound closes.
+const unmatched = "unmatched"
 
 type joiner struct {
 	Settings
+	// equal has, for each side, the SQL of the values that the condition wants equal.
+	equal [2][]string
 	state struct {
 		// Reached is the event time at the last step, in microseconds.
 		Reached *int64 `msgpack:"reached"`
+		// Period is the microseconds by which stored rows are filed; see [joiner.side].
+		Period int64 `msgpack:"period,omitempty"`
 	}
 }
 
-func newJoiner(_ context.Context, _ *operator.Env, node *operator.Node) (operator.Operator, error) {
+func newJoiner(ctx context.Context, env *operator.Env, node *operator.Node) (operator.Operator, error) {
 	o := &joiner{}
-	return o, node.GetSettings(&o.Settings)
+	if err := node.GetSettings(&o.Settings); err != nil {
+		return nil, err
+	}
+	o.state.Period = max(o.Most-o.Least+1, 1)
+	condition, err := sqltree.ParseExpression(ctx, env.DB, o.On)
+	if err != nil {
+		return nil, err
+	}
+	for _, columns := range EqualColumns(sqltree.Conjuncts(condition), [2]operator.Schema{node.Inputs[0].Schema, node.Inputs[1].Schema}) {
+		for side, column := range columns {
+			value := operator.Ident(column.Name)
+			if columns[0].Type != columns[1].Type { // whole numbers of two widths
+				value += "::hugeint"
+			}
+			o.equal[side] = append(o.equal[side], value)
+		}
+	}
+	return o, nil
 }
 
 func (o *joiner) State() any { return &o.state }
@@ -85,12 +108,15 @@ func (o *joiner) State() any { return &o.state }
 func (o *joiner) Step(ctx context.Context, s *operator.Step) error {
 	s.Out.Datasets, s.Out.Marks = nil, nil
 	emit := func(query string) error { return batch.EmitDataset(ctx, s, query) }
+	if err := o.migrate(ctx, s); err != nil {
+		return err
+	}
 	for side := range s.In {
 		if err := o.arrive(ctx, s, side, emit); err != nil {
 			return err
 		}
 	}
-	return o.expire(s, emit)
+	return o.expire(ctx, s, emit)
 }
 
 // output is the query that gives the pairs of a FROM clause in some order.
@@ -105,34 +131,28 @@ func arrived(reached *int64) string {
 	if reached == nil {
 		return "epoch_us(" + operator.TimeColumn + ")"
 	}
-	return fmt.Sprintf("greatest(epoch_us(%s), %d)", operator.TimeColumn, *reached)
+	return fmt.Sprintf("greatest(epoch_us(%s), %s)", operator.TimeColumn, operator.Varying(*reached))
 }
 
 func rowOf(side int) string { return Aliases[side] + "." + operator.RowColumn }
 
-// arrive matches one side's new rows with the other's held ones, and holds them in turn.
+// arrive matches one side's new rows with the other's stored ones, and stores them in turn.
 func (o *joiner) arrive(ctx context.Context, s *operator.Step, side int, emit func(query string) error) error {
 	if s.In[side].Count == 0 {
 		return nil
 	}
-	other, time := 1-side, scalar.Micros(operator.Ident(o.Times[side]))
-	rows, err := batch.OnTime(ctx, s, s.In[side].Rows, o.Times[side], fmt.Sprintf("%s + %d < %s", time, o.slack()[side], arrived(o.state.Reached)), "the join's bound")
+	rows, err := batch.OnTime(ctx, s, s.In[side].Rows, o.Times[side], fmt.Sprintf("%s + %d < %s", o.time(side), o.slack()[side], arrived(o.state.Reached)), "the join's bound")
 	if err != nil {
 		return err
 	}
-	if s.HeldAtMost(buffers[other]) > 0 {
-		// A side that is far ahead holds much that these rows cannot match.
-		var newest int64
-		if err := s.DB.QueryRowContext(ctx, fmt.Sprintf("select coalesce(max(%s), 0) from %s", time, rows)).Scan(&newest); err != nil {
-			return err
-		}
-		if held := s.Held(buffers[other], newest+[2]int64{o.Most, -o.Least}[side]); held != "" {
-			if rows, err = o.match(ctx, s, side, rows, held, emit); err != nil {
-				return err
-			}
-		}
+	partners, err := o.partners(ctx, s, side, rows)
+	if err == nil && partners != "" {
+		rows, err = o.match(ctx, s, side, rows, partners, emit)
 	}
-	return s.Hold(ctx, buffers[side], time, "from "+rows)
+	if err != nil {
+		return err
+	}
+	return o.store(ctx, s, side, "from "+rows)
 }
 
 // match emits the matches of one side's new rows, and returns those rows that it has not rejected.
@@ -149,7 +169,7 @@ func (o *joiner) match(ctx context.Context, s *operator.Step, side int, rows, he
 		var anyLate bool
 		rows, err = s.Sift(ctx, rows, operator.Work{Query: func(rows string) string { return "select count(*) from " + closed(rows) }, Run: func(query string) error {
 			var count int64
-			err := s.DB.QueryRowContext(ctx, query).Scan(&count)
+			err := s.DB.Row(ctx, query, &count)
 			anyLate = anyLate || count > 0
 			return err
 		}})
@@ -160,12 +180,13 @@ func (o *joiner) match(ctx context.Context, s *operator.Step, side int, rows, he
 	if err != nil {
 		return "", err
 	}
-	matches := func(rows string) string { return o.output(pairs(rows), rowOf(side)+", "+rowOf(1-side)) }
+	order := fmt.Sprintf("%s, %s.%s, %s", rowOf(side), Aliases[1-side], operator.Ident(o.Times[1-side]), rowOf(1-side))
+	matches := func(rows string) string { return o.output(pairs(rows), order) }
 	return s.Sift(ctx, rows, operator.Work{Query: matches, Run: emit})
 }
 
 // expire emits the unmatched left rows whose bound has closed, and releases the rows that nothing can match any more.
-func (o *joiner) expire(s *operator.Step, emit func(query string) error) error {
+func (o *joiner) expire(ctx context.Context, s *operator.Step, emit func(query string) error) error {
 	before, reached := o.state.Reached, forever
 	if !s.Out.End {
 		if s.Out.EventTime.IsZero() {
@@ -179,19 +200,22 @@ func (o *joiner) expire(s *operator.Step, emit func(query string) error) error {
 		s.Out.EventTime = time.UnixMicro(reached - o.reach())
 	}
 	o.state.Reached = &reached
-	upTo := reached - o.wait() - 1
-	if left := s.Held(buffers[0], upTo); o.Outer && left != "" && (before == nil || reached > *before) {
-		if before != nil {
-			left = fmt.Sprintf("(from %s where %s >= %d)", left, scalar.Micros(operator.Ident(o.Times[0])), *before-o.wait())
-		}
-		right := operator.Concat(s.Held(buffers[1], upTo+o.Most), "(from "+s.In[1].Rows+" where false)")
-		from := fmt.Sprintf("%s %s left join %s %s on %s where %s is null", left, Aliases[0], right, Aliases[1], o.On, rowOf(1))
-		if err := emit(o.output(from, Aliases[0]+"."+operator.Ident(o.Times[0])+", "+rowOf(0))); err != nil {
-			return err
-		}
+	left, err := s.Due(ctx, unmatched, reached-o.wait()-1)
+	if err == nil && left != "" {
+		err = o.emitUnmatched(ctx, s, left, emit)
 	}
-	for side, buffer := range buffers {
-		s.Release(buffer, reached-o.lifetimes()[side]-1)
+	for side, lifetime := range o.lifetimes() {
+		s.Expire(o.side(side), reached-lifetime-1)
 	}
-	return nil
+	return err
+}
+
+func (o *joiner) emitUnmatched(ctx context.Context, s *operator.Step, left string, emit func(query string) error) error {
+	right, err := o.partners(ctx, s, 0, left)
+	if err != nil {
+		return err
+	}
+	right = operator.Concat(right, "(from "+s.In[1].Rows+" where false)")
+	from := fmt.Sprintf("%s %s left join %s %s on %s where %s is null", left, Aliases[0], right, Aliases[1], o.On, rowOf(1))
+	return emit(o.output(from, Aliases[0]+"."+operator.Ident(o.Times[0])+", "+rowOf(0)))
 }

@@ -99,7 +99,7 @@ func (o *columnMarker) Step(ctx context.Context, s *operator.Step) error {
 	parted, changes, last := o.part(in.Rows), int64(0), sql.NullString{}
 	if in.Count > 0 {
 		query := fmt.Sprintf("select max(__tm_part), arg_max_null(%s, %s)::varchar from %s", operator.Ident(o.column.Name), operator.RowColumn, parted)
-		if err := s.DB.QueryRowContext(ctx, query).Scan(&changes, &last); err != nil {
+		if err := s.DB.Row(ctx, query, &changes, &last); err != nil {
 			return err
 		}
 	}

@@ -5,6 +5,7 @@ package query
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/tidemark/tidemark/internal/sql/batch"
@@ -37,7 +38,8 @@ type Settings struct {
 	SQL    string  `json:"sql"`
 	Inputs []Input `json:"inputs,omitempty"`
 	// Reorders says that RowByRow SQL may give its rows out of order.
-	Reorders bool `json:"reorders,omitempty"`
+	Reorders bool     `json:"reorders,omitempty"`
+	Lookups  []Lookup `json:"lookups,omitempty"`
 	// Together says that EachMark SQL means the same inside a lateral join, so that one query can serve
 	// many marks. Order is then the terms that sort one mark's result.
 	Together bool     `json:"together,omitempty"`
@@ -180,19 +182,26 @@ func (o *selection) rowByRow(ctx context.Context, s *operator.Step, batches []op
 	if count == 0 {
 		return nil
 	}
+	var lookups []string
+	if count <= mostLookedUp {
+		var err error
+		if lookups, err = o.narrow(ctx, s, batches); err != nil {
+			return err
+		}
+	}
 	emit := func(query string) error {
 		_, err := s.Emit(ctx, query)
 		return err
 	}
 	if united {
-		if err := emit(o.rowQuery(s, batches, united, func(i int) string { return "from " + batches[i].Rows })); !batch.Divisible(err) {
+		if err := emit(o.rowQuery(s, batches, lookups, united, func(i int) string { return "from " + batches[i].Rows })); !batch.Divisible(err) {
 			return err
 		}
 	}
 	for _, i := range streams {
 		// Each stream is read in turn, with the others empty.
 		work := operator.Work{Run: emit, Query: func(rows string) string {
-			return o.rowQuery(s, batches, united, func(stream int) string {
+			return o.rowQuery(s, batches, lookups, united, func(stream int) string {
 				if stream == i {
 					return "from " + rows
 				}
@@ -212,18 +221,23 @@ func (o *selection) rowByRow(ctx context.Context, s *operator.Step, batches []op
 	return nil
 }
 
-// rowQuery is RowByRow SQL over the rows that read gives for each stream. united says that several streams make one dataset.
-func (o *selection) rowQuery(s *operator.Step, batches []operator.Batch, united bool, read func(stream int) string) string {
-	var marks []string
-	if strings.Contains(o.SQL, MarksTable) {
-		marks = append(marks, MarksTable+" as "+marksRelation(s.Out.Marks, o.node.Output.Variables))
+// withInputs puts what RowByRow SQL reads in front of it: some definitions, the marks, and the rows that read gives for each stream.
+func (o *selection) withInputs(s *operator.Step, sql string, batches []operator.Batch, read func(stream int) string, definitions []string) string {
+	definitions = slices.Clip(definitions)
+	if strings.Contains(sql, MarksTable) {
+		definitions = append(definitions, MarksTable+" as "+marksRelation(s.Out.Marks, o.node.Output.Variables))
 	}
-	sql := o.with(o.SQL, func(i int) string {
+	return o.with(sql, func(i int) string {
 		if o.Inputs[i].Whole {
 			return "select " + o.node.Inputs[i].Schema.List() + " from " + batches[i].Rows
 		}
 		return read(i)
-	}, marks...)
+	}, definitions...)
+}
+
+// rowQuery is RowByRow SQL over the rows that read gives for each stream. united says that several streams make one dataset.
+func (o *selection) rowQuery(s *operator.Step, batches []operator.Batch, lookups []string, united bool, read func(stream int) string) string {
+	sql := o.withInputs(s, o.SQL, batches, read, lookups)
 	if o.Reorders {
 		// The second term keeps the rows that one row turns into as they came.
 		sql = "from (" + sql + ") order by " + operator.RowColumn + ", row_number() over ()"

@@ -123,7 +123,7 @@ type panes struct {
 // columns that name their open windows. closed is the end up to which windows have gone out.
 func (p panes) admit(ctx context.Context, s *operator.Step, closed int64) (rows string, columns []string, err error) {
 	count := p.Count(operator.Ident(p.column))
-	reached := fmt.Sprintf("greatest(%s, %d)", p.Count(operator.TimeColumn), closed)
+	reached := fmt.Sprintf("greatest(%s, %s)", p.Count(operator.TimeColumn), operator.Varying(closed))
 	last := p.Latest(count)
 	first := last
 	if p.Slide < p.Size {
@@ -156,9 +156,9 @@ func (p panes) close(s *operator.Step, buffer string, closed *int64) (rows strin
 	case p.Slide == p.Size:
 		return fmt.Sprintf("(select *, %s as %s from %s)", lastStart, startColumn, rows)
 	}
-	next := p.Latest(fmt.Sprintf("(%d)", after-p.Size+p.Slide))
-	return fmt.Sprintf("(select *, unnest(range(greatest(%s, %s), least(%s, %d) + 1, %d)) as %s from %s)",
-		firstStart, next, lastStart, upTo-p.Size, p.Slide, startColumn, rows)
+	next := p.Latest("(" + operator.Varying(after-p.Size+p.Slide) + ")")
+	return fmt.Sprintf("(select *, unnest(range(greatest(%s, %s), least(%s, %s) + 1, %d)) as %s from %s)",
+		firstStart, next, lastStart, operator.Varying(upTo-p.Size), p.Slide, startColumn, rows)
 }
 
 type fixedGrouper struct {
@@ -173,7 +173,11 @@ func (o *fixedGrouper) Step(ctx context.Context, s *operator.Step) error {
 		if err != nil {
 			return err
 		}
-		if err := o.holdParts(ctx, s, rows, o.panes.key(), func(rows string) string { return o.makeParts(rows, columns...) }); err != nil {
+		_, err = s.Sift(ctx, o.sequenced(s, rows), operator.Work{
+			Query: func(rows string) string { return o.makeParts(rows, columns...) },
+			Run:   func(parts string) error { return s.Hold(ctx, o.parts(), o.panes.key(), parts) },
+		})
+		if err != nil {
 			return err
 		}
 	}
@@ -182,5 +186,32 @@ func (o *fixedGrouper) Step(ctx context.Context, s *operator.Step) error {
 			return err
 		}
 	}
-	return o.fold(ctx, s, o.panes.key(), firstStart, lastStart)
+	return o.fold(ctx, s)
+}
+
+const (
+	// Parts are folded when there are this many times as many as the last fold left.
+	foldFactor  = 3
+	fewestFolds = 20_000
+)
+
+// fold merges the parts of each group now and then, so that they take room by group and not by step.
+func (o *fixedGrouper) fold(ctx context.Context, s *operator.Step) error {
+	old, key := o.parts(), o.panes.key()
+	held := s.HeldAtMost(old)
+	o.state.Folded = min(o.state.Folded, held)
+	if o.Rows || held < max(foldFactor*o.state.Folded, fewestFolds) {
+		return nil
+	}
+	// In this order, closing a window reads only its own row groups.
+	merged := o.mergeParts(s.Held(old, operator.All), firstStart, lastStart) + " order by " + key
+	o.state.Folds++
+	err := s.Hold(ctx, o.parts(), key, merged)
+	if batch.IsDataError(err) { // the group that overflows is rejected when it goes out
+		o.state.Folds, o.state.Folded = o.state.Folds-1, held
+		return nil
+	}
+	s.Release(old, operator.All)
+	o.state.Folded = s.HeldAtMost(o.parts())
+	return err
 }

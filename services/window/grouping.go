@@ -22,8 +22,8 @@ const (
 
 // Grouping is a GROUP BY over a stream. Its output has the window if there is one, the keys and the values.
 //
-// What it holds is parts of groups: the rows of one step, aggregated as far as they can be. So a
-// step only appends, and the parts of a group meet when it closes or when they are folded.
+// What it stores is parts of groups: the rows of one step, aggregated as far as they can be. The parts of
+// a group meet when it goes out, or when they are folded. Fixed windows hold them by time, and the others by key.
 type Grouping struct {
 	// Time is the input's column that windows go by. Without Fixed or Gap the aggregate is a running one.
 	Time  string `json:"time,omitempty"`
@@ -63,12 +63,6 @@ func (g Grouping) Identity(zone *time.Location) operator.StateIdentity {
 	return operator.StateIdentity{Kind: "a running aggregate"}
 }
 
-const (
-	// Parts are folded when there are this many times as many as the last fold left.
-	foldFactor  = 3
-	fewestFolds = 20_000
-)
-
 // grouper is what the three kinds of aggregate share.
 type grouper struct {
 	Grouping
@@ -78,7 +72,7 @@ type grouper struct {
 		Closed int64 `msgpack:"closed"`
 		Seen   int64 `msgpack:"seen"`
 		Folds  int64 `msgpack:"folds"`
-		// Folded is the number of parts that the last fold left.
+		// Folded is the number of parts that the last fold of fixed windows left.
 		Folded int64 `msgpack:"folded"`
 	}
 }
@@ -94,7 +88,7 @@ func newAggregate(_ context.Context, env *operator.Env, node *operator.Node) (op
 	case g.Gap > 0:
 		return sessionGrouper{g}, nil
 	}
-	return runningGrouper{g}, nil
+	return &runningGrouper{grouper: g}, nil
 }
 
 func (g *grouper) State() any { return &g.state }
@@ -112,7 +106,7 @@ func commas(lists ...[]string) string { return strings.Join(slices.Concat(lists.
 // sequenced counts a step's rows, and numbers them if need be.
 func (g *grouper) sequenced(s *operator.Step, rows string) string {
 	if g.Sequenced {
-		rows = fmt.Sprintf("(select *, %d + row_number() over () as %s from %s)", g.state.Seen, SequenceColumn, rows)
+		rows = fmt.Sprintf("(select *, %s + row_number() over () as %s from %s)", operator.Varying(g.state.Seen), SequenceColumn, rows)
 	}
 	g.state.Seen += s.In[0].Count
 	return rows
@@ -146,31 +140,8 @@ func (g *grouper) aggregate(relation string, columns []string, spell func(Partia
 	return "select " + commas(list) + " from " + relation + " group by " + commas(places)
 }
 
-// parts names the buffer of the parts. Each fold moves them to the other of two.
+// parts names the buffer of the parts of fixed windows, and in format 1 of all. Each fold moves them to the other of two.
 func (g *grouper) parts() string { return fmt.Sprint("parts ", g.state.Folds%2) }
-
-// fold merges the parts of each group now and then, so that they take room by group and not by step.
-func (g *grouper) fold(ctx context.Context, s *operator.Step, key string, columns ...string) error {
-	old := g.parts()
-	held := s.HeldAtMost(old)
-	g.state.Folded = min(g.state.Folded, held)
-	if g.Rows || held < max(foldFactor*g.state.Folded, fewestFolds) {
-		return nil
-	}
-	merged := g.mergeParts(s.Held(old, operator.All), columns...)
-	if len(columns) > 0 {
-		merged += " order by " + key // so that closing a window reads only its own row groups
-	}
-	g.state.Folds++
-	err := s.Hold(ctx, g.parts(), key, merged)
-	if batch.IsDataError(err) { // the group that overflows is rejected when it goes out
-		g.state.Folds, g.state.Folded = g.state.Folds-1, held
-		return nil
-	}
-	s.Release(old, operator.All)
-	g.state.Folded = s.HeldAtMost(g.parts())
-	return err
-}
 
 // values is the select list of the keys and the finished aggregates.
 func (g *grouper) values() []string {
@@ -179,13 +150,6 @@ func (g *grouper) values() []string {
 		list = append(list, value+" as "+operator.Ident(columns[len(columns)-len(g.Values)+i].Name))
 	}
 	return list
-}
-
-// holdParts holds the parts of a step's rows, and rejects a row that cannot make one.
-func (g *grouper) holdParts(ctx context.Context, s *operator.Step, rows, key string, makeParts func(rows string) string) error {
-	hold := func(parts string) error { return s.Hold(ctx, g.parts(), key, parts) }
-	_, err := s.Sift(ctx, g.sequenced(s, rows), operator.Work{Query: makeParts, Run: hold})
-	return err
 }
 
 // emitGroups emits a row for each window and key of some parts, in that order. by names the columns
@@ -230,46 +194,18 @@ func (g *grouper) emitGroups(ctx context.Context, s *operator.Step, parts, windo
 		})
 }
 
-// sameKeys is the condition that two tables' rows belong to one group.
-func (g *grouper) sameKeys(a, b string) string {
-	condition := "true"
-	for _, key := range idents(g.Keys) {
-		condition += fmt.Sprintf(" and %[1]s.%[3]s is not distinct from %[2]s.%[3]s", a, b, key)
-	}
-	return condition
-}
-
-// withKeysOf is the rows of a relation whose keys another has.
-func (g *grouper) withKeysOf(relation, other string) string {
-	if relation == "" {
-		return ""
-	}
-	return fmt.Sprintf("(select __tm_a.* from %s __tm_a semi join %s __tm_b on %s)", relation, other, g.sameKeys("__tm_a", "__tm_b"))
-}
-
-// runningGrouper emits the groups that each step has changed, or all of them.
-type runningGrouper struct{ *grouper }
-
-func (o runningGrouper) Step(ctx context.Context, s *operator.Step) error {
-	dropInputDatasets(s)
-	in := s.In[0]
-	if in.Count == 0 {
-		if in.End && len(o.Keys) == 0 && o.state.Seen == 0 { // as over an empty file, there is one row
-			return o.emitGroups(ctx, s, "("+o.makeParts(o.sequenced(s, in.Rows))+")", "")
+// freshParts gives a relation of the parts of a step's rows, and their number. It rejects a row that cannot make one.
+func (g *grouper) freshParts(ctx context.Context, s *operator.Step, rows string, makeParts func(rows string) string) (_ string, total int64, err error) {
+	var pieces []string
+	_, err = s.Sift(ctx, g.sequenced(s, rows), operator.Work{Query: makeParts, Run: func(query string) error {
+		piece, count, err := s.Materialize(ctx, query)
+		if err == nil && count > 0 {
+			pieces, total = append(pieces, piece), total+count
 		}
-		return nil
-	}
-	if err := o.holdParts(ctx, s, in.Rows, "0", func(rows string) string { return o.makeParts(rows) }); err != nil {
 		return err
-	}
-	parts := s.Held(o.parts(), operator.All)
-	if !o.Complete {
-		parts = o.withKeysOf(parts, in.Rows)
-	}
-	if parts != "" {
-		if err := o.emitGroups(ctx, s, parts, ""); err != nil {
-			return err
-		}
-	}
-	return o.fold(ctx, s, "0")
+	}})
+	return operator.Concat(pieces...), total, err
 }
+
+// onePart says that the parts of a group merge into one.
+func (g *grouper) onePart() bool { return !g.Rows && len(g.Kept) == 0 }

@@ -19,14 +19,46 @@ const (
 	endColumn    = operator.HiddenPrefix + "end"
 	sessionStart = operator.HiddenPrefix + "session_start"
 	sessionEnd   = operator.HiddenPrefix + "session_end"
-	// ended holds the keys and spans of closed sessions, for as long as a row could have joined them.
-	ended = "ended"
+	// ends is the timers that say when to look at a key again: at the end of each part.
+	ends = "ends"
 )
 
 type sessionGrouper struct{ *grouper }
 
+// open has the parts of the sessions that have not gone out.
+func (o sessionGrouper) open() operator.Keyed {
+	return operator.Keyed{Name: "parts", Key: idents(o.Keys), Expires: endColumn}
+}
+
+// ended has the keys and spans of closed sessions, for as long as a row could have joined them.
+func (o sessionGrouper) ended() operator.Keyed {
+	return operator.Keyed{Name: "ended", Key: idents(o.Keys), Expires: fmt.Sprintf("%s + %d", endColumn, o.Gap)}
+}
+
+// add stores a query's parts, and has their keys looked at when they end.
+func (o sessionGrouper) add(ctx context.Context, s *operator.Step, parts string) error {
+	if err := s.Add(ctx, o.open(), parts); err != nil {
+		return err
+	}
+	return o.schedule(ctx, s, parts)
+}
+
+func (o sessionGrouper) schedule(ctx context.Context, s *operator.Step, parts string) error {
+	return s.Schedule(ctx, ends, endColumn, "select distinct "+commas(idents(o.Keys), []string{endColumn})+" from ("+parts+")")
+}
+
+func (o sessionGrouper) migrate(ctx context.Context, s *operator.Step) error {
+	if err := batch.Migrate(s, o.parts(), func(held string) error { return o.add(ctx, s, held) }); err != nil {
+		return err
+	}
+	return batch.Migrate(s, o.ended().Name, func(held string) error { return s.Add(ctx, o.ended(), held) })
+}
+
 func (o sessionGrouper) Step(ctx context.Context, s *operator.Step) error {
 	dropInputDatasets(s)
+	if err := o.migrate(ctx, s); err != nil {
+		return err
+	}
 	in := s.In[0]
 	if in.Count > 0 {
 		if err := o.take(ctx, s); err != nil {
@@ -49,7 +81,7 @@ func (o sessionGrouper) Step(ctx context.Context, s *operator.Step) error {
 		o.state.Closed = upTo
 		err = o.close(ctx, s)
 	}
-	if s.HeldAtMost(o.parts()) > 0 {
+	if !s.IsEmpty(o.open()) {
 		s.Report.Waiting = waitsFor(in.EventTime)
 	}
 	return err
@@ -67,11 +99,33 @@ func (o sessionGrouper) take(ctx context.Context, s *operator.Step) error {
 	if rows, err = o.rejectLate(ctx, s, rows); err != nil {
 		return err
 	}
-	return o.holdParts(ctx, s, rows, endColumn, func(rows string) string {
+	fresh, count, err := o.freshParts(ctx, s, rows, func(rows string) string {
 		spans := fmt.Sprintf("(select *, %[1]s as %[2]s, %[1]s + %[3]d as %[4]s from %[5]s)", o.micros(), startColumn, o.Gap, endColumn, rows)
-		return o.makeParts(o.sessions(spans), sessionStart+" as "+startColumn, sessionEnd+" as "+endColumn)
+		return o.makeParts(o.sessions(spans), asSpan...)
 	})
+	if err != nil || count == 0 {
+		return err
+	}
+	if o.onePart() { // so a session that never ends takes no more room, nor time, as it goes on
+		earlier, err := s.Get(ctx, o.open(), "from "+fresh)
+		if err != nil {
+			return err
+		}
+		if earlier != "" {
+			// Parts are merged only within sessions, each of which ends with a part whose timer is set.
+			switch err := s.Put(ctx, o.open(), o.mergeParts(o.sessions(operator.Concat(earlier, fresh)), asSpan...)); {
+			case err == nil:
+				return o.schedule(ctx, s, "from "+fresh)
+			case !batch.Divisible(err): // a session that overflows keeps its parts, and is rejected when it goes out
+				return err
+			}
+		}
+	}
+	return o.add(ctx, s, "from "+fresh)
 }
+
+// asSpan makes a part of a whole session.
+var asSpan = []string{sessionStart + " as " + startColumn, sessionEnd + " as " + endColumn}
 
 // sessions adds its session to each row of a relation of spans.
 func (o sessionGrouper) sessions(spans string) string {
@@ -86,30 +140,37 @@ func (o sessionGrouper) sessions(spans string) string {
 // close looks at the sessions with a part that has ended. It emits those that have ended too, and
 // makes one part of what has ended of each other one.
 func (o sessionGrouper) close(ctx context.Context, s *operator.Step) error {
-	upTo := o.state.Closed
-	s.Release(ended, upTo)
-	due := s.Held(o.parts(), upTo)
-	if due == "" {
-		return nil
-	}
-	table := s.TempTable()
-	_, err := s.DB.Exec(ctx, fmt.Sprintf("create table %s as from %s where %s <= %d",
-		table, o.sessions(o.withKeysOf(s.Held(o.parts(), operator.All), due)), endColumn, upTo))
-	if err != nil {
+	upTo := operator.Varying(o.state.Closed)
+	s.Expire(o.ended(), o.state.Closed)
+	keys, err := s.Due(ctx, ends, o.state.Closed)
+	if err != nil || keys == "" {
 		return err
 	}
-	s.Release(o.parts(), upTo)
-	closed := fmt.Sprintf("(from %s where %s <= %d)", table, sessionEnd, upTo)
+	parts, err := s.Get(ctx, o.open(), "from "+keys)
+	if err != nil || parts == "" {
+		return err
+	}
+	due, count, err := s.Materialize(ctx, fmt.Sprintf("from %s where %s <= %s", o.sessions(parts), endColumn, upTo))
+	if err != nil || count == 0 {
+		return err
+	}
+	s.Expire(o.open(), o.state.Closed)
+
+	closed := fmt.Sprintf("(from %s where %s <= %s)", due, sessionEnd, upTo)
 	window := fmt.Sprintf(`struct_pack("start" := make_timestamptz(%s), "end" := make_timestamptz(%s))`, sessionStart, sessionEnd)
 	if err := o.emitGroups(ctx, s, closed, window, sessionEnd, sessionStart); err != nil || s.In[0].End {
 		return err
 	}
-	span := []string{sessionStart + " as " + startColumn, sessionEnd + " as " + endColumn}
-	if err := s.Hold(ctx, o.parts(), endColumn, o.mergeParts(fmt.Sprintf("(from %s where %s > %d)", table, sessionEnd, upTo), span...)); err != nil {
+	// The timer of the part that ends such a session is set already.
+	goesOn := fmt.Sprintf("(from %s where %s > %s)", due, sessionEnd, upTo)
+	err = s.Add(ctx, o.open(), o.mergeParts(goesOn, asSpan...))
+	if batch.Divisible(err) {
+		err = s.Add(ctx, o.open(), fmt.Sprintf("select * exclude (%s, %s, __tm_opens) replace (%s) from %s", sessionStart, sessionEnd, commas(asSpan), goesOn))
+	}
+	if err != nil {
 		return err
 	}
-	return s.Hold(ctx, ended, fmt.Sprintf("%s + %d", endColumn, o.Gap),
-		fmt.Sprintf("select distinct %s from %s where %s + %d > %d", commas(span, idents(o.Keys)), closed, sessionEnd, o.Gap, upTo))
+	return s.Add(ctx, o.ended(), fmt.Sprintf("select distinct %s from %s where %s + %d > %s", commas(asSpan, idents(o.Keys)), closed, sessionEnd, o.Gap, upTo))
 }
 
 var errSessionClosed = errors.New("its session had closed when the row arrived; a longer delay waits for such rows")
@@ -117,24 +178,28 @@ var errSessionClosed = errors.New("its session had closed when the row arrived; 
 // rejectLate rejects the rows whose session had closed when they arrived, and returns the others.
 // That depends on the rows before them, so the keys with a row behind event time are replayed.
 func (o sessionGrouper) rejectLate(ctx context.Context, s *operator.Step, rows string) (string, error) {
-	closed := fmt.Sprintf("greatest(epoch_us(%s) - 1, %d)", operator.TimeColumn, o.state.Closed)
+	closed := fmt.Sprintf("greatest(epoch_us(%s) - 1, %s)", operator.TimeColumn, operator.Varying(o.state.Closed))
 	behind := fmt.Sprintf("(from %s where %s <= %s)", rows, o.micros(), closed)
 	var found bool
-	if err := s.DB.QueryRowContext(ctx, "select exists "+behind).Scan(&found); err != nil || !found {
+	if err := s.DB.Row(ctx, "select count(*) > 0 from "+behind, &found); err != nil || !found {
 		return rows, err
 	}
 	keys := idents(o.Keys)
-	known := func(buffer string) string {
-		if held := o.withKeysOf(s.Held(buffer, operator.All), behind); held != "" {
-			return "(select " + commas(keys, []string{startColumn, endColumn, "-1 as " + operator.RowColumn}) + " from " + held + ")"
+	var known []string
+	for _, table := range []operator.Keyed{o.ended(), o.open()} {
+		spans, err := s.Get(ctx, table, "from "+behind)
+		if err != nil {
+			return "", err
 		}
-		return ""
+		if spans != "" {
+			known = append(known, "(select "+commas(keys, []string{startColumn, endColumn, "-1 as " + operator.RowColumn})+" from "+spans+")")
+		}
 	}
 	arrivals := fmt.Sprintf("(select %s from %s)", commas(keys, []string{
 		o.micros() + " as " + startColumn, fmt.Sprintf("%s + %d as %s", o.micros(), o.Gap, endColumn), operator.RowColumn, closed + " as __tm_closed",
 	}), o.withKeysOf(rows, behind))
 	query := fmt.Sprintf("select dense_rank() over (order by %s) as __tm_key, %s, %s, %s, coalesce(__tm_closed, 0) from %s order by __tm_key, %[4]s, %[2]s",
-		commas(keys, []string{"true"}), startColumn, endColumn, operator.RowColumn, operator.Concat(known(ended), known(o.parts()), arrivals))
+		commas(keys, []string{"true"}), startColumn, endColumn, operator.RowColumn, operator.Concat(append(known, arrivals)...))
 
 	var key, lastKey, row, closedThen int64
 	var next span
@@ -155,6 +220,15 @@ func (o sessionGrouper) rejectLate(ctx context.Context, s *operator.Step, rows s
 		return rows, err
 	}
 	return batch.RejectLate(ctx, s, rows, batch.RowIn(late), errSessionClosed)
+}
+
+// withKeysOf is the rows of a relation whose keys another has.
+func (o sessionGrouper) withKeysOf(relation, other string) string {
+	condition := "true"
+	for _, key := range idents(o.Keys) {
+		condition += fmt.Sprintf(" and __tm_a.%[1]s is not distinct from __tm_b.%[1]s", key)
+	}
+	return fmt.Sprintf("(select __tm_a.* from %s __tm_a semi join %s __tm_b on %s)", relation, other, condition)
 }
 
 type span struct{ start, end int64 }

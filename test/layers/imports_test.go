@@ -22,7 +22,7 @@ var layers = [][]string{
 	{"services"},
 	{"internal/sql", "internal/nats", "internal/secret", "internal/localpath", "internal/retry", "internal/wake"},
 	{"pkg/operator"},
-	{"pkg/watermark"},
+	{"pkg/watermark", "internal/varying"},
 }
 
 func layerOf(path string) int {

@@ -3,6 +3,7 @@ package protocol_test
 import (
 	"maps"
 	"slices"
+	"sync/atomic"
 	"testing"
 
 	"github.com/tidemark/tidemark/internal/testkit/flowtest"
@@ -48,8 +49,9 @@ func walk(t *testing.T, exercise exercise, required ...flowtest.Point) {
 					return reached[p.Service] <= 2 || reached[p.Service] == 4
 				})
 			})
-			slices.Sort(reaching)
-			w.Want(slices.Sorted(maps.Keys(crashed)), reaching)
+			if name != "commit deferred" { // a run's last step commits at once, and may be a sink's only one
+				w.Want(slices.Sorted(maps.Keys(crashed)), slices.Sorted(slices.Values(reaching)))
+			}
 		})
 	}
 }
@@ -100,4 +102,27 @@ func TestCrashesAtRandomUnderLoad(t *testing.T) {
 	}
 	w.Once(flowtest.EverySink)
 	w.Want(w.Flaws(feeds, size), nil)
+}
+
+func TestCrashesBeforeADeferredCommit(t *testing.T) {
+	t.Parallel()
+	for _, schedule := range []string{"parallel", "serial"} {
+		t.Run(schedule, func(t *testing.T) {
+			w := newWorld(t)
+			const rows = 30
+			var reached atomic.Int64
+			text := `set schedule = "` + schedule + `"; ` + load + flowtest.Script(`run events as Deduplicate.'' where by="n" as once; save append once as jetstream.'out';`)
+			run := w.Start(text, flowtest.Crash(func(p flowtest.Point) bool { return p.Name == "commit deferred" && reached.Add(1)%3 == 0 }))
+			for n := 1; n <= rows; n++ {
+				w.Publish("in", flowtest.Numbered(max(n-2, 1), n)...)
+				w.Await("out", n)
+			}
+			_ = run.Kill()
+			w.Once(text)
+			w.Want(w.Read("out"), flowtest.Numbered(1, rows))
+			if reached.Load() < rows/2 {
+				t.Errorf("only %d commits were deferred", reached.Load())
+			}
+		})
+	}
 }

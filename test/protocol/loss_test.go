@@ -17,7 +17,9 @@ func stall(service, point string) flowtest.Option {
 
 func TestAGapInALogStopsItsReader(t *testing.T) {
 	t.Parallel()
-	text := load + flowtest.Script(`save append events as jetstream.'out' where name="reader";`)
+	// Rows of this size are a record of their own, beside their commit.
+	text := load + flowtest.Script(`select n, repeat('x', 200000) as padding from events as wide;
+		run wide as Pass.'' as reader; select n from reader as slim; save append slim as jetstream.'out';`)
 	for _, kind := range []bus.Kind{bus.Commit, bus.Data} {
 		t.Run(string(kind), func(t *testing.T) {
 			w := newWorld(t)
@@ -44,19 +46,24 @@ func TestAGapInALogStopsItsReader(t *testing.T) {
 }
 
 func TestALostSegmentStopsItsService(t *testing.T) {
-	w := newWorld(t)
-	text := load + flowtest.Script(`run events as Deduplicate.'' where by="n" as once; save append once as jetstream.'out';`)
-	for n := 1; n <= 2; n++ {
-		w.Publish("in", flowtest.Numbered(n, n)...)
-		w.Once(text)
-	}
-	segments := records(w, "once", bus.State)
-	w.Check(logOf(w, "once").DeleteMsg(t.Context(), segments[len(segments)-1]))
+	t.Parallel()
+	text := load + flowtest.Script(`run events as Deduplicate.'' where by="n" as once; select * from once where n <= 2 as few; save append few as jetstream.'out';`)
+	for kind, keys := range map[bus.Kind]int{bus.State: 40_000, bus.Commit: 2} {
+		t.Run(string(kind), func(t *testing.T) {
+			w := newWorld(t)
+			w.Publish("in", "["+strings.Join(flowtest.Numbered(1, keys), ",")+"]")
+			run := w.Start(text)
+			w.Await("out", 2)
+			holder := records(w, "once", kind)
+			run.Stop() // with a commit that only names the segment
+			w.Check(logOf(w, "once").DeleteMsg(t.Context(), holder[len(holder)-1]))
 
-	// Without the segment, a repeat would pass for new.
-	w.Publish("in", flowtest.Numbered(1, 2)...)
-	w.Fails(text, "service once: rows that it held are gone", "tidemark reset flow")
-	w.Want(w.Read("out"), flowtest.Numbered(1, 2))
+			// Without the segment, a repeat would pass for new.
+			w.Publish("in", flowtest.Numbered(1, 2)...)
+			w.Fails(text, "service once: rows that it held are gone", "tidemark reset flow")
+			w.Want(w.Read("out"), flowtest.Numbered(1, 2))
+		})
+	}
 }
 
 func TestTheLostRowsOfAnIntentStopTheirSink(t *testing.T) {

@@ -5,7 +5,6 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/tidemark/tidemark/internal/running/bus"
 	"github.com/tidemark/tidemark/internal/running/scheduler"
 	"github.com/tidemark/tidemark/internal/testkit/flowtest"
 )
@@ -70,9 +69,7 @@ func TestLogsAreTrimmedAroundHeldRows(t *testing.T) {
 		w.Publish("in", flowtest.Numbered(n, n)...)
 		w.Await("out", n)
 	}
-	w.Eventually("the logs to be trimmed", func() bool {
-		return logBytes(w) < noisyRow/2 && len(records(w, "lake", bus.Commit)) == 1
-	})
+	w.Eventually("the logs to be trimmed", func() bool { return logBytes(w) < noisyRow })
 	// The held rows are now in the sink's log and nowhere else.
 	_ = run.Kill()
 	if files := must(filepath.Glob(filepath.Join(w.Dir, "lake", "*.parquet"))); len(files) > 0 {
@@ -80,4 +77,23 @@ func TestLogsAreTrimmedAroundHeldRows(t *testing.T) {
 	}
 	w.Once(text)
 	w.Want(w.Query("from '${dir}/lake/*.parquet'"), flowtest.Numbered(1, rows))
+}
+
+func TestSmallSegmentsDoNotHoldALogBackForEver(t *testing.T) {
+	w := newWorld(t)
+	const rows = 80 // 5 MB pass through the log
+	text := load + flowtest.Script(`
+		select n, concat_ws('', transform(sequence(1, 2000), i -> md5(concat(n, '-', i)))) as noise from events as noisy;
+		run noisy as Deduplicate.'' where by="n" as once;
+		select n from once where length(noise) > 0 as slim; save append slim as jetstream.'out';`)
+	run := w.Start(text)
+	for n := 1; n <= rows; n++ {
+		w.Publish("in", flowtest.Numbered(n, n)...)
+		w.Await("out", n)
+	}
+	w.Eventually("the logs to be trimmed", func() bool { return logBytes(w) < 36*noisyRow })
+	_ = run.Kill()
+	w.Publish("in", flowtest.Numbered(1, rows+1)...)
+	w.Once(text)
+	w.Want(w.Read("out"), flowtest.Numbered(1, rows+1))
 }

@@ -79,7 +79,7 @@ func (planner Planner) Build(ctx context.Context, flow *catalog.Flow, previous *
 	p := &plan.Plan{Name: flow.Name, Part: flow.Part, Stored: Stores(flow), Zone: b.Env.Zone.String()}
 	for _, v := range vertices {
 		if v.selection != nil {
-			if err := v.SetSettings(v.selection.settings()); err != nil {
+			if err := b.settle(ctx, v); err != nil {
 				return nil, err
 			}
 		}

@@ -179,17 +179,8 @@ func readsLambda(expression logical.Expr) bool {
 // equalColumns lists, for each side, the columns that the join wants equal, and that are spelled alike when they are.
 func (j *joining) equalColumns(inputs [2]*vertex) [][]string {
 	keys := make([][]string, 2)
-	for _, term := range j.terms {
-		var columns [2]operator.Column
-		comparison, operands := term.Comparison()
-		for _, operand := range operands {
-			if side, column := inputColumn(operand, inputs); side >= 0 && comparison == "EQUAL" {
-				columns[side] = column
-			}
-		}
-		if left, right := columns[0].Type, columns[1].Type; left != "" && left == right || left.IsInteger() && right.IsInteger() {
-			keys[0], keys[1] = append(keys[0], columns[0].Name), append(keys[1], columns[1].Name)
-		}
+	for _, pair := range join.EqualColumns(j.terms, [2]operator.Schema{inputs[0].Output.Schema, inputs[1].Output.Schema}) {
+		keys[0], keys[1] = append(keys[0], pair[0].Name), append(keys[1], pair[1].Name)
 	}
 	return keys
 }

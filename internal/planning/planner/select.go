@@ -35,12 +35,19 @@ type selection struct {
 	before []string
 }
 
-func (s *selection) settings() query.Settings {
+// settle gives a select's node its settings.
+func (b *builder) settle(ctx context.Context, v *vertex) (err error) {
+	s := v.selection
 	settings := s.Settings
 	if len(s.before) > 0 {
 		settings.SQL = "with " + strings.Join(s.before, ",\n") + "\nfrom (" + s.SQL + ")"
 	}
-	return settings
+	if s.Mode == query.RowByRow {
+		if settings.Lookups, err = b.lookupsOf(ctx, v, settings.SQL); err != nil {
+			return err
+		}
+	}
+	return v.SetSettings(settings)
 }
 
 // selection plans a select, or an operator that is one. If top is given the definition is a plain

@@ -30,6 +30,12 @@ const (
 	Trigger Kind = "trigger"
 )
 
+// DataOf is the kind of Data that only the readers of one port fetch.
+func DataOf(port string) Kind { return Kind(fmt.Sprintf("%s-%.6x", Data, sha256.Sum256([]byte(port)))) }
+
+// IsData says whether records of the kind are the rows of a port.
+func (k Kind) IsData() bool { return strings.HasPrefix(string(k), string(Data)) }
+
 // ErrNoLog says that a log's stream does not exist.
 var ErrNoLog = jetstream.ErrStreamNotFound
 
@@ -152,12 +158,12 @@ func NameIn(subject, prefix string) (name string, ok bool) {
 }
 
 // Each flow has a format, which labels its frames and covers its plan, its records and the state of the built-in
-// operators. Whoever adds to any of those adds a format, and leaves the addition out of flows of an older one.
+// operators. Whoever adds to any of those adds a format. A service runs only in the newest, and reads what older ones stored.
 const (
 	// FirstFormat is that of the first release, which ignores the fields that it does not know.
 	FirstFormat = 1
 	// NewestFormat is that of every plan that this version makes. Format 2 added the structured identity of
-	// state, the targets of saves, and the streams of a batch.
+	// state, the targets of saves, the streams of a batch, packed rows inside commits, state by key, and Data for each port.
 	NewestFormat = 2
 )
 

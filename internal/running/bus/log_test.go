@@ -37,7 +37,7 @@ func newLog(t *testing.T) (*bus.Conn, bus.Log) {
 
 // replayed is the commits that a new claim finds.
 func replayed(t *testing.T, log bus.Log) (texts []string) {
-	check(must(log.Claim(t.Context(), nil)).Replay(t.Context(), []bus.Kind{bus.Commit}, nil, func(r bus.Record) (err error) {
+	check(must(log.Claim(t.Context(), nil)).Replay(t.Context(), 0, []bus.Kind{bus.Commit}, nil, func(r bus.Record) (err error) {
 		if r.Kind == bus.Commit {
 			texts = append(texts, "")
 			err = r.Decode(&texts[len(texts)-1])

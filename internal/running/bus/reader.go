@@ -26,10 +26,10 @@ type Record struct {
 // Decode reads the value that was given to [Writer.Append].
 func (r Record) Decode(value any) error { return Unmarshal(r.Body, value) }
 
-// Replay visits the records of the given kinds, and the claims, that came before the writer's claim.
+// Replay visits the records of the given kinds, and the claims, that lie between a sequence and the writer's claim.
 // What it saw is the whole story only if the writer's next write succeeds: a later one may have trimmed.
-func (w *Writer) Replay(ctx context.Context, kinds []Kind, spool func(int64) string, visit func(Record) error) error {
-	return w.Follow(ctx, Follower{Kinds: append([]Kind{Claim}, kinds...), Spool: spool, Visit: func(r Record) (bool, error) {
+func (w *Writer) Replay(ctx context.Context, after uint64, kinds []Kind, spool func(int64) string, visit func(Record) error) error {
+	return w.Follow(ctx, Follower{After: after, Kinds: append([]Kind{Claim}, kinds...), Spool: spool, Visit: func(r Record) (bool, error) {
 		if r.Last > w.claim {
 			_ = os.Remove(r.Path)
 			return true, ErrFenced
@@ -65,7 +65,7 @@ func (a *assembly) add(kind Kind, message []byte, metadata *jetstream.MsgMetadat
 	if f.Part == 0 {
 		a.discard()
 		a.record = Record{Kind: kind, Format: f.Format, Span: Span{First: sequence}}
-		if size := int64(len(f.Body)); kind == Data || kind == State {
+		if size := int64(len(f.Body)); kind.IsData() || kind == State {
 			if f.More {
 				size = 1 << 40
 			}

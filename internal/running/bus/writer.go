@@ -45,10 +45,11 @@ type Writer struct {
 	// Unfenced drops the check that keeps two writers apart. It is there to show that tests would notice.
 	Unfenced bool
 
-	handle jetstream.Stream
-	claim  uint64
-	last   uint64
-	failed error
+	handle  jetstream.Stream
+	claim   uint64
+	last    uint64
+	written int64
+	failed  error
 }
 
 // Claim appends a claim whatever came before, and so fences off the log's earlier writer.
@@ -65,6 +66,9 @@ func (l Log) Claim(ctx context.Context, claim any) (*Writer, error) {
 
 // Claimed is the sequence of the claim. It is higher for each later writer.
 func (w *Writer) Claimed() uint64 { return w.claim }
+
+// Written is the bytes of all the records that this writer has appended.
+func (w *Writer) Written() int64 { return w.written }
 
 // Append stores a value as one record, in msgpack.
 func (w *Writer) Append(ctx context.Context, kind Kind, value any) (Span, error) {
@@ -91,6 +95,7 @@ func (w *Writer) AppendFile(ctx context.Context, kind Kind, path string) (span S
 
 func (w *Writer) append(ctx context.Context, kind Kind, body io.Reader, left int64) (Span, error) {
 	chunk := make([]byte, min(left, largestFrame, w.conn.core.MaxPayload()-frameOverhead))
+	w.written += left
 	var span Span
 	for part := uint64(0); part == 0 || left > 0; part++ {
 		chunk = chunk[:min(int64(len(chunk)), left)]

@@ -56,6 +56,9 @@ func (in *instance) follow(ctx context.Context, link *plan.Link) *follower {
 	if len(link.Rows) > 0 {
 		kinds = append(kinds, bus.Commit, bus.Data)
 	}
+	for _, port := range link.Rows {
+		kinds = append(kinds, bus.DataOf(port))
+	}
 	go func() {
 		defer close(f.done)
 		if reached.Ended {
@@ -74,7 +77,7 @@ func (in *instance) follow(ctx context.Context, link *plan.Link) *follower {
 }
 
 func (f *follower) visit(ctx context.Context, record bus.Record) (done bool, err error) {
-	if record.Kind == bus.Data {
+	if record.Kind.IsData() {
 		f.files[record.Span] = record.Path
 		return false, nil
 	}
@@ -117,12 +120,10 @@ func (f *follower) add(c *commit, record bus.Record) error {
 			port.Files, port.Datasets = nil, nil
 		}
 		for _, file := range port.Files {
-			span := spanOf(file)
-			file.Path = f.files[span]
-			if file.Path == "" {
+			if file.Path = f.files[spanOf(file)]; file.Path == "" && !unload(c.Rows, file) {
 				return gap()
 			}
-			delete(f.files, span)
+			delete(f.files, spanOf(file))
 			f.rows += file.Rows
 		}
 		delivery := f.ports[id]
@@ -214,7 +215,9 @@ func (f *follower) close() {
 func removeFiles(ports map[string]engine.Delivery) {
 	for _, port := range ports {
 		for _, file := range port.Files {
-			_ = os.Remove(file.Path)
+			if !file.InMemory() {
+				_ = os.Remove(file.Path)
+			}
 		}
 	}
 }

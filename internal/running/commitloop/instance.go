@@ -30,6 +30,14 @@ type instance struct {
 	last                      *commit
 	position, triggerPosition position
 	progressed                bool
+	// stored has the state's files as of the last step that has happened.
+	stored keptState
+	// commitDue is set while the last step has only its intent in the log.
+	commitDue time.Time
+	// carriedAt is what the writer had written when a record last carried all of the state's small segments.
+	carriedAt int64
+	// receipts has how far each input was last told that this service has read.
+	receipts map[string]position
 	// storedTargets is what the log said at the claim, and targets what this instance's commits say.
 	storedTargets, targets targets
 	// unplaced says that a new source has yet to fix where it starts. Until then the service is not
@@ -43,7 +51,9 @@ type instance struct {
 	lagDue time.Time
 }
 
-func (s *Service) newInstance() *instance { return &instance{Service: s, wake: wake.NewSignal()} }
+func (s *Service) newInstance() *instance {
+	return &instance{Service: s, wake: wake.NewSignal(), receipts: map[string]position{}}
+}
 
 func (in *instance) run(ctx context.Context) (err error) {
 	ctx, cancel := context.WithCancel(ctx)
@@ -112,8 +122,13 @@ func (in *instance) turn(ctx context.Context) (stepped bool, due time.Time, err 
 	if err := in.housekeep(ctx); err != nil || in.finished() || in.paused() {
 		return false, in.trimmer.due, err
 	}
-	err = in.step(ctx)
+	if err = in.step(ctx); err == nil && !in.flow.now().Before(in.commitDue) {
+		err = in.commitDeferred(ctx)
+	}
 	due = in.trimmer.due
+	if !in.commitDue.IsZero() && in.commitDue.Before(due) {
+		due = in.commitDue
+	}
 	for _, f := range in.followers {
 		if until := f.gatheringUntil(); !until.IsZero() && until.Before(due) {
 			due = until
@@ -183,6 +198,7 @@ func (in *instance) close() {
 		in.readers.close()
 	}
 	if in.engine != nil {
+		in.keepState()
 		if err := in.engine.Close(); err != nil {
 			in.logger.Debug().Err(err).Msg("closing the operators")
 		}

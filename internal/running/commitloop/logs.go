@@ -53,14 +53,18 @@ func seed(ctx context.Context, log bus.Log, checkpoint *engine.Checkpoint) error
 	if err != nil {
 		return err
 	}
+	first := commit{}
 	for _, file := range checkpoint.Files() {
+		if file.InMemory() {
+			first.Segments = carry(first.Segments, file)
+			continue
+		}
 		span, err := writer.AppendFile(ctx, bus.State, file.Path)
 		if err != nil {
 			return err
 		}
 		file.First, file.Last = span.First, span.Last
 	}
-	first := commit{}
 	if first.State, err = msgpack.Marshal(checkpoint); err != nil {
 		return err
 	}
@@ -74,7 +78,7 @@ func (l Logs) Fetch(ctx context.Context, service *plan.Service, scratch *duck.Sc
 	if err != nil {
 		return nil, nil, err
 	}
-	h, err := replay(ctx, writer, scratch)
+	h, err := replay(ctx, writer, scratch, keptState{})
 	if err == nil {
 		state, err = h.last.checkpoint()
 	}

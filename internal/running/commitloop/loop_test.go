@@ -2,6 +2,7 @@ package commitloop_test
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"sync/atomic"
 	"testing"
@@ -33,6 +34,8 @@ type rig struct {
 type tap struct {
 	ready    chan struct{}
 	backlogs []bool
+	// rows is how many it gives instead of one.
+	rows int
 }
 
 func (t *tap) Ready() <-chan struct{} { return t.ready }
@@ -42,7 +45,7 @@ func (t *tap) Read(ctx context.Context, s *operator.Step) error {
 		return nil
 	}
 	s.Report.Backlog, t.backlogs = t.backlogs[0], t.backlogs[1:]
-	_, err := s.Emit(ctx, "select 1 as n")
+	_, err := s.Emit(ctx, fmt.Sprintf("select range as n from range(%d)", max(t.rows, 1)))
 	return err
 }
 
@@ -157,11 +160,16 @@ func TestHousekeepingTrimsWhatWasReadOnceASecond(t *testing.T) {
 			t.Fatalf("after %s the log has %d files of rows, want %d", r.now().Sub(epoch), got, want)
 		}
 	}
+	r.tap.rows = 50_000 // few would be inside their commit
 	r.commitRow(false)
 	r.advance(time.Second)
 	r.wantWait(r.turn(r.source), time.Second)
 	wantFiles(1) // the reader has not committed it
 
+	r.turn(r.reader)
+	r.advance(time.Second)
+	r.turn(r.source)
+	wantFiles(1) // or has not said so, which it does as it keeps house
 	r.turn(r.reader)
 	r.until(r.source, r.source.ReadUpToDate)
 	r.advance(time.Second - time.Nanosecond)

@@ -91,10 +91,18 @@ func (r *readers) needed(lastTrigger position) (rows, triggers uint64) {
 	return rows, min(rows, triggers)
 }
 
-// sendReceipts tells the services that this one reads how far it has committed.
-func (in *instance) sendReceipts() {
+// sendReceipts tells the services that this one reads how far it has committed: all of them, or those
+// of whose budget it has read a good part since it last did.
+func (in *instance) sendReceipts(all bool) {
+	const receiptsPerBudget = 32
 	for _, link := range in.inputs {
-		if message, err := msgpack.Marshal(receipt{Reader: in.Name, Position: in.last.Inputs[link.From.Name].Position}); err == nil {
+		reached := in.last.Inputs[link.From.Name].Position
+		told, ever := in.receipts[link.From.Name]
+		if !all && ever && reached.Bytes-told.Bytes < in.readers.budget/receiptsPerBudget {
+			continue
+		}
+		in.receipts[link.From.Name] = reached
+		if message, err := msgpack.Marshal(receipt{Reader: in.Name, Position: reached}); err == nil {
 			_ = in.flow.Logs.Conn.Core().Publish(in.flow.Logs.of(link.From).ReadersSubject(), message) // housekeep repeats it
 		}
 	}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/tidemark/tidemark/internal/running/bus"
 	"github.com/tidemark/tidemark/internal/running/engine"
+	"github.com/tidemark/tidemark/internal/running/segment"
 )
 
 // claim opens an instance's part of a log.
@@ -16,7 +17,7 @@ type claim struct {
 }
 
 // commit is the record that makes a step happen. It stands alone: with the segments that it
-// names, the last one is all that a service needs to go on.
+// names, which may lie in earlier commits, the last one is all that a service needs to go on.
 type commit struct {
 	Generation uint64 `msgpack:"generation"`
 	// Previous and PreviousTrigger chain the records, so that a reader notices a gap.
@@ -24,6 +25,9 @@ type commit struct {
 	PreviousTrigger position `msgpack:"previousTrigger"`
 	// Ports has the output of the nodes that others read, and of the sinks.
 	Ports map[string]engine.Delivery `msgpack:"ports,omitempty"`
+	// Rows has the bytes of the ports' small segments, and Segments those of the state's that are new here, by their Slot.
+	Rows     [][]byte `msgpack:"rows,omitempty"`
+	Segments [][]byte `msgpack:"segments,omitempty"`
 	// Stopped is the stop barrier: nothing more comes in this generation. Ended is for ever.
 	Stopped bool `msgpack:"stopped,omitempty"`
 	Ended   bool `msgpack:"ended,omitempty"`
@@ -41,7 +45,8 @@ type commit struct {
 	Targets targets `msgpack:"targets,omitempty"`
 
 	// Intents is what must be published first, by node; the rejects go by rejectsID. A record with
-	// intents is stored as bus.Intent, which readers do not follow, and then again without them.
+	// intents is stored as bus.Intent, which readers do not follow, and then again without them;
+	// see [instance.finish] for when the next record stands for the second.
 	Intents map[string]intent `msgpack:"intents,omitempty"`
 }
 
@@ -49,8 +54,8 @@ type commit struct {
 const rejectsID = ""
 
 type intent struct {
-	Data []byte       `msgpack:"data,omitempty"`
-	File *engine.File `msgpack:"file,omitempty"`
+	Data []byte        `msgpack:"data,omitempty"`
+	File *segment.File `msgpack:"file,omitempty"`
 }
 
 // position is a place in a chain of commits, or of the triggers among them.
@@ -108,6 +113,9 @@ func (c *commit) positions(last uint64) (all, triggers position) {
 	// An estimate will do, as long as writer and readers agree on it.
 	size := int64(256 + len(c.State))
 	var rows int64
+	for _, data := range c.Segments {
+		size += int64(len(data))
+	}
 	for _, port := range c.Ports {
 		size += int64(64 * len(port.Datasets))
 		for _, file := range port.Files {
@@ -119,4 +127,19 @@ func (c *commit) positions(last uint64) (all, triggers position) {
 		triggers = position{last, triggers.Bytes + size}
 	}
 	return all, triggers
+}
+
+// carry puts a segment that is in memory among the pieces of the record that is about to be stored.
+func carry(pieces [][]byte, file *segment.File) [][]byte {
+	file.First, file.Last, file.Slot = 0, 0, len(pieces)+1
+	return append(pieces, file.Data)
+}
+
+// unload gives a segment its bytes from the pieces of the record that carried it, and says whether they were there.
+func unload(pieces [][]byte, file *segment.File) bool {
+	if file.Slot < 1 || file.Slot > len(pieces) || int64(len(pieces[file.Slot-1])) != file.Bytes {
+		return false
+	}
+	file.Data = pieces[file.Slot-1]
+	return true
 }

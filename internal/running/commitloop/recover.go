@@ -10,6 +10,7 @@ import (
 
 	"github.com/tidemark/tidemark/internal/running/bus"
 	"github.com/tidemark/tidemark/internal/running/engine"
+	"github.com/tidemark/tidemark/internal/running/segment"
 	"github.com/tidemark/tidemark/internal/sql/duck"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
@@ -25,12 +26,19 @@ type history struct {
 	targets targets
 	// files has each State record until close removes it.
 	files map[bus.Span]string
+	// partial says that some of those were kept from an earlier instance, and not fetched.
+	partial bool
+	// records has the commits and intents, any of which may carry segments, and carried those of the ones that were decoded.
+	records map[bus.Span]bus.Record
+	carried map[bus.Span][][]byte
 }
 
-func replay(ctx context.Context, writer *bus.Writer, scratch *duck.Scratch) (*history, error) {
-	h := &history{files: map[bus.Span]string{}}
+// replay takes over the files that are kept, and fetches the others.
+func replay(ctx context.Context, writer *bus.Writer, scratch *duck.Scratch, kept keptState) (*history, error) {
+	h := &history{files: map[bus.Span]string{}, records: map[bus.Span]bus.Record{}, carried: map[bus.Span][][]byte{}}
+	maps.Copy(h.files, kept.files)
 	var last bus.Record
-	err := writer.Replay(ctx, []bus.Kind{bus.State, bus.Intent, bus.Commit, bus.Trigger}, scratch.File, func(record bus.Record) error {
+	visit := func(record bus.Record) error {
 		switch record.Kind {
 		case bus.State:
 			h.files[record.Span] = record.Path
@@ -43,10 +51,21 @@ func replay(ctx context.Context, writer *bus.Writer, scratch *duck.Scratch) (*hi
 			}
 			return err
 		default:
-			last, h.targets = record, nil
+			last, h.targets, h.records[record.Span] = record, nil, record
 		}
 		return nil
-	})
+	}
+	kinds := []bus.Kind{bus.Intent, bus.Commit, bus.Trigger}
+	var err error
+	if len(kept.files) == 0 {
+		kinds = append(kinds, bus.State)
+	} else {
+		h.partial = true
+		err = writer.Replay(ctx, kept.upTo, []bus.Kind{bus.State}, scratch.File, visit)
+	}
+	if err == nil {
+		err = writer.Replay(ctx, 0, kinds, scratch.File, visit)
+	}
 	if err == nil && last.Body != nil {
 		err = last.Decode(&h.last)
 		h.span, h.generation = last.Span, max(h.generation, h.last.Generation)
@@ -57,18 +76,29 @@ func replay(ctx context.Context, writer *bus.Writer, scratch *duck.Scratch) (*hi
 	return h, err
 }
 
-// locate gives each file its path, and says whether the log has them all.
-func (h *history) locate(files ...*engine.File) bool {
+// locate gives each file its path or its bytes, and says whether the log has them all.
+func (h *history) locate(files ...*segment.File) bool {
+	placeCarried(files, h.span)
 	for _, file := range files {
-		file.Path = h.files[spanOf(file)]
-		if file.Path == "" {
+		span := spanOf(file)
+		if file.Path = h.files[span]; file.Path != "" {
+			continue
+		}
+		if _, decoded := h.carried[span]; !decoded {
+			var carrier commit
+			if h.records[span].Decode(&carrier) != nil {
+				return false
+			}
+			h.carried[span] = carrier.Segments
+		}
+		if !unload(h.carried[span], file) {
 			return false
 		}
 	}
 	return true
 }
 
-func spanOf(file *engine.File) bus.Span { return bus.Span{First: file.First, Last: file.Last} }
+func spanOf(file *segment.File) bus.Span { return bus.Span{First: file.First, Last: file.Last} }
 
 func (h *history) close() {
 	for _, path := range h.files {
@@ -88,7 +118,11 @@ func (in *instance) recover(ctx context.Context) error {
 	if err := in.crashPoint("claimed"); err != nil {
 		return err
 	}
-	h, err := replay(ctx, writer, in.flow.DB.Scratch)
+	if in.kept.upTo >= writer.Claimed() { // NATS has lost the end of the log
+		in.kept.drop()
+	}
+	h, err := replay(ctx, writer, in.flow.DB.Scratch, in.kept)
+	in.kept = keptState{}
 	defer h.close()
 	if err != nil {
 		return err
@@ -130,13 +164,17 @@ func (in *instance) recover(ctx context.Context) error {
 
 // confirm is a fenced write that says nothing. If it succeeds, nobody has claimed the log since.
 func (in *instance) confirm(ctx context.Context) error {
-	_, err := in.writer.Append(ctx, bus.Claim, claim{Generation: in.flow.Logs.Generation, Targets: in.inFormat(in.storedTargets)})
+	_, err := in.writer.Append(ctx, bus.Claim, claim{Generation: in.flow.Logs.Generation, Targets: in.storedTargets})
 	return err
 }
 
 func (in *instance) restore(ctx context.Context, h *history) (err error) {
 	for span := range h.files {
 		in.trimmer.stored(bus.State, span)
+	}
+	for port := range in.exported { // an earlier instance may have left rows that are not read yet
+		in.trimmer.stored(in.dataKind(port), h.span)
+		in.trimmer.stored(bus.Data, h.span)
 	}
 	if in.readers, err = in.watchReaders(h.last.Readers); err != nil {
 		return err
@@ -145,7 +183,9 @@ func (in *instance) restore(ctx context.Context, h *history) (err error) {
 	if err != nil {
 		return err
 	}
-	if !h.locate(checkpoint.Files()...) {
+	if found := h.locate(checkpoint.Files()...); !found && h.partial {
+		return errors.New("its state is not what it had kept, and is fetched again")
+	} else if !found {
 		return in.lost("rows that it held are gone")
 	}
 	holding, err := in.redirect(&h.last, checkpoint)
@@ -166,11 +206,14 @@ func (in *instance) restore(ctx context.Context, h *history) (err error) {
 		delete(h.files, spanOf(file)) // the engine takes it over
 	}
 	in.engine, err = engine.Start(ctx, engine.Config{
-		Env: &env, Scratch: in.flow.DB.Scratch, Registry: in.flow.Registry, Nodes: in.engineNodes(), Exported: in.exported,
+		Env: &env, DB: in.flow.DB, Registry: in.flow.Registry, Nodes: in.engineNodes(), Exported: in.exported,
 		Draining: in.flow.draining.Err() != nil, Now: in.flow.now,
 	}, checkpoint)
 	if err != nil {
 		return err
+	}
+	if !slices.ContainsFunc(slices.Collect(maps.Values(h.last.Intents)), func(i intent) bool { return i.File != nil }) {
+		in.stored.note(h.span.Last, checkpoint.Files())
 	}
 	return in.redirectHeld(holding)
 }
@@ -188,7 +231,8 @@ func (in *instance) repeat(ctx context.Context, h *history) error {
 		}
 		intents[id] = repeated
 	}
-	if err := in.finish(ctx, &h.last, intents); err != nil {
+	h.last.Segments = nil // the commit names them where they are
+	if err := in.finish(ctx, &h.last, intents, bus.Span{}); err != nil {
 		return err
 	}
 	in.announce(h.last.Ports)

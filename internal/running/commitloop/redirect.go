@@ -6,7 +6,6 @@ import (
 	"fmt"
 
 	"github.com/tidemark/tidemark/internal/planning/plan"
-	"github.com/tidemark/tidemark/internal/running/bus"
 	"github.com/tidemark/tidemark/internal/running/engine"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
@@ -25,14 +24,6 @@ func (s *Service) plannedTargets() targets {
 		}
 	}
 	return planned
-}
-
-// inFormat is what the log may say of targets. Format 1 has none, and no edit redirects a save in it.
-func (s *Service) inFormat(t targets) targets {
-	if s.log.Format == bus.FirstFormat {
-		return nil
-	}
-	return t
 }
 
 // errRedirect ends an instance that has finished an intent with the state of a save's old target.
@@ -63,7 +54,7 @@ func (in *instance) redirect(last *commit, checkpoint *engine.Checkpoint) (holdi
 		if len(state.Files()) > 0 {
 			holding = append(holding, id)
 		} else {
-			state.Value, state.Buffers = nil, nil
+			*state = engine.NodeState{Identity: state.Identity}
 		}
 	}
 	return holding, nil

@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"sync/atomic"
 	"time"
 
+	"github.com/duckdb/duckdb-go/v2"
 	"github.com/rs/zerolog"
 
 	"github.com/tidemark/tidemark/internal/planning/edit"
@@ -14,6 +16,7 @@ import (
 	"github.com/tidemark/tidemark/internal/retry"
 	"github.com/tidemark/tidemark/internal/running/bus"
 	"github.com/tidemark/tidemark/internal/running/engine"
+	"github.com/tidemark/tidemark/internal/running/keyed"
 	"github.com/tidemark/tidemark/internal/running/monitor"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
@@ -58,6 +61,8 @@ type Service struct {
 	rowsIn, rowsOut int64
 	// smallSteps counts the steps that are yet to be kept small, after one ran out of memory.
 	smallSteps atomic.Int32
+	// kept is what the last instance left of its state.
+	kept keptState
 	health
 }
 
@@ -103,6 +108,7 @@ func (s *Service) engineNodes() []*plan.Node {
 // Supervise runs one instance after another. It returns nil when ctx ends, or an error that a restart cannot help.
 func (s *Service) Supervise(ctx context.Context) error {
 	defer s.metrics.SetUp(false)
+	defer s.kept.drop()
 	var lastMessage string
 	var lastLogged time.Time
 	for failures := 0; ; {
@@ -110,6 +116,9 @@ func (s *Service) Supervise(ctx context.Context) error {
 		err := in.run(ctx)
 		if ctx.Err() != nil {
 			return nil
+		}
+		if errors.Is(err, keyed.ErrDamaged) || errors.As(err, new(*duckdb.Error)) || errors.As(err, new(*fs.PathError)) {
+			s.kept.drop() // a file may be what has failed
 		}
 		failures++
 		if s.relieve(ctx, err) || in.progressed || errors.Is(err, bus.ErrFenced) && in.provenHealthy() {

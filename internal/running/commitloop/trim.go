@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/tidemark/tidemark/internal/running/bus"
-	"github.com/tidemark/tidemark/internal/running/engine"
+	"github.com/tidemark/tidemark/internal/running/segment"
 )
 
 const housekeepingInterval = time.Second
@@ -14,26 +14,38 @@ const housekeepingInterval = time.Second
 // trimmer knows which records of a log are no longer needed.
 type trimmer struct {
 	lastCommit bus.Span
-	// live has the segments of the last commit, and others every other State record.
+	// live has the State records of the last commit, and others every other one.
 	live, others []bus.Span
+	// carrier is the first record that carries one of the last commit's segments, or that commit.
+	carrier uint64
+	// data has the last sequence of each kind of Data that may be left.
+	data map[bus.Kind]uint64
 	// What has been trimmed already.
-	all, rows, triggers uint64
-	due                 time.Time
+	all, rows, commits, triggers uint64
+	due                          time.Time
 }
 
 func (t *trimmer) stored(kind bus.Kind, span bus.Span) {
 	if kind == bus.State {
 		t.others = append(t.others, span)
+		return
 	}
+	if t.data == nil {
+		t.data = map[bus.Kind]uint64{}
+	}
+	t.data[kind] = span.Last
 }
 
-func (t *trimmer) committed(commit bus.Span, segments []*engine.File) {
+func (t *trimmer) committed(commit bus.Span, segments []*segment.File) {
 	isLive := map[bus.Span]bool{}
 	every := append(t.others, t.live...)
-	t.lastCommit, t.live = commit, nil
+	t.lastCommit, t.carrier, t.live = commit, commit.First, nil
 	for _, file := range segments {
-		span := spanOf(file)
-		t.live, isLive[span] = append(t.live, span), true
+		if span := spanOf(file); file.InMemory() {
+			t.carrier = min(t.carrier, span.First)
+		} else {
+			t.live, isLive[span] = append(t.live, span), true
+		}
 	}
 	t.others = slices.DeleteFunc(every, func(span bus.Span) bool { return isLive[span] })
 }
@@ -45,7 +57,11 @@ func (in *instance) housekeep(ctx context.Context) error {
 		return nil
 	}
 	in.trimmer.due = now.Add(housekeepingInterval)
-	in.sendReceipts()
+	// Those who only look at the log go by its commits, and so does trimming.
+	if err := in.commitDeferred(ctx); err != nil {
+		return err
+	}
+	in.sendReceipts(true)
 	in.measureLag(ctx)
 	in.observeBacklog()
 	return in.trim(ctx)
@@ -56,8 +72,8 @@ func (in *instance) housekeep(ctx context.Context) error {
 func (in *instance) trim(ctx context.Context) error {
 	t := &in.trimmer
 	rows, triggers := in.readers.needed(in.triggerPosition)
-	rows, triggers = min(rows, t.lastCommit.First), min(triggers, t.lastCommit.First)
-	all := triggers
+	rows, triggers = min(rows, t.lastCommit.First), min(triggers, t.carrier)
+	all, commits := triggers, min(rows, t.carrier)
 	for _, span := range t.live {
 		all = min(all, span.First)
 	}
@@ -70,8 +86,18 @@ func (in *instance) trim(ctx context.Context) error {
 		}
 	}
 	// Old segments, or a reader of triggers, may hold the front of the log back.
-	if rows > max(all, t.rows) {
-		if err := in.writer.Trim(ctx, rows, bus.Data, bus.Commit, bus.Intent, bus.Claim); err != nil {
+	for kind, last := range t.data {
+		if rows > max(all, t.rows) {
+			if err := in.writer.Trim(ctx, rows, kind); err != nil {
+				return err
+			}
+		}
+		if last < rows {
+			delete(t.data, kind)
+		}
+	}
+	if commits > max(all, t.commits) {
+		if err := in.writer.Trim(ctx, commits, bus.Commit, bus.Intent, bus.Claim); err != nil {
 			return err
 		}
 	}
@@ -87,6 +113,6 @@ func (in *instance) trim(ctx context.Context) error {
 			}
 		}
 	}
-	t.all, t.rows, t.triggers, t.others = all, rows, triggers, nil
+	t.all, t.rows, t.commits, t.triggers, t.others = all, rows, commits, triggers, nil
 	return nil
 }

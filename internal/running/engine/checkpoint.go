@@ -2,12 +2,14 @@ package engine
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
 
 	"github.com/vmihailenco/msgpack/v5"
 
+	"github.com/tidemark/tidemark/internal/running/segment"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
@@ -24,11 +26,29 @@ type NodeState struct {
 	Identity string             `msgpack:"identity"`
 	Value    []byte             `msgpack:"value,omitempty"`
 	Buffers  map[string]*Buffer `msgpack:"buffers,omitempty"`
+	Tables   map[string]*Table  `msgpack:"tables,omitempty"`
+	Timers   map[string]*Timers `msgpack:"timers,omitempty"`
+}
+
+// HasRows says whether the node remembers any.
+func (s *NodeState) HasRows() bool { return len(s.Buffers)+len(s.Tables)+len(s.Timers) > 0 }
+
+// close closes the files that state by key has open.
+func (c *Checkpoint) close() (err error) {
+	for _, state := range c.Nodes {
+		for _, table := range state.Tables {
+			err = errors.Join(err, table.Rows.Close())
+		}
+		for _, timers := range state.Timers {
+			err = errors.Join(err, timers.Rows.Close())
+		}
+	}
+	return err
 }
 
 // Files lists the files of every segment.
-func (c *Checkpoint) Files() []*File {
-	var files []*File
+func (c *Checkpoint) Files() []*segment.File {
+	var files []*segment.File
 	for _, id := range slices.Sorted(maps.Keys(c.Nodes)) {
 		files = append(files, c.Nodes[id].Files()...)
 	}
@@ -36,12 +56,18 @@ func (c *Checkpoint) Files() []*File {
 }
 
 // Files lists the files of the node's segments.
-func (s *NodeState) Files() []*File {
-	var files []*File
+func (s *NodeState) Files() []*segment.File {
+	var files []*segment.File
 	for _, name := range slices.Sorted(maps.Keys(s.Buffers)) {
-		for _, segment := range s.Buffers[name].Segments {
-			files = append(files, segment.File)
+		for _, part := range s.Buffers[name].Segments {
+			files = append(files, part.File)
 		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(s.Tables)) {
+		files = append(files, s.Tables[name].Rows.Files()...)
+	}
+	for _, name := range slices.Sorted(maps.Keys(s.Timers)) {
+		files = append(files, s.Timers[name].Rows.Files()...)
 	}
 	return files
 }

@@ -1,12 +1,15 @@
 package engine
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"slices"
 
 	"github.com/tidemark/tidemark/internal/planning/plan"
+	"github.com/tidemark/tidemark/internal/running/segment"
 	"github.com/tidemark/tidemark/internal/sql/batch"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
@@ -18,7 +21,7 @@ type step struct {
 	inputs []*port
 	out    port
 	// exported is the output as files, for readers outside.
-	exported []*File
+	exported []*segment.File
 
 	rejects      []Reject
 	rejectedRows int64
@@ -27,6 +30,10 @@ type step struct {
 	changed bool
 	// handled is the bytes of the temporary files and held rows that the step has touched.
 	handled int64
+	// gathered counts the rows that state by key has given, so that each has a RowColumn of its own.
+	gathered int64
+	// failure is that of a call which could not return it. It ends the step.
+	failure error
 }
 
 const unknownSize = math.MaxInt64
@@ -38,8 +45,12 @@ func (s *step) input(ctx context.Context, p *port, i int) (*port, error) {
 	if needed := n.spec.EditsInPlace && p.table == "" || shared && (n.spec.EditsInPlace || n.Inputs[i].Copied); !needed {
 		return p, nil
 	}
+	rows, err := p.relation(e, n.Inputs[i].Schema)
+	if err != nil {
+		return nil, err
+	}
 	own := &port{Progress: p.Progress, count: p.count, table: e.tempTable()}
-	_, err := s.DB.Exec(ctx, "create table "+own.table+" as from "+p.relation(n.Inputs[i].Schema))
+	_, err = s.DB.Exec(ctx, "create table "+own.table+" as from "+rows)
 	return own, err
 }
 
@@ -120,26 +131,47 @@ func (s *step) complete(query string) projection {
 	}}
 }
 
-// write puts rows straight into a file if they are only read outside, and otherwise into a table.
-func (s *step) write(ctx context.Context, rows projection) (int64, error) {
+// write adds rows to the output. Few stay in memory. Many go straight into a file if they are only read outside, and otherwise into a table.
+func (s *step) write(ctx context.Context, rows projection) (count int64, err error) {
 	n, e := s.node, s.node.engine
+	if s.out.table != "" || s.out.view != "" && s.out.count > 0 || s.out.size() > mostInMemory {
+		return s.writeTable(ctx, rows)
+	}
+	var file *segment.File
 	if s.out.count == 0 && e.readers[n.ID] == 0 && e.Exported[n.ID] {
-		file, err := e.writeParquet(ctx, rows, s.size())
-		if file == nil {
+		if file, err = s.store(ctx, "emit", rows, e.inlineLimit); file == nil {
 			return 0, err
 		}
-		e.files, s.out.files = append(e.files, file.Path), []*File{file}
-		return file.Rows, nil
+		e.discard(file)
+	} else {
+		var note func(int64)
+		if file, rows, note, err = s.pack(ctx, "emit", rows, mostInMemory); err != nil {
+			return 0, err
+		}
+		if file == nil {
+			if count, err = s.writeTable(ctx, rows); err == nil {
+				note(count)
+			}
+			return count, err
+		}
 	}
-	query := rows.sql()
-	numbered := func(query string, after int64) string {
-		return fmt.Sprintf("select *, %d + row_number() over () as %s from (%s)", after, operator.RowColumn, query)
+	if file.Rows > 0 {
+		s.out = port{files: append(slices.Clip(s.out.files), file), count: s.out.count}
 	}
+	return file.Rows, nil
+}
+
+func (s *step) writeTable(ctx context.Context, rows projection) (int64, error) {
+	e, query := s.node.engine, rows.sql()
 	if s.out.table != "" && !s.out.borrowed {
 		return s.DB.Exec(ctx, "insert into "+s.out.table+" "+numbered(query, s.out.count))
 	}
 	if s.out.count > 0 {
-		query = "select * exclude (" + operator.RowColumn + ") from " + s.out.relation(n.Output.Schema) + " union all " + query
+		earlier, err := s.out.relation(e, s.node.Output.Schema)
+		if err != nil {
+			return 0, err
+		}
+		query = "select * exclude (" + operator.RowColumn + ") from " + earlier + " union all " + query
 	}
 	table := e.tempTable()
 	total, err := s.DB.Exec(ctx, "create table "+table+" as "+numbered(query, 0))
@@ -162,13 +194,13 @@ func (s *step) Pass(ctx context.Context) error {
 		_, err := s.Emit(ctx, "from "+s.In[0].Rows+order)
 		return err
 	}
-	s.out = port{table: in.table, view: in.view, files: in.files, count: in.count, borrowed: true}
+	s.out = port{table: in.table, view: in.view, files: in.files, read: in.read, count: in.count, borrowed: true}
 	return nil
 }
 
 // finish completes the output port once the operator has returned.
 func (s *step) finish(ctx context.Context) (*port, error) {
-	if err := s.countMarks(ctx); err != nil {
+	if err := cmp.Or(s.failure, s.countMarks(ctx)); err != nil {
 		return nil, err
 	}
 	s.failMarks()
@@ -176,7 +208,7 @@ func (s *step) finish(ctx context.Context) (*port, error) {
 		s.Out.LastDataset = s.Out.Datasets[n-1].Number
 	}
 	s.out.Progress = s.Out
-	if err := s.compact(ctx); err != nil {
+	if err := errors.Join(s.compact(ctx), s.compactKeyed()); err != nil {
 		return nil, err
 	}
 	return &s.out, s.export(ctx)
@@ -190,8 +222,12 @@ func (s *step) countMarks(ctx context.Context) error {
 	counts := map[int64]int64{marks[0].Number: s.out.count}
 	if len(marks) > 1 && s.out.count > 0 {
 		clear(counts)
+		rows, err := s.out.relation(s.node.engine, s.node.Output.Schema)
+		if err != nil {
+			return err
+		}
 		var mark, count int64
-		query := "select " + operator.MarkColumn + ", count(*) from " + s.out.relation(s.node.Output.Schema) + " group by 1"
+		query := "select " + operator.MarkColumn + ", count(*) from " + rows + " group by 1"
 		if err := s.DB.Each(ctx, query, []any{&mark, &count}, func() error { counts[mark] = count; return nil }); err != nil {
 			return err
 		}
@@ -202,34 +238,50 @@ func (s *step) countMarks(ctx context.Context) error {
 	return nil
 }
 
+// export gives the output to the readers outside: Parquet files as they are, and rows in memory as one small segment.
 func (s *step) export(ctx context.Context) error {
 	n, e := s.node, s.node.engine
 	if !e.Exported[n.ID] || s.out.count == 0 {
 		return nil
 	}
-	if len(s.out.files) > 0 {
-		for _, file := range s.out.files {
-			s.exported = append(s.exported, &File{Path: file.Path, Rows: file.Rows, Bytes: file.Bytes})
+	switch files := s.out.files; {
+	case len(files) == 0:
+	case !slices.ContainsFunc(files, (*segment.File).InMemory):
+		for _, file := range files {
+			s.exported = append(s.exported, &segment.File{Path: file.Path, Rows: file.Rows, Bytes: file.Bytes})
 		}
 		return nil
+	case allInMemory(files) && joined(files).Bytes <= int64(e.inlineLimit):
+		s.exported = []*segment.File{joined(files)}
+		return nil
 	}
-	file, err := e.writeParquet(ctx, unchanged(s.out.relation(n.Output.Schema), withHidden(n.Output.Schema)), s.out.size())
+	rows, err := s.out.relation(e, n.Output.Schema)
+	if err != nil {
+		return err
+	}
+	s.handled += s.out.size()
+	file, err := s.store(ctx, "export", unchanged(rows, withHidden(n.Output.Schema)), e.inlineLimit)
 	if file != nil {
-		e.files, s.exported = append(e.files, file.Path), []*File{file}
+		e.discard(file)
+		s.exported = []*segment.File{file}
 	}
 	return err
+}
+
+func allInMemory(files []*segment.File) bool {
+	return !slices.ContainsFunc(files, func(f *segment.File) bool { return !f.InMemory() })
 }
 
 // Pack makes a delivery of a batch whose Rows is a query, as a node upstream would have.
 func (e *Engine) Pack(ctx context.Context, table operator.Table, batch operator.Batch) (Delivery, error) {
 	const id = "packed"
-	packer := &Engine{Config: e.Config}
+	packer := &Engine{Config: e.Config, session: e.session, shapes: e.shapes, inlineLimit: segment.LargestInline}
 	packer.Exported = map[string]bool{id: true}
 	s := &step{
 		Step: &operator.Step{DB: e.Env.DB, Out: batch.Progress},
-		node: &instance{Node: &plan.Node{ID: id, Node: operator.Node{Output: table}}, engine: packer, state: &NodeState{}},
+		node: &instance{Node: &plan.Node{ID: id, Node: operator.Node{Output: table}}, engine: packer, state: &NodeState{}, wasLarge: map[occasion]bool{}},
 	}
-	s.Out.Marks = slices.Clone(s.Out.Marks)
+	s.Out.Marks, s.handled = slices.Clone(s.Out.Marks), 1 // a size that is known lets few rows stay in memory
 	if batch.Rows != "" {
 		if _, err := s.Emit(ctx, batch.Rows); err != nil {
 			return Delivery{}, err

@@ -1,5 +1,5 @@
-// Package engine runs one step over one or many operators. It knows nothing of NATS: files and a
-// checkpoint go in, and files, intents and the next checkpoint come out.
+// Package engine runs one step over one or many operators. It knows nothing of NATS: segments and a
+// checkpoint go in, and segments, intents and the next checkpoint come out.
 package engine
 
 import (
@@ -14,7 +14,10 @@ import (
 	"time"
 
 	"github.com/tidemark/tidemark/internal/planning/plan"
+	"github.com/tidemark/tidemark/internal/running/keyed"
+	"github.com/tidemark/tidemark/internal/running/segment"
 	"github.com/tidemark/tidemark/internal/sql/duck"
+	"github.com/tidemark/tidemark/internal/varying"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
@@ -25,7 +28,7 @@ var ErrOutOfMemory = errors.New("allow more with --memory-limit")
 type Config struct {
 	// Env is copied for each node. Its Instance.ID seeds the identities of new nodes.
 	Env      *operator.Env
-	Scratch  *duck.Scratch
+	DB       *duck.Database
 	Registry operator.Registry
 	// Nodes are in an order in which inputs come first. An input that is not among them is external.
 	Nodes []*plan.Node
@@ -48,6 +51,13 @@ type Engine struct {
 	readers, lastReader map[string]int
 	// What the last step left behind, for Committed to remove.
 	files, tables []string
+
+	session   *duck.Session
+	shapes    map[string]*duck.Shape
+	keys      keyed.Keys
+	described varying.Cache[operator.Schema]
+	// inlineLimit is the bytes of a port's rows that may travel in a commit. Every reader gets the whole commit.
+	inlineLimit int
 }
 
 // Input is what a step is given. The engine takes over the files.
@@ -88,7 +98,18 @@ type Stats struct {
 // Start makes an instance of each node, and gives it its state. The engine takes over the
 // checkpoint, and the files of its segments.
 func Start(ctx context.Context, config Config, checkpoint *Checkpoint) (*Engine, error) {
-	e := &Engine{Config: config, Checkpoint: checkpoint, readers: map[string]int{}, lastReader: map[string]int{}}
+	e := &Engine{Config: config, Checkpoint: checkpoint, readers: map[string]int{}, lastReader: map[string]int{}, shapes: map[string]*duck.Shape{}}
+	ports := 0
+	for _, rows := range config.Exported {
+		if rows {
+			ports++
+		}
+	}
+	e.inlineLimit = segment.LargestInline / max(ports, 1)
+	var err error
+	if e.session, err = config.DB.NewSession(e.mostKept()); err != nil {
+		return nil, err
+	}
 	if checkpoint.Nodes == nil {
 		checkpoint.Nodes = map[string]*NodeState{}
 	}
@@ -99,7 +120,7 @@ func Start(ctx context.Context, config Config, checkpoint *Checkpoint) (*Engine,
 		for _, from := range node.From {
 			e.readers[from], e.lastReader[from] = e.readers[from]+1, i
 		}
-		n := &instance{Node: node, engine: e, due: true}
+		n := &instance{Node: node, engine: e, due: true, indexes: map[string]*index{}, wasLarge: map[occasion]bool{}}
 		e.nodes = append(e.nodes, n)
 		if err := n.guard(func() error { return n.start(ctx) }); err != nil {
 			return nil, errors.Join(err, e.Close())
@@ -115,7 +136,7 @@ func (e *Engine) Step(ctx context.Context, in Input) (*Result, error) {
 	for id, delivery := range in.Ports {
 		ports[id] = &port{files: delivery.Files, Progress: delivery.Progress}
 		for _, file := range delivery.Files {
-			e.files = append(e.files, file.Path)
+			e.discard(file)
 			ports[id].count += file.Rows
 		}
 		result.Changed = e.advance(id, ports[id]) || result.Changed
@@ -245,9 +266,17 @@ func (e *Engine) Close() error {
 		errs = append(errs, n.guard(func() error { return n.close(ctx) }))
 	}
 	for _, file := range e.Checkpoint.Files() {
+		e.discard(file)
+	}
+	defer e.session.Close()
+	return errors.Join(append(errs, e.Checkpoint.close(), e.tidy(ctx))...)
+}
+
+// discard has a segment's file removed once the step is committed.
+func (e *Engine) discard(file *segment.File) {
+	if !file.InMemory() {
 		e.files = append(e.files, file.Path)
 	}
-	return errors.Join(append(errs, e.tidy(ctx))...)
 }
 
 // smallBatch is the rows whose tables can wait until the step is committed, where dropping them delays no row.
@@ -255,7 +284,7 @@ const smallBatch = 1000
 
 // TempFile is a path that is removed once the step is committed.
 func (e *Engine) TempFile(size int64) string {
-	path := e.Scratch.File(size)
+	path := e.DB.Scratch.File(size)
 	e.files = append(e.files, path)
 	return path
 }
@@ -273,6 +302,7 @@ func (e *Engine) tidy(ctx context.Context) error {
 		_ = os.Remove(path) // many were never made
 	}
 	e.files = nil
+	e.session.Reclaim()
 	return e.dropTables(ctx, "")
 }
 

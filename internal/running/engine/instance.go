@@ -29,6 +29,9 @@ type instance struct {
 	worker  any
 	state   *NodeState
 	lookups []*lookup
+	indexes map[string]*index
+	// wasLarge says whether the last query of each kind gave too much to stay in memory.
+	wasLarge map[occasion]bool
 
 	// due asks for a step whatever the inputs say.
 	due            bool
@@ -121,6 +124,9 @@ func (n *instance) close(ctx context.Context) error {
 	var errs []error
 	if closer, ok := n.worker.(io.Closer); ok {
 		errs = append(errs, closer.Close())
+	}
+	for _, x := range n.indexes {
+		errs = append(errs, x.close(n.engine))
 	}
 	for _, l := range n.lookups {
 		if l.opened != nil {
@@ -224,8 +230,12 @@ func (n *instance) newStep(ctx context.Context, ports map[string]*port) (*step, 
 		if err != nil {
 			return nil, err
 		}
+		rows, err := p.relation(e, n.Inputs[i].Schema)
+		if err != nil {
+			return nil, err
+		}
 		s.inputs = append(s.inputs, p)
-		s.In = append(s.In, operator.Batch{Rows: p.relation(n.Inputs[i].Schema), Count: p.count, Progress: p.Progress})
+		s.In = append(s.In, operator.Batch{Rows: rows, Count: p.count, Progress: p.Progress})
 		if !p.End {
 			s.Out.End, times = false, append(times, p.EventTime)
 		}

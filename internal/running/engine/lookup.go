@@ -66,11 +66,23 @@ func (n *instance) refreshLookups(ctx context.Context) {
 			continue
 		}
 		l.Query.Refresh()
-		l.failure = l.read(ctx, n.engine)
-		if l.failure != nil && ctx.Err() == nil {
+		if l.failure = l.read(ctx, n.engine); l.failure == nil {
+			_ = n.indexes[l.Table].close(n.engine) // its files were only read
+			delete(n.indexes, l.Table)
+		} else if ctx.Err() == nil {
 			n.env.Log.Warn().Err(l.failure).Msg(staleLookup)
 		}
 	}
+}
+
+// refreshOf is how often a table is read again, or 0.
+func (n *instance) refreshOf(table string) time.Duration {
+	for _, l := range n.lookups {
+		if l.Table == table {
+			return l.Refresh
+		}
+	}
+	return 0
 }
 
 const staleLookup = "cannot refresh a lookup table; its old rows stay in use"

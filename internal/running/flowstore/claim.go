@@ -35,7 +35,7 @@ func claimFlow(ctx context.Context, conn *bus.Conn, name string) (c *claim, err 
 	if c.writer, err = log.Claim(ctx, struct{}{}); err != nil {
 		return nil, err
 	}
-	return c, c.writer.Replay(ctx, []bus.Kind{bus.Commit}, nil, func(record bus.Record) (err error) {
+	return c, c.writer.Replay(ctx, 0, []bus.Kind{bus.Commit}, nil, func(record bus.Record) (err error) {
 		if record.Kind == bus.Commit {
 			c.stored, err = decode(record)
 		}

@@ -143,7 +143,7 @@ func (c *claim) move(ctx context.Context, scratch *duck.Scratch, drained Record)
 // checkHeldRows refuses an edit that changes the columns of rows that are held.
 func checkHeldRows(checkpoint *engine.Checkpoint, old, edited *plan.Plan, heirs map[string]*plan.Node) error {
 	for id, state := range checkpoint.Nodes {
-		if heir := heirs[id]; heir != nil && len(state.Buffers) > 0 && !edit.SameRows(old.Node(id), heir) {
+		if heir := heirs[id]; heir != nil && state.HasRows() && !edit.SameRows(old.Node(id), heir) {
 			return edit.Misfit(edited, heir, "it holds rows with other columns than it would get now")
 		}
 	}

@@ -152,7 +152,7 @@ func TestAFlowWhoseScratchFolderCannotBeMadeAgainSaysSo(t *testing.T) {
 		}
 		return nil
 	})
-	w.Publish("in", `{"n":1}`)
+	w.Publish("in", "["+strings.Join(flowtest.Numbered(1, 30_000), ",")+"]") // few rows would need no file
 	run := w.Start(hooked, func(r *scheduler.Runner) { folders = r.DB.Scratch.Folders() })
 	w.WantError(run.Wait(), "has been deleted", "TMPDIR")
 }

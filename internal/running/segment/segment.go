@@ -17,3 +17,6 @@ type File struct {
 	// Slot is the place of Data among the pieces that a commit carries, from 1. First is 0 in that commit itself.
 	Slot int `msgpack:"slot,omitempty"`
 }
+
+// InMemory says whether the bytes are in Data.
+func (f *File) InMemory() bool { return f.Path == "" }

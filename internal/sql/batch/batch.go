@@ -85,3 +85,13 @@ func EmitDataset(ctx context.Context, s *operator.Step, query string) error {
 	}
 	return err
 }
+
+// Migrate hands a query of a buffer's rows to store, and releases them. Format 1 held in buffers what is now kept by key.
+func Migrate(s *operator.Step, buffer string, store func(query string) error) error {
+	held := s.Held(buffer, operator.All)
+	if held == "" {
+		return nil
+	}
+	s.Release(buffer, operator.All)
+	return store("from " + held)
+}

@@ -33,7 +33,7 @@ func OnTime(ctx context.Context, s *operator.Step, rows, column, late, closed st
 	}
 	verdict += " else 0 end"
 	var found int
-	if err := s.DB.QueryRowContext(ctx, "select coalesce(bit_or("+verdict+"), 0) from "+rows).Scan(&found); err != nil || found == 0 {
+	if err := s.DB.Row(ctx, "select coalesce(bit_or("+verdict+"), 0) from "+rows, &found); err != nil || found == 0 {
 		return rows, err
 	}
 	for i, refusal := range refusals {

@@ -10,6 +10,10 @@ import (
 
 // Effects is what the engine can do in a step beyond [operator.Effects].
 type Effects interface {
+	// Lend gives a relation of rows in the format of package packed, with a RowColumn from 0. data must not change.
+	Lend(columns operator.Schema, data []byte) (string, error)
+	// LookUp gives a relation in memory with the rows of a bounded table that a step needs, or "" if the table must be read as it is.
+	LookUp(ctx context.Context, table Lookup) (string, error)
 	// RejectEach rejects the listed rows of a relation over an input, each for its own reason, in one pass.
 	RejectEach(ctx context.Context, rows string, refusals []operator.Refusal) error
 	// RejectMarks is RejectMark for many marks of a relation, in one pass. Each refusal's Number is a mark's.
@@ -18,6 +22,15 @@ type Effects interface {
 	// by is RowColumn, or MarkColumn to list their marks. It misses failures that it cannot trace to
 	// a row, such as an aggregate's; Sift finds those too.
 	Failures(ctx context.Context, rows, by string, query func(rows string) string) ([]operator.Refusal, error)
+}
+
+// Lookup is a table whose rows stay the same, unless it is one of the node's lookup tables and is refreshed.
+type Lookup struct {
+	// Whole is a query of its rows.
+	Name, Whole string
+	// Key, unless it is nil, has expressions over two queries: Rows has all of Whole too, and Wanted the keys that the step needs.
+	Key          []string
+	Rows, Wanted string
 }
 
 // EffectsOf gives those of a step, which is always the engine's.

@@ -10,9 +10,13 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"reflect"
 	"runtime"
+	"sync/atomic"
 	"time"
 	_ "time/tzdata" // an image built from scratch has no zone files
+
+	capi "github.com/duckdb/duckdb-go-bindings"
 
 	"github.com/duckdb/duckdb-go/v2"
 	"github.com/rs/zerolog"
@@ -34,7 +38,14 @@ type Database struct {
 	*operator.DB
 	Scratch *Scratch
 	memory  memory
+	lender  lender
+	// handle is for the C API, through which rows come and go without being converted.
+	handle capi.Database
+	plans  atomic.Int64
 }
+
+// Plans counts how often a relation of rows in memory has been planned. A steady flow adds none.
+func (d *Database) Plans() int64 { return d.plans.Load() }
 
 // settings are those that DuckDB starts with.
 var settings = url.Values{
@@ -59,6 +70,9 @@ func Open(config Config) (*Database, error) {
 	pool := sql.OpenDB(connector)
 	pool.SetMaxIdleConns(4 * runtime.GOMAXPROCS(0))
 	db := &Database{DB: &operator.DB{DB: pool}, Scratch: scratch}
+	db.lender = lender{functions: map[string]*rowsFunction{}, loans: map[int64]*loan{}}
+	// The driver does not export its handle.
+	db.handle.Ptr = reflect.ValueOf(connector).Elem().FieldByName("db").FieldByName("Ptr").UnsafePointer()
 	if err := db.configure(context.Background(), config); err != nil {
 		return nil, errors.Join(err, db.Close())
 	}

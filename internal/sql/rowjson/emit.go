@@ -43,8 +43,7 @@ func (d *Decoder) emitRows(ctx context.Context, step *operator.Step, messages []
 
 // emitFitting emits the rows of some queries in the order of their messages, but for the messages with a problem.
 func emitFitting(ctx context.Context, step *operator.Step, parts []string, problems map[int]operator.Reject) error {
-	table := step.TempTable()
-	_, err := step.DB.Exec(ctx, fmt.Sprintf("create table %s as select row_number() over () as %s, * from (%s)", table, operator.RowColumn, strings.Join(parts, " union all ")))
+	table, _, err := step.Materialize(ctx, strings.Join(parts, " union all "))
 	if err != nil {
 		return err
 	}
@@ -84,7 +83,7 @@ func inspect(ctx context.Context, db *operator.DB, table string, problems map[in
 	})
 }
 
-// scanned is the rows that a scanner took, in a file that DuckDB reads.
+// scanned is the rows that a scanner took, where DuckDB reads them.
 type scanned struct {
 	relation string
 	// values is the select list of the table's columns.
@@ -100,7 +99,7 @@ type envelope struct{ place, position, stored, headers string }
 // envelopeColumns holds that for each row of a scanner.
 type envelopeColumns struct{ index, place, position, stored, headers columnfile.Column }
 
-// store writes the scanner's rows to a file of the step. mixed says that others will be put between them.
+// store lends the scanner's rows to the step if they are few, and otherwise writes them to a file of it. mixed says that others will be put between them.
 func (d *Decoder) store(step *operator.Step, messages []Message, mixed bool) (s scanned, err error) {
 	var stored []*columnfile.Column
 	convert, values := converter{epochUnit: d.epochUnit}, map[string]string{}
@@ -147,6 +146,10 @@ func (d *Decoder) store(step *operator.Step, messages []Message, mixed bool) (s 
 	size := 0
 	for _, column := range stored {
 		size += column.Size()
+	}
+	if len(d.scanner.messages) <= mostLentRows && size <= mostLentBytes {
+		s.relation, err = lend(step, stored)
+		return s, err
 	}
 	path := step.TempFile(int64(size))
 	s.relation = fmt.Sprintf("read_parquet(%s, hive_partitioning = false)", operator.Varying(path))

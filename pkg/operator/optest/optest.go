@@ -15,6 +15,7 @@ import (
 
 	"github.com/tidemark/tidemark/internal/planning/plan"
 	"github.com/tidemark/tidemark/internal/running/engine"
+	"github.com/tidemark/tidemark/internal/running/segment"
 	"github.com/tidemark/tidemark/internal/sql/duck"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
@@ -62,7 +63,8 @@ type Harness struct {
 // stored is what survives a crash.
 type stored struct {
 	checkpoint []byte
-	segments   [][]byte
+	// segments has the bytes of each file in Data, and a Path only to say that it had one.
+	segments   []segment.File
 	intent     *operator.Intent
 	intentFile []byte
 }
@@ -148,13 +150,17 @@ func (h *Harness) start() (err error) {
 		h.must(msgpack.Unmarshal(h.stored.checkpoint, checkpoint))
 	}
 	for i, file := range checkpoint.Files() {
-		file.Path = h.scratchFile(h.stored.segments[i])
+		if kept := h.stored.segments[i]; kept.InMemory() {
+			file.Data = kept.Data
+		} else {
+			file.Path = h.scratchFile(kept.Data)
+		}
 	}
 	h.Env.Instance.Claim++
 	env := *h.Env
 	env.Crash = h.Env.CrashPoint // so that a test may set Crash while the instance runs
 	h.engine, err = engine.Start(h.t.Context(), engine.Config{
-		Env: &env, Scratch: h.db.Scratch, Registry: operator.Registry{h.spec}, Now: h.now,
+		Env: &env, DB: h.db, Registry: operator.Registry{h.spec}, Now: h.now,
 		Nodes: []*plan.Node{h.node}, Exported: map[string]bool{h.node.ID: true},
 	}, checkpoint)
 	if err != nil || h.stored.intent == nil {
@@ -191,9 +197,12 @@ func (h *Harness) store(intent *operator.Intent) {
 	h.stored.checkpoint, err = msgpack.Marshal(h.engine.Checkpoint)
 	h.must(err)
 	for _, file := range h.engine.Checkpoint.Files() {
-		content, err := os.ReadFile(file.Path)
-		h.must(err)
-		h.stored.segments = append(h.stored.segments, content)
+		kept := *file
+		if !kept.InMemory() {
+			kept.Data, err = os.ReadFile(file.Path)
+			h.must(err)
+		}
+		h.stored.segments = append(h.stored.segments, kept)
 	}
 	if intent != nil && intent.File != "" {
 		h.stored.intentFile, err = os.ReadFile(intent.File)

@@ -149,8 +149,10 @@ func (h *Harness) output(result *engine.Result) Output {
 	}
 	if len(port.Files) > 0 {
 		schema := h.Node.Output.Schema
+		rows, err := h.engine.Relation(port, schema)
+		h.must(err)
 		var row string
-		query := "select (" + rowjson.Object(schema, h.Env.Zone) + ")::varchar from " + port.Relation(schema)
+		query := "select (" + rowjson.Object(schema, h.Env.Zone) + ")::varchar from " + rows
 		h.must(h.Env.DB.Each(h.t.Context(), query, []any{&row}, func() error {
 			out.Rows = append(out.Rows, row)
 			return nil

@@ -1,0 +1,105 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/duckdb/duckdb-go/v2"
+
+	"github.com/tidemark/tidemark/internal/running/segment"
+	"github.com/tidemark/tidemark/pkg/operator"
+)
+
+// rowsPerFile spaces the row numbers of successive files.
+const rowsPerFile = 1 << 36
+
+// readParquet is a relation of the files' rows, with a RowColumn that rises from firstRow.
+func readParquet(files []*segment.File, columns operator.Schema, firstRow int64) string {
+	paths := make([]string, len(files))
+	for i, file := range files {
+		paths[i] = operator.Varying(file.Path)
+	}
+	var query strings.Builder
+	query.WriteString("(select ")
+	for i, column := range columns {
+		query.WriteString("c" + strconv.Itoa(i))
+		if !survivesParquet(column.Type) {
+			query.WriteString("::" + string(column.Type))
+		}
+		query.WriteString(" as " + operator.Ident(column.Name) + ", ")
+	}
+	first := operator.Varying(firstRow)
+	if len(files) > 1 {
+		first += fmt.Sprint(" + file_index::bigint * ", rowsPerFile)
+	}
+	fmt.Fprintf(&query, "%s + file_row_number as %s from read_parquet([%s], hive_partitioning = false))", first, operator.RowColumn, strings.Join(paths, ", "))
+	return query.String()
+}
+
+// dictionaryEntries is the most that a column's dictionary holds. DuckDB clears room for all, which a small file is spared.
+const dictionaryEntries = 4096
+
+// writeParquet stores rows under names that cannot clash with DuckDB's own. It returns nil if there are none.
+func (e *Engine) writeParquet(ctx context.Context, rows projection, size int64) (*segment.File, error) {
+	stored := make([]string, len(rows.columns))
+	for i, column := range rows.columns {
+		stored[i] = rows.value(column)
+		if !survivesParquet(column.Type) {
+			stored[i] += "::varchar"
+		}
+		stored[i] += " as c" + strconv.Itoa(i)
+	}
+	dictionary := dictionaryEntries
+	if size < smallSegment {
+		dictionary = 0
+	}
+	file := &segment.File{}
+	write := func(path string) (err error) {
+		file.Path = path
+		file.Rows, err = e.Env.DB.Exec(ctx, fmt.Sprintf("copy (select %s from (%s\n)) to %s (format parquet, parquet_version 'v2', write_bloom_filter false, dictionary_size_limit %d)",
+			strings.Join(stored, ", "), rows.query, operator.Varying(path), dictionary))
+		if err != nil || file.Rows == 0 {
+			_ = os.Remove(path)
+		}
+		return err
+	}
+	err := write(e.DB.Scratch.File(size))
+	if failure := new(duckdb.Error); errors.As(err, &failure) && failure.Type == duckdb.ErrorTypeIO {
+		err = write(e.DB.Scratch.OnDisk()) // the guess may have been too small for shared memory
+	}
+	if err != nil || file.Rows == 0 {
+		return nil, err
+	}
+	info, err := os.Stat(file.Path)
+	if err != nil {
+		return nil, err
+	}
+	file.Bytes = info.Size()
+	return file, nil
+}
+
+// survivesParquet says whether a type comes back as it went. The others travel as text: Parquet
+// makes a HUGEINT a DOUBLE, for one, and cuts intervals to milliseconds.
+func survivesParquet(t operator.Type) bool {
+	if element, ok := t.Element(); ok {
+		return strings.HasSuffix(string(t), "[]") && survivesParquet(element)
+	}
+	if key, value, ok := t.Entry(); ok {
+		return survivesParquet(key) && survivesParquet(value)
+	}
+	if fields, ok := t.Fields(); ok {
+		return len(fields) > 0 && !slices.ContainsFunc(fields, func(f operator.Column) bool { return !survivesParquet(f.Type) })
+	}
+	switch t {
+	case operator.Boolean, operator.Float, operator.Double, operator.String, operator.Binary, operator.Date,
+		operator.Timestamp, operator.LocalTimestamp, operator.Void, "TIME", "UUID", "JSON", "VARIANT":
+		return true
+	}
+	_, _, isDecimal := t.Decimal()
+	return isDecimal || t.IsInteger() && !strings.HasSuffix(string(t), "HUGEINT")
+}

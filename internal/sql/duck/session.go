@@ -1,0 +1,154 @@
+package duck
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	capi "github.com/duckdb/duckdb-go-bindings"
+	"github.com/duckdb/duckdb-go/v2"
+
+	"github.com/tidemark/tidemark/internal/sql/packed"
+	"github.com/tidemark/tidemark/internal/varying"
+)
+
+// Session is a connection that keeps its statements planned, and whose rows come and go packed.
+// It is for one goroutine.
+type Session struct {
+	database   *Database
+	connection capi.Connection
+	statements varying.Cache[capi.PreparedStatement]
+	mostKept   int
+	// revision is the database's when the statements were planned.
+	revision uint64
+
+	loans []*loan
+}
+
+// NewSession opens a session that keeps up to that many statements.
+func (d *Database) NewSession(mostKept int) (*Session, error) {
+	s := &Session{database: d, mostKept: mostKept}
+	if capi.Connect(d.handle, &s.connection) == capi.StateError {
+		return nil, errors.New("cannot connect to DuckDB")
+	}
+	return s, nil
+}
+
+// Close must come before the database's.
+func (s *Session) Close() {
+	s.forget()
+	capi.Disconnect(&s.connection)
+	s.Reclaim()
+}
+
+func (s *Session) forget() {
+	for _, statement := range s.statements.Clear() {
+		capi.DestroyPrepare(&statement)
+	}
+}
+
+// Query streams the result of a query, whose columns must have exactly the types of the layout.
+// visit may use the database, but must not query this session.
+func (s *Session) Query(ctx context.Context, query string, layout *packed.Layout, visit func(packed.Chunk) error) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	defer s.interruptOn(ctx)()
+	statement, giveBack, err := s.prepare(query)
+	if err != nil {
+		return cmp.Or(ctx.Err(), err)
+	}
+	defer giveBack()
+	var result capi.Result
+	defer capi.DestroyResult(&result)
+	if capi.ExecutePreparedStreaming(statement, &result) == capi.StateError {
+		return cmp.Or(ctx.Err(), failure(&result))
+	}
+	for chunk := capi.FetchChunk(result); chunk.Ptr != nil; chunk = capi.FetchChunk(result) {
+		err := visit(layout.Open(chunk))
+		capi.DestroyDataChunk(&chunk)
+		if err != nil {
+			return err
+		}
+	}
+	return cmp.Or(ctx.Err(), failure(&result))
+}
+
+// prepare gives a query's statement, with its values bound.
+func (s *Session) prepare(query string) (statement capi.PreparedStatement, giveBack func(), err error) {
+	if revision := s.database.Revision(); revision != s.revision {
+		s.forget()
+		s.revision = revision
+	}
+	if shape, values := varying.Parameterise(query); len(values) > 0 {
+		statement, kept := s.statements.Take(shape)
+		if (kept || varying.MayKeep(shape) && capi.Prepare(s.connection, shape, &statement) != capi.StateError) && bind(statement, values) {
+			return statement, func() {
+				if spare, ok := s.statements.Put(shape, statement, s.mostKept); ok {
+					capi.DestroyPrepare(&spare)
+				}
+			}, nil
+		}
+		capi.DestroyPrepare(&statement) // the query as it is will run, or say why not
+	}
+	query = varying.Unmarked(query)
+	if capi.Prepare(s.connection, query, &statement) != capi.StateError {
+		return statement, func() { capi.DestroyPrepare(&statement) }, nil
+	}
+	unprepared := errors.New(capi.PrepareError(statement))
+	capi.DestroyPrepare(&statement)
+	// Only a result says of what kind its error is.
+	var result capi.Result
+	defer capi.DestroyResult(&result)
+	capi.Query(s.connection, query, &result)
+	return statement, nil, cmp.Or(failure(&result), unprepared)
+}
+
+func bind(statement capi.PreparedStatement, values []any) bool {
+	for i, value := range values {
+		var state capi.State
+		switch value := value.(type) {
+		case int64:
+			state = capi.BindInt64(statement, capi.IdxT(i+1), value)
+		case string:
+			state = capi.BindVarchar(statement, capi.IdxT(i+1), value)
+		}
+		if state == capi.StateError {
+			return false
+		}
+	}
+	return true
+}
+
+// failure is a result's error as the driver would give it, or nil.
+func failure(result *capi.Result) error {
+	message := capi.ResultError(result)
+	if message == "" {
+		return nil
+	}
+	return &duckdb.Error{Type: duckdb.ErrorType(capi.ResultErrorType(result)), Msg: message}
+}
+
+// interruptOn ends the session's queries once ctx is done, until stop is called.
+func (s *Session) interruptOn(ctx context.Context) (stop func()) {
+	stopped, left := make(chan struct{}), make(chan struct{})
+	unwatch := context.AfterFunc(ctx, func() {
+		defer close(left)
+		// DuckDB forgets an interrupt when it begins the next phase of a query.
+		for tick := time.Tick(10 * time.Millisecond); ; {
+			capi.Interrupt(s.connection)
+			select {
+			case <-stopped:
+				return
+			case <-tick:
+			}
+		}
+	})
+	return func() {
+		if !unwatch() {
+			close(stopped)
+			<-left
+		}
+	}
+}

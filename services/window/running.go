@@ -1,0 +1,72 @@
+package window
+
+import (
+	"context"
+
+	"github.com/tidemark/tidemark/internal/sql/batch"
+	"github.com/tidemark/tidemark/pkg/operator"
+)
+
+// runningGrouper emits the groups that each step has changed, or all of them.
+type runningGrouper struct {
+	*grouper
+	// unfolded counts the parts that were added since a step last merged those of its keys.
+	unfolded int64
+}
+
+func (o *runningGrouper) Step(ctx context.Context, s *operator.Step) error {
+	dropInputDatasets(s)
+	in, groups := s.In[0], operator.Keyed{Name: "parts", Key: idents(o.Keys)}
+	if err := batch.Migrate(s, o.parts(), func(held string) error { return s.Add(ctx, groups, held) }); err != nil {
+		return err
+	}
+	if in.Count == 0 {
+		if in.End && len(o.Keys) == 0 && o.state.Seen == 0 { // as over an empty file, there is one row
+			return o.emitGroups(ctx, s, "("+o.makeParts(o.sequenced(s, in.Rows))+")", "")
+		}
+		return nil
+	}
+	fresh, count, err := o.freshParts(ctx, s, in.Rows, func(rows string) string { return o.makeParts(rows) })
+	if err != nil || count == 0 {
+		return err
+	}
+	earlier, err := s.Get(ctx, groups, "from "+fresh)
+	if err != nil {
+		return err
+	}
+	if err := o.store(ctx, s, groups, earlier, fresh, count); err != nil {
+		return err
+	}
+	parts := operator.Concat(earlier, fresh)
+	if o.Complete {
+		if parts, err = s.Scan(ctx, groups); err != nil {
+			return err
+		}
+	}
+	return o.emitGroups(ctx, s, parts, "")
+}
+
+// store merges a step's parts with the earlier ones of their keys. A key with many, such as a distinct count's, would
+// be written anew at each step; so those are only added, until as many have been as a merge would write.
+func (o *runningGrouper) store(ctx context.Context, s *operator.Step, groups operator.Keyed, earlier, fresh string, count int64) error {
+	if earlier == "" {
+		return s.Put(ctx, groups, "from "+fresh)
+	}
+	fold := o.onePart()
+	if !fold && !o.Rows {
+		var known int64
+		if err := s.DB.Row(ctx, "select count(*) from "+earlier, &known); err != nil {
+			return err
+		}
+		o.unfolded += count
+		fold = known <= foldFactor*o.unfolded
+	}
+	if fold {
+		o.unfolded = 0
+		// A group that overflows keeps its parts, and is rejected when it goes out.
+		if err := s.Put(ctx, groups, o.mergeParts(operator.Concat(earlier, fresh))); !batch.Divisible(err) {
+			return err
+		}
+	}
+	return s.Add(ctx, groups, "from "+fresh)
+}
