@@ -106,7 +106,7 @@ func (c *Change) spill() error {
 // write appends the sorted batch to a list as one run, in which each key starts in the given role.
 func (c *Change) write(to *runs, first role) error {
 	b := c.batch
-	w := newWriter(c.storage, c.ordering, changeBitsPerKey, int64(len(b.data)+3*len(b.refs)))
+	w := newWriter(c.storage, c.ordering, changeDensity(), int64(len(b.data)+3*len(b.refs)))
 	defer w.release()
 	var e entry
 	as := first

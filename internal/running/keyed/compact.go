@@ -51,14 +51,14 @@ func (t *Table) pace() pace {
 	}
 	// Each sealed run costs a lookup one probe, and saves rewriting. The root shares the cost of growth between the two.
 	mostSealed := max(12, 2*math.Sqrt(float64(len(t.Snapshot))))
-	return pace{snapshot: float64(max(bytes, 1)), row: float64(bytes) / float64(max(rows, 1)), mostSealed: mostSealed}
+	return pace{snapshot: float64(max(bytes, 1)), row: float64(bytes/max(rows, 1) + 1), mostSealed: mostSealed}
 }
 
 // weight is the bytes of a change, or a guess at those that it voids if they are more: tombstones are small, but
 // free much. The cap keeps a few huge rows from having the snapshot rewritten at every step.
 func (p pace) weight(r *run) float64 {
 	size := float64(r.size())
-	return min(max(size, float64(r.clears)*p.row), 16*size)
+	return min(max(size, float64(r.clears)*p.row), 256*size)
 }
 
 // seal merges the unsealed changes into sealed runs, as far as there are enough of them.
@@ -69,7 +69,8 @@ func (t *Table) seal(s Storage, p pace) error {
 		if weight < min(float64(limits.seal), p.snapshot) && !t.Changes[i].large() {
 			continue
 		}
-		if len(t.Snapshot) <= 1 { // the only part is about to include them, so merging them first gains nothing
+		if len(t.Snapshot) <= 1 && p.snapshot <= float64(limits.part) {
+			// The only part is about to include them, so merging them first gains nothing.
 			t.Sealed = len(t.Changes)
 			return nil
 		}
@@ -90,6 +91,9 @@ func (t *Table) seal(s Storage, p pace) error {
 // groups must include it, which spreads the rewriting evenly.
 func (t *Table) behind(p pace) bool {
 	ps, weight := t.parts(), 0.0
+	// A part that could not be split costs as much to rewrite as many, so it waits for as long as they would take.
+	stalest := ps.stalest()
+	wait := float64(max(ps[stalest:stalest+1].runs().size()-limits.part, 0)) / p.snapshot
 	for i := t.Sealed - 1; i >= 0; i-- {
 		weight += p.weight(t.Changes[i])
 		including := 0
@@ -98,7 +102,8 @@ func (t *Table) behind(p pace) bool {
 				including += ps[j].end - ps.start(j)
 			}
 		}
-		if including < Groups && float64(including)/Groups < max(weight/p.snapshot, float64(t.Sealed-i)/p.mostSealed) {
+		way := max(weight/p.snapshot, float64(t.Sealed-i)/p.mostSealed)
+		if including < Groups && (way >= 1 || float64(including)/Groups+wait < way) {
 			return true
 		}
 	}
@@ -112,15 +117,21 @@ func (t *Table) estimate(i int) int64 {
 	return ps[i:i+1].runs().size() + share
 }
 
-// rewriteStalest brings the part that includes the fewest changes up to date, together with its neighbours if they
-// are small. It returns about how many bytes it read.
-func (t *Table) rewriteStalest(s Storage) (int64, error) {
-	ps, from := t.parts(), 0
+// stalest returns the first of the parts that include the fewest changes.
+func (ps parts) stalest() (stalest int) {
 	for i, p := range ps {
-		if p.includes < ps[from].includes {
-			from = i
+		if p.includes < ps[stalest].includes {
+			stalest = i
 		}
 	}
+	return stalest
+}
+
+// rewriteStalest brings the stalest part up to date, together with its neighbours if they are small.
+// It returns about how many bytes it read.
+func (t *Table) rewriteStalest(s Storage) (int64, error) {
+	ps := t.parts()
+	from := ps.stalest()
 	to, size := from+1, t.estimate(from)
 	for ; to < len(ps) && size+t.estimate(to) <= limits.part*2/3; to++ {
 		size += t.estimate(to)
@@ -146,7 +157,7 @@ func (t *Table) rewrite(s Storage, from, to int, estimate int64) (fresh parts, e
 	if pieces := estimate/limits.part + 1; pieces > 1 {
 		target = estimate / pieces * 11 / 10
 	}
-	m, w := newMerger(), newWriter(s, byHash, partBitsPerKey, min(estimate, target))
+	m, w := newMerger(), newWriter(s, byHash, partDensity(len(t.Snapshot)), min(estimate, target))
 	defer m.release()
 	defer w.release()
 	endPart := func(end int) error {

@@ -63,7 +63,7 @@ const (
 	// keysAtOnce keeps a lookup's lists in the processor's cache.
 	keysAtOnce = 512
 	// nearBlocks is how far apart blocks may be for one read to be cheaper than two.
-	nearBlocks = 3
+	nearBlocks = 4
 )
 
 // lookup finds some keys of one part: first in all the filters, and then key by key in the runs that may have them.

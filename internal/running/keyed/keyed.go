@@ -104,4 +104,4 @@ type thresholds struct {
 }
 
 // limits is a variable so that tests can reach every case with little data.
-var limits = thresholds{block: 2 << 10, io: 64 << 10, inline: segment.LargestInline, spill: 16 << 20, seal: 16 << 20, part: 24 << 20}
+var limits = thresholds{block: 1 << 10, io: 64 << 10, inline: segment.LargestInline, spill: 16 << 20, seal: 16 << 20, part: 24 << 20}

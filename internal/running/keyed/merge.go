@@ -153,7 +153,7 @@ func visitRows(visit func(row []byte) error) func(*cursor, role) error {
 // mergeRange replaces the runs from one index up to another with one run, or with none if nothing is left of them.
 func (rs *runs) mergeRange(s Storage, o ordering, from, to int) error {
 	sources := (*rs)[from:to]
-	m, w := newMerger(), newWriter(s, o, changeBitsPerKey, sources.size())
+	m, w := newMerger(), newWriter(s, o, changeDensity(), sources.size())
 	defer m.release()
 	defer w.release()
 	err := m.merge(sources, o, 0, math.MaxUint64, func(c *cursor, as role) error {

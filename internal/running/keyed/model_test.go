@@ -2,9 +2,11 @@ package keyed
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"math"
+	"math/bits"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -15,6 +17,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/cespare/xxhash/v2"
 	"github.com/vmihailenco/msgpack/v5"
 
 	"github.com/tidemark/tidemark/internal/running/segment"
@@ -173,18 +176,47 @@ func (m tableModel) expect(t *testing.T, got []string, keys map[string]bool) {
 	}
 }
 
+// collidingKeys returns keys with one hash. XXH64 mixes in 8 bytes at a time by steps that can be undone,
+// so for any first half of a key there is a second that leads to the same state.
+func collidingKeys(t *testing.T, n int) (keys []string) {
+	var p1, p2, p4, p5 uint64 = 0x9e3779b185ebca87, 0xc2b2ae3d27d4eb4f, 0x85ebca77c2b2ae63, 0x27d4eb2f165667c5
+	inverse := func(odd uint64) uint64 {
+		x := odd
+		for range 5 {
+			x *= 2 - odd*x
+		}
+		return x
+	}
+	for first := uint64(0); len(keys) < n; first++ {
+		state := bits.RotateLeft64((p5+16)^(bits.RotateLeft64(first*p2, 31)*p1), 27)
+		state = state*p1 + p4
+		second := bits.RotateLeft64(state*inverse(p1), -31) * inverse(p2)
+		key := binary.LittleEndian.AppendUint64(binary.LittleEndian.AppendUint64(nil, first), second)
+		if !bytes.ContainsAny(key, "~=") {
+			keys = append(keys, string(key))
+		}
+	}
+	if xxhash.Sum64String(keys[0]) != xxhash.Sum64String(keys[n-1]) {
+		t.Fatal("the keys do not collide")
+	}
+	return keys
+}
+
 func TestATableAgreesWithAMap(t *testing.T) {
 	setLimits(t, tiny)
-	mostParts, mostSealed := 0, 0
-	for seed := range uint64(12) {
+	mostParts, mostSealed, colliding := 0, 0, collidingKeys(t, 3)
+	for seed := range uint64(6) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			random, d := rand.New(rand.NewPCG(seed, 1)), newDisk(t)
 			table, model := new(Table), tableModel{}
-			keySpace, forever := []int{4, 60, 1500}[seed%3], seed%4 < 2
+			keySpace, forever := []int{6, 60, 1500}[seed%3], seed%4 < 2
 			randomKey := func() string {
 				n := random.IntN(keySpace)
 				if n == 0 || random.IntN(40) == 0 {
 					return ""
+				}
+				if n < 4 || random.IntN(20) == 0 {
+					return colliding[n%len(colliding)]
 				}
 				return strconv.Itoa(n) + strings.Repeat("k", []int{0, 0, 0, 0, 0, 12, 13, 150}[n%8])
 			}

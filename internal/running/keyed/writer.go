@@ -9,19 +9,26 @@ import (
 	"sync"
 )
 
-// A lookup probes every change but only one part, and the parts hold most keys. So changes get the better filters:
-// about 0.1% false positives, against 1%.
-const (
-	changeBitsPerKey = 18
-	partBitsPerKey   = 11
-)
+// density trades a run's memory against the cost of a lookup.
+type density struct{ bitsPerKey, block int }
+
+// changeDensity has the better filter, with about 0.2% false positives, since a lookup probes every change.
+func changeDensity() density { return density{bitsPerKey: 16, block: limits.block} }
+
+// partDensity has about 1.5% false positives. The parts hold most keys, so many of them also get a sparser index.
+func partDensity(parts int) density {
+	if parts > 16 {
+		return density{bitsPerKey: 10, block: 2 * limits.block}
+	}
+	return density{bitsPerKey: 10, block: limits.block}
+}
 
 // writer writes runs, one after another. It keeps its first error for finish.
 type writer struct {
-	storage    Storage
-	ordering   ordering
-	bitsPerKey int
-	estimate   int64
+	storage  Storage
+	ordering ordering
+	density  density
+	estimate int64
 
 	run     *run // nil until the first entry
 	file    *os.File
@@ -39,9 +46,9 @@ type writer struct {
 
 var writers = sync.Pool{New: func() any { return new(writer) }}
 
-func newWriter(s Storage, o ordering, bitsPerKey int, estimate int64) *writer {
+func newWriter(s Storage, o ordering, d density, estimate int64) *writer {
 	w := writers.Get().(*writer)
-	w.storage, w.ordering, w.bitsPerKey, w.estimate = s, o, bitsPerKey, estimate
+	w.storage, w.ordering, w.density, w.estimate = s, o, d, estimate
 	return w
 }
 
@@ -80,7 +87,7 @@ func (w *writer) add(order uint64, data []byte, e *entry, as role) {
 	} else if w.ordering == byHash {
 		w.hashes = append(w.hashes, order)
 	}
-	if len(w.pending)-w.blockAt >= limits.block {
+	if len(w.pending)-w.blockAt >= w.density.block {
 		w.endBlock()
 		if len(w.pending) > max(limits.inline, limits.io) {
 			w.flush()
@@ -151,7 +158,7 @@ func (w *writer) appendTail() {
 	le, indexAt := binary.LittleEndian, len(w.pending)
 	b := append(w.pending, w.index...)
 	if w.ordering == byHash {
-		b = appendFilter(b, w.hashes, w.bitsPerKey)
+		b = appendFilter(b, w.hashes, w.density.bitsPerKey)
 	}
 	footerAt := len(b)
 	b = le.AppendUint64(b, w.first)
