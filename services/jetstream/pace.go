@@ -11,8 +11,8 @@ import (
 // A small step costs much the same whatever it holds, so this caps the flow's share of a core, and leaves time
 // for the services that follow.
 const (
-	paceFactor = 4
-	minGap     = time.Millisecond
+	paceFactor = 3
+	minGap     = 2 * time.Millisecond
 	maxGap     = 10 * time.Millisecond
 )
 

@@ -15,11 +15,11 @@ func TestTheGapFollowsWhatStepsTake(t *testing.T) {
 		want  time.Duration
 	}{
 		"a slow start":      {[]time.Duration{time.Second}, minGap},
-		"steady":            {[]time.Duration{700 * us, 800 * us, 750 * us, 750 * us, 900 * us}, 3 * ms},
+		"steady":            {[]time.Duration{700 * us, 800 * us, 750 * us, 750 * us, 900 * us}, 2250 * us},
 		"quick":             {[]time.Duration{us, us, us}, minGap},
 		"slow":              {[]time.Duration{5 * ms, 5 * ms, 5 * ms}, maxGap},
-		"two stalls":        {[]time.Duration{ms, ms, ms, time.Second, time.Second}, 4 * ms},
-		"after a long load": {[]time.Duration{time.Second, time.Second, time.Second, time.Second, ms, ms, ms}, 4 * ms},
+		"two stalls":        {[]time.Duration{ms, ms, ms, time.Second, time.Second}, 3 * ms},
+		"after a long load": {[]time.Duration{time.Second, time.Second, time.Second, time.Second, ms, ms, ms}, 3 * ms},
 	} {
 		var p pace
 		now := time.Unix(0, 0)

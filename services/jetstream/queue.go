@@ -14,13 +14,15 @@ const (
 	queueBudget = 5 << 20
 	// maxFillTime is how long a batch may grow while a backlog is being read.
 	maxFillTime = 200 * time.Millisecond
-	// backlogSize is how much a feed must have read without catching up for that to be a backlog, and not chance.
-	backlogSize = 256 << 10
+	// A feed may be a little behind by chance. It has a backlog once it has read backlogSize without catching up,
+	// or has backlogMessages to go.
+	backlogSize     = 256 << 10
+	backlogMessages = 1000
 )
 
 // isBacklog says that much more is about to follow a chunk. A named consumer may hold that back until this is acknowledged.
 func isBacklog(c feed.Chunk) bool {
-	return c.Pending > 0 && c.Size >= backlogSize && len(c.Replies) == 0
+	return len(c.Replies) == 0 && (c.Pending >= backlogMessages || c.Pending > 0 && c.Size >= backlogSize)
 }
 
 // queue holds what feeds have read until a step takes it.

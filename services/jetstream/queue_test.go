@@ -9,7 +9,7 @@ import (
 )
 
 func TestWhenAQueueAsksForAStep(t *testing.T) {
-	const step, gap = time.Millisecond / 2, paceFactor * time.Millisecond / 2
+	const step, gap = time.Millisecond, paceFactor * time.Millisecond
 	one, more := feed.Chunk{Size: 1}, feed.Chunk{Pending: 1, Size: backlogSize}
 	for name, c := range map[string]struct {
 		idle   time.Duration
@@ -20,6 +20,7 @@ func TestWhenAQueueAsksForAStep(t *testing.T) {
 		"a trickle":                       {0, []feed.Chunk{one, one}, gap - step},
 		"a trickle that is one behind":    {0, []feed.Chunk{{Size: 1, Pending: 1}}, gap - step},
 		"a backlog that stalls":           {0, []feed.Chunk{more, more}, maxFillTime},
+		"a backlog that comes slowly":     {0, []feed.Chunk{{Size: 1, Pending: backlogMessages}}, maxFillTime},
 		"the end of a backlog":            {0, []feed.Chunk{more, one}, gap - step},
 		"the start of a backlog":          {0, []feed.Chunk{one, more}, gap - step},
 		"a full batch":                    {0, []feed.Chunk{more, {Pending: 1, Size: queueBudget}}, 0},

@@ -199,11 +199,17 @@ func (f *Feed) pull(ctx context.Context, deliver func(Chunk) error) (broken, err
 // busy says that a request which has run out was still bringing messages. They move the position, so the questions
 // that an idle feed asks can wait: no message is delivered meanwhile. The stream's settings are still read now and then.
 func (f *Feed) busy() bool {
-	return f.Durable == "" && f.Position.Last == nil && time.Since(f.delivered) < busyGap && time.Since(f.looked) < infoLife
+	if f.Durable != "" || time.Since(f.looked) > infoLife {
+		return false
+	}
+	inBacklog := f.Chunk.Size > 0 && f.Chunk.Pending > 0
+	return inBacklog || f.Position.Last == nil && time.Since(f.delivered) < busyGap
 }
 
 func (f *Feed) wait() time.Duration {
 	switch {
+	case f.puller.serial > 0 && f.Chunk.Pending > pullMessages: // it will be full before the consumer runs dry
+		return shortWait
 	case f.Position.Last != nil || f.puller.requests == 0 && !f.filter.off:
 		return finishWait
 	case f.Shared && !f.filter.off && removesQuickly(f.Info):

@@ -42,6 +42,8 @@ type puller struct {
 	consumer jetstream.Consumer
 	inbox    chan *nats.Msg
 	replies  *nats.Subscription
+	// replyPrefix is what the reply subjects of the deliveries have before their numbers.
+	replyPrefix string
 	// serial counts the consumer's deliveries.
 	serial   uint64
 	requests int
@@ -90,7 +92,7 @@ func (p *puller) pull(ctx context.Context, wait time.Duration, visit func(Delive
 		if message.Reply == "" {
 			return readStatus(message)
 		}
-		d := readDelivery(message)
+		d := p.readDelivery(message)
 		p.serial++
 		if d.serial != p.serial {
 			return false, errMissed
@@ -156,24 +158,28 @@ func readStatus(message *nats.Msg) (drained bool, err error) {
 }
 
 // readDelivery does the work of the client's Metadata in one pass, and without its allocations.
-func readDelivery(message *nats.Msg) Delivery {
+func (p *puller) readDelivery(message *nats.Msg) Delivery {
 	// $JS.ACK.[<domain>.<account>.]<stream>.<consumer>.<times>.<sequence>.<serial>.<time>.<pending>[.<more>]
-	skip, rest := 5, message.Reply
-	if strings.Count(rest, ".") > 8 {
-		skip = 7
-	}
-	for range skip {
-		rest = rest[strings.IndexByte(rest, '.')+1:]
-	}
-	var numbers [4]uint64
-	for i, n := 0, 0; i < len(rest) && n < len(numbers); i++ {
-		if rest[i] == '.' {
-			n++
-		} else {
-			numbers[n] = 10*numbers[n] + uint64(rest[i]-'0')
+	rest, known := strings.CutPrefix(message.Reply, p.replyPrefix)
+	if !known || p.replyPrefix == "" {
+		skip := 4
+		if strings.Count(rest, ".") > 8 {
+			skip = 6
 		}
+		for range skip {
+			rest = rest[strings.IndexByte(rest, '.')+1:]
+		}
+		p.replyPrefix = strings.TrimSuffix(message.Reply, rest)
 	}
-	return Delivery{Msg: message, Sequence: numbers[0], serial: numbers[1], stored: time.Unix(0, int64(numbers[2])), Pending: numbers[3]}
+	var numbers [5]uint64
+	for n, i := 0, 0; n < len(numbers); n, i = n+1, i+1 {
+		var number uint64
+		for ; i < len(rest) && rest[i] != '.'; i++ {
+			number = 10*number + uint64(rest[i]-'0')
+		}
+		numbers[n] = number
+	}
+	return Delivery{Msg: message, Sequence: numbers[1], serial: numbers[2], stored: time.Unix(0, int64(numbers[3])), Pending: numbers[4]}
 }
 
 // atMost applies a consumer's limit, where 0 is none.

@@ -1,7 +1,6 @@
 package publish
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"strconv"
@@ -29,8 +28,6 @@ type Ack struct {
 // so a window that is answered promptly costs its round trip and nothing more. Its owner closes it.
 type Inbox struct {
 	JS jetstream.JetStream
-	// Timeout is the longest silence to wait out. 0 is twice [jsapi.Timeout].
-	Timeout time.Duration
 
 	subscription *nats.Subscription
 	answers      chan *nats.Msg
@@ -100,7 +97,7 @@ func (in *Inbox) Exchange(ctx context.Context, stream string, window []*nats.Msg
 			if err := denied(); err != nil {
 				return err
 			}
-			if len(in.answers) == 0 && time.Since(heard) > cmp.Or(in.Timeout, 2*jsapi.Timeout) {
+			if len(in.answers) == 0 && time.Since(heard) > 2*jsapi.Timeout {
 				return context.DeadlineExceeded
 			}
 		case answer := <-in.answers:

@@ -136,9 +136,13 @@ func (c *Conn) renewLink() {
 
 // WhileConnected returns a context that ends when the connection next drops.
 func (c *Conn) WhileConnected(ctx context.Context) (context.Context, context.CancelFunc) {
+	return c.linked(context.WithCancel(ctx))
+}
+
+// linked has a context cancelled when the connection next drops.
+func (c *Conn) linked(ctx context.Context, cancel context.CancelFunc) (context.Context, context.CancelFunc) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	ctx, cancel := context.WithCancel(ctx)
 	detach := context.AfterFunc(c.link, cancel)
 	return ctx, func() { detach(); cancel() }
 }
@@ -191,9 +195,7 @@ func (c *Conn) request(ctx context.Context) (context.Context, context.CancelFunc
 }
 
 func (c *Conn) requestWithin(ctx context.Context, timeout time.Duration) (context.Context, context.CancelFunc) {
-	ctx, expire := context.WithTimeout(ctx, timeout)
-	ctx, cancel := c.WhileConnected(ctx)
-	return ctx, func() { cancel(); expire() }
+	return c.linked(context.WithTimeout(ctx, timeout))
 }
 
 func (c *Conn) clustered() bool { return failover.InCluster(c.core) }
