@@ -6,9 +6,9 @@ import (
 	"github.com/tidemark/tidemark/internal/planning/plan"
 )
 
-// Mend gives a plan that goes on with the logs of an old one, some of whose services cannot drain, or nil if the
+// Mend gives a plan that goes on with the logs of an old one, some of whose nodes keep it from draining, or nil if the
 // edit does nothing for them. That is the edited plan itself if it has the same shape. Otherwise it is the old plan
-// with the edit's changes to those services, which is to be drained in its turn. dropped names the saves that it lacks.
+// with the edit's changes to those nodes, which is to be drained in its turn. dropped names the saves that it lacks.
 func Mend(old, edited *plan.Plan, stuck []string) (mended *plan.Plan, dropped []string) {
 	if SameShape(old, edited) {
 		return edited, nil
@@ -25,7 +25,7 @@ func Mend(old, edited *plan.Plan, stuck []string) (mended *plan.Plan, dropped []
 		for _, id := range service.Nodes {
 			i := slices.IndexFunc(mended.Nodes, func(n *plan.Node) bool { return n.ID == id })
 			switch node := mended.Nodes[i]; {
-			case !slices.Contains(stuck, service.Name):
+			case !slices.Contains(stuck, id):
 			case e.removes(node):
 				mended.Nodes, dropped = slices.Delete(mended.Nodes, i, i+1), append(dropped, node.Name)
 				continue

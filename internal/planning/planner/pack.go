@@ -49,7 +49,7 @@ type packing struct {
 }
 
 // pack puts vertices into services. Each has one of its own, but for a chain of selects, a
-// row-by-row select that has a source to itself, and the operators of a serial process.
+// row-by-row select that has a source to itself, the routing of rows to partitions, and the operators of a serial process.
 func pack(vertices []*vertex, flow *catalog.Flow) []*plan.Service {
 	var all []*packing
 	home := map[*vertex]*packing{}
@@ -63,13 +63,16 @@ func pack(vertices []*vertex, flow *catalog.Flow) []*plan.Service {
 			}
 		}
 		process, isSerial := serialProcess(v, flow)
+		if isSerial && v.IsSink() {
+			isSerial = !v.savesApart(vertices, flow)
+		}
 		name, into := v.ID, (*packing)(nil)
 		if isSerial {
 			name, into = flow.Name, serial[process]
 			if process != nil {
 				name = callPath(process)
 			}
-		} else if v.joinsInput(flow) && (!home[v.inputs[0]].hasSource || v.selection == nil || v.selection.Mode == query.RowByRow) {
+		} else if v.picksPartition || v.joinsInput(flow) && (!home[v.inputs[0]].hasSource || v.selection == nil || v.selection.Mode == query.RowByRow) {
 			into = home[v.inputs[0]]
 		} else if v.service != "" {
 			name, into = v.service, shared[v.service]
@@ -114,8 +117,8 @@ func (p *packing) read(reads, all []*packing) {
 
 // serialProcess finds the outermost serial process around a vertex, which is nil for the script itself.
 func serialProcess(v *vertex, flow *catalog.Flow) (outermost *catalog.Process, found bool) {
-	if v.IsSink() || flow.Serial {
-		return nil, !v.IsSink()
+	if flow.Serial {
+		return nil, true
 	}
 	for p := v.def.Process; p != nil; p = p.Parent {
 		if p.Serial {
@@ -123,6 +126,20 @@ func serialProcess(v *vertex, flow *catalog.Flow) (outermost *catalog.Process, f
 		}
 	}
 	return outermost, outermost != nil
+}
+
+// savesApart says whether a save in a serial process needs a service of its own all the same.
+func (v *vertex) savesApart(vertices []*vertex, flow *catalog.Flow) bool {
+	process, _ := serialProcess(v, flow)
+	return slices.ContainsFunc(vertices, func(other *vertex) bool {
+		if other.IsSink() {
+			// A step's intents are repeated together, for as long as any of them fails.
+			return other != v
+		}
+		// A save that fails restarts its service, and a stream set cannot give the rows of that step again.
+		around, isSerial := serialProcess(other, flow)
+		return other.Output.StreamSet && isSerial && around == process
+	})
 }
 
 func callPath(p *catalog.Process) string {
@@ -133,12 +150,16 @@ func callPath(p *catalog.Process) string {
 }
 
 func (v *vertex) joinsInput(flow *catalog.Flow) bool {
-	if !v.follows || len(v.inputs) != 1 || len(v.inputs[0].readers) != 1 {
+	if !v.follows || len(v.inputs) != 1 {
 		return false
 	}
 	input := v.inputs[0]
 	if _, isSerial := serialProcess(input, flow); isSerial || input.def.Process != v.def.Process {
 		return false
 	}
-	return (input.follows || input.service != "") && !input.awaited || input.IsSource()
+	// The script's own selects may be fused into the routing. One that can stop its service must not stop the input's other readers.
+	if v.hashesKeys {
+		return len(input.readers) == 1 || !v.Strict && len(v.Lookups) == 0
+	}
+	return len(input.readers) == 1 && ((input.follows || input.service != "") && !input.awaited || input.IsSource())
 }

@@ -43,7 +43,7 @@ func (c *cutter) keyed(ctx context.Context, o keyedOperator) (*vertex, error) {
 		if hashed[i], err = c.over(ctx, "keys", input, input.Output.Schema.List()+", "+hash, "true"); err != nil {
 			return nil, err
 		}
-		hashed[i].service = hashed[i].ID
+		hashed[i].service, hashed[i].hashesKeys = hashed[i].ID, true
 	}
 	parts := make([]*vertex, partitions)
 	for p := range parts {
@@ -53,14 +53,12 @@ func (c *cutter) keyed(ctx context.Context, o keyedOperator) (*vertex, error) {
 			if inputs[i], err = c.over(ctx, role+"_rows", input, o.inputs[i].Output.Schema.List(), fmt.Sprint(operator.Ident(column), " = ", p)); err != nil {
 				return nil, err
 			}
+			inputs[i].picksPartition = true
 		}
 		if parts[p], err = c.instance(o, role, inputs); err != nil {
 			return nil, err
 		}
-		parts[p].Partitions = partitions
-		for _, v := range append(inputs, parts[p]) {
-			v.service = parts[p].ID
-		}
+		parts[p].Partitions, parts[p].service = partitions, parts[p].ID
 	}
 	return c.gather(c.def, parts, window.Gathering{Windows: o.windows})
 }

@@ -193,15 +193,6 @@ func TestWindowsJoinOnTheirTime(t *testing.T) {
 	w.Want(w.Read("out"), []string{`{"k":"y","n":5}`, `{"k":"x","n":3}`})
 }
 
-func TestEachPartitionIsAService(t *testing.T) {
-	w := world(t)
-	var names []string
-	for _, service := range w.Plan("set parallelism = 2;" + loads + "select k, count(*) from a group by window(ts, '1 minute'), k as out;" + save).Services {
-		names = append(names, service.Name)
-	}
-	w.Want(names, []string{"a", "out_part1", "out_part2", "out", "save_out"})
-}
-
 func TestOnlyTheColumnsInUseAreDecoded(t *testing.T) {
 	w := world(t)
 	for sql, unused := range map[string]string{

@@ -28,6 +28,9 @@ type vertex struct {
 	passesColumns []string
 	// follows puts the vertex in the service of its input, if it is that input's only reader.
 	follows bool
+	// hashesKeys is set for the select that gives each row its partition, and picksPartition for those that each take
+	// one partition's rows from it. They run in one service, so that a partition fetches no rows but its own.
+	hashesKeys, picksPartition bool
 	// service names the service that a helper of a select goes into otherwise.
 	service string
 	// idles is set for an event time that advances with the clock.

@@ -1,13 +1,16 @@
 package flowstore
 
 import (
+	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/rs/zerolog"
 
 	"github.com/tidemark/tidemark/internal/planning/edit"
 	"github.com/tidemark/tidemark/internal/planning/plan"
+	"github.com/tidemark/tidemark/internal/running/engine"
 	"github.com/tidemark/tidemark/internal/running/monitor"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
@@ -23,16 +26,16 @@ type detour struct {
 
 // findDetour gives nil while the old plan may yet drain. Its error is fatal, and says why the edit is refused.
 func (r *Record) findDetour(statuses map[string]monitor.ServiceStatus) (*detour, error) {
-	var stuck []string
+	var stuck, suspects []string
 	for _, service := range r.Plan.Services {
 		if s := statuses[service.Name]; s.State == monitor.Failed || s.KeepsFailing {
-			stuck = append(stuck, service.Name)
+			stuck, suspects = append(stuck, service.Name), append(suspects, suspectsIn(r.Plan, service, s.LastError)...)
 		}
 	}
 	if len(stuck) == 0 {
 		return nil, nil
 	}
-	if mended, dropped := edit.Mend(r.Plan, r.Next, stuck); mended != nil {
+	if mended, dropped := edit.Mend(r.Plan, r.Next, suspects); mended != nil {
 		return &detour{plan: mended, dropped: dropped, cause: statuses[stuck[0]].LastError}, nil
 	}
 	for _, name := range stuck {
@@ -42,6 +45,16 @@ func (r *Record) findDetour(statuses map[string]monitor.ServiceStatus) (*detour,
 		}
 	}
 	return nil, nil
+}
+
+// suspectsIn lists the nodes of a stuck service that an edit may mend. A save beside other nodes is one only if the error is
+// its own. Otherwise the rows that it holds belong where it was to save them, and get there once the service drains.
+func suspectsIn(p *plan.Plan, service *plan.Service, failure string) []string {
+	return slices.DeleteFunc(slices.Clone(service.Nodes), func(id string) bool {
+		node := p.Node(id)
+		blame := engine.Error{Node: node, Err: errors.New("")}
+		return node.IsSink() && len(service.Nodes) > 1 && !strings.Contains(failure, blame.Error())
+	})
 }
 
 func (d *detour) apply(r Record) Record {
