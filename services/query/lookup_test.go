@@ -71,7 +71,7 @@ func TestALookupGivesASmallStepWhatItGivesAFile(t *testing.T) {
 		var settings query.Settings
 		w.Check(planned.Node(fmt.Sprint("o", i)).GetSettings(&settings))
 		if byKey := slices.DeleteFunc(settings.Lookups, func(l query.Lookup) bool { return l.Key == nil }); len(byKey) != shape.byKey {
-			t.Errorf("%s reads %d tables by key, want %d: %s", shape.sql, len(byKey), shape.byKey, settings.SQL)
+			t.Errorf("%s reads %d tables by key, want %d", shape.sql, len(byKey), shape.byKey)
 		}
 	}
 }

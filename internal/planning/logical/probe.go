@@ -41,7 +41,8 @@ func Probes(root Node) (probes []Probe) {
 		}
 		if join, ok := n.(*Join); ok {
 			if probe, ok := probeOf(join, below); ok {
-				probe.ctes, probes = ctes, append(probes, probe)
+				probe.ctes = ctes
+				probes = append(probes, probe)
 			}
 		}
 	}
