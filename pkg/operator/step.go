@@ -21,6 +21,9 @@ type Step struct {
 	Now time.Time
 	// Stopping is set on the last step before the flow stops. Sinks flush; nothing else is finished.
 	Stopping bool
+	// Gap is how long a source that is not behind should let rows gather after this step, before it is ready again.
+	// A small step costs much the same whatever it holds, so the gap grows with what one costs the flow.
+	Gap time.Duration
 	// CaughtUp is set by a source under [Env.Once].
 	CaughtUp bool
 	// WakeAt asks for a step at that time, input or not. It holds until the next step.

@@ -76,7 +76,7 @@ func newCoreSource(ctx context.Context, env *operator.Env, node *operator.Node) 
 func (s *coreSource) Ready() <-chan struct{} { return s.backlog.ready }
 
 func (s *coreSource) Read(ctx context.Context, step *operator.Step) error {
-	messages, waiting, dropped, err := s.backlog.take()
+	messages, waiting, dropped, err := s.backlog.take(step.Gap)
 	if err != nil {
 		return err
 	}
@@ -85,12 +85,6 @@ func (s *coreSource) Read(ctx context.Context, step *operator.Step) error {
 	step.Out.Quiet = waiting == 0 && s.JS.Conn().IsConnected()
 	step.WakeAt = step.Now.Add(feed.FollowWait)
 	return s.decoder.Emit(ctx, step, messages)
-}
-
-// Acknowledge only times the step: core NATS is told nothing.
-func (s *coreSource) Acknowledge(context.Context) error {
-	s.backlog.stepped()
-	return nil
 }
 
 func (s *coreSource) reportLoss(dropped int) {
@@ -127,7 +121,8 @@ type backlog struct {
 
 	mutex sync.Mutex
 	alarm
-	pace    pace
+	// next is the earliest time for another step.
+	next    time.Time
 	spills  []string
 	newest  []rowjson.Message
 	size    int
@@ -150,14 +145,7 @@ func (b *backlog) add(message rowjson.Message) {
 		b.newest, b.size = nil, 0
 		b.ring()
 	}
-	b.ringBy(b.pace.next())
-}
-
-// stepped says that the step which last took messages has been stored.
-func (b *backlog) stepped() {
-	b.mutex.Lock()
-	defer b.mutex.Unlock()
-	b.pace.end(time.Now())
+	b.ringBy(b.next)
 }
 
 func (b *backlog) spill() error {
@@ -175,7 +163,7 @@ func (b *backlog) spill() error {
 }
 
 // take returns the oldest messages, how many are left, and how many have been dropped in all.
-func (b *backlog) take() (messages []rowjson.Message, waiting int64, dropped int, err error) {
+func (b *backlog) take(gap time.Duration) (messages []rowjson.Message, waiting int64, dropped int, err error) {
 	b.mutex.Lock()
 	defer b.mutex.Unlock()
 	if len(b.spills) == 0 {
@@ -190,7 +178,7 @@ func (b *backlog) take() (messages []rowjson.Message, waiting int64, dropped int
 	}
 	b.waiting -= int64(len(messages))
 	if len(messages) > 0 {
-		b.pace.begin(time.Now())
+		b.next = time.Now().Add(gap)
 	}
 	b.clear()
 	if b.waiting > 0 {

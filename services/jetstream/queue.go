@@ -29,7 +29,8 @@ func isBacklog(c feed.Chunk) bool {
 type queue struct {
 	mutex sync.Mutex
 	alarm
-	pace   pace
+	// next is the earliest time for another step. In an idle flow it has passed.
+	next   time.Time
 	chunks []feed.Chunk
 	size   int
 	// emptied is made by a feed that waits for room, and closed when the chunks are taken.
@@ -54,15 +55,8 @@ func (q *queue) put(c feed.Chunk) {
 	case isBacklog(c):
 		q.ringBy(time.Now().Add(maxFillTime))
 	default:
-		q.ringBy(q.pace.next())
+		q.ringBy(q.next)
 	}
-}
-
-// stepped says that the step which last took chunks has been stored.
-func (q *queue) stepped() {
-	q.mutex.Lock()
-	defer q.mutex.Unlock()
-	q.pace.end(time.Now())
 }
 
 func (q *queue) fail(err error) {
@@ -89,7 +83,7 @@ func (q *queue) awaitRoom(ctx context.Context) {
 }
 
 // take empties the queue. A feed's error comes after what was read before it, but does not wait for other feeds to fall silent.
-func (q *queue) take() ([]feed.Chunk, error) {
+func (q *queue) take(gap time.Duration) ([]feed.Chunk, error) {
 	q.mutex.Lock()
 	defer q.mutex.Unlock()
 	q.clear()
@@ -102,7 +96,7 @@ func (q *queue) take() ([]feed.Chunk, error) {
 		close(q.emptied)
 	}
 	if slices.ContainsFunc(chunks, func(c feed.Chunk) bool { return c.Size > 0 }) {
-		q.pace.begin(time.Now())
+		q.next = time.Now().Add(gap)
 	}
 	q.chunks, q.size, q.emptied = nil, 0, nil
 	return chunks, err

@@ -9,7 +9,7 @@ import (
 )
 
 func TestWhenAQueueAsksForAStep(t *testing.T) {
-	const step, gap = time.Millisecond, paceFactor * time.Millisecond
+	const step, gap = time.Millisecond, 3 * time.Millisecond
 	one, more := feed.Chunk{Size: 1}, feed.Chunk{Pending: 1, Size: backlogSize}
 	for name, c := range map[string]struct {
 		idle   time.Duration
@@ -32,12 +32,11 @@ func TestWhenAQueueAsksForAStep(t *testing.T) {
 			q := newQueue()
 			for range 5 {
 				q.put(one)
-				_, _ = q.take()
+				_, _ = q.take(gap)
 				time.Sleep(step)
-				q.stepped()
 			}
 			time.Sleep(c.idle)
-			_, _ = q.take() // a step without messages holds up no other
+			_, _ = q.take(gap) // a step without messages holds up no other
 			began := time.Now()
 			for _, next := range c.chunks {
 				q.put(next)
@@ -50,14 +49,15 @@ func TestWhenAQueueAsksForAStep(t *testing.T) {
 }
 
 func TestABusyFeedDoesNotHideAnothersError(t *testing.T) {
+	const gap = 0
 	q := newQueue()
 	q.put(feed.Chunk{})
 	q.fail(errStreamsChanged)
-	if chunks, err := q.take(); len(chunks) != 1 || err != nil {
+	if chunks, err := q.take(gap); len(chunks) != 1 || err != nil {
 		t.Fatalf("what was read before the error: %d chunks, %v", len(chunks), err)
 	}
 	q.put(feed.Chunk{})
-	if chunks, err := q.take(); len(chunks) != 1 || err == nil {
+	if chunks, err := q.take(gap); len(chunks) != 1 || err == nil {
 		t.Fatalf("after that: %d chunks, %v", len(chunks), err)
 	}
 }

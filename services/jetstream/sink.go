@@ -10,6 +10,7 @@ import (
 	"github.com/tidemark/tidemark/internal/nats/outbox"
 	"github.com/tidemark/tidemark/internal/nats/publish"
 	"github.com/tidemark/tidemark/internal/nats/subject"
+	"github.com/tidemark/tidemark/internal/sql/batch"
 	"github.com/tidemark/tidemark/internal/sql/rowjson"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
@@ -109,12 +110,12 @@ func (r *renderer) render(ctx context.Context, step *operator.Step, h outbox.Hea
 func (r *renderer) draft(ctx context.Context, step *operator.Step, rows string, h outbox.Header, room publish.Room) (operator.Intent, uint64, []operator.Refusal, error) {
 	w := outbox.NewWriter(h, step.TempFile)
 	r.packer.start(w, room)
-	refusals, err := r.write(ctx, step.DB, rows)
+	refusals, err := r.write(ctx, step, rows)
 	intent, failure := w.Finish()
 	return intent, w.Count, refusals, cmp.Or(err, failure)
 }
 
-func (r *renderer) write(ctx context.Context, db *operator.DB, rows string) (refusals []operator.Refusal, err error) {
+func (r *renderer) write(ctx context.Context, step *operator.Step, rows string) (refusals []operator.Refusal, err error) {
 	var row int64
 	var address *string
 	var object string
@@ -122,7 +123,7 @@ func (r *renderer) write(ctx context.Context, db *operator.DB, rows string) (ref
 	if r.newestFirst {
 		query += " order by 1 desc"
 	}
-	err = db.Each(ctx, query, []any{&row, &address, &object}, func() error {
+	err = batch.EffectsOf(step).Each(ctx, query, []any{&row, &address, &object}, func() error {
 		subject, err := r.subject(address)
 		if err == nil {
 			err = r.packer.add(subject, object)

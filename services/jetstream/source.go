@@ -62,7 +62,7 @@ func (s *source) State() any { return &s.state }
 func (s *source) Ready() <-chan struct{} { return s.queue.ready }
 
 func (s *source) Read(ctx context.Context, step *operator.Step) error {
-	chunks, err := s.queue.take()
+	chunks, err := s.queue.take(step.Gap)
 	s.accept(chunks)
 	switch {
 	case s.stop == nil:
@@ -71,7 +71,7 @@ func (s *source) Read(ctx context.Context, step *operator.Step) error {
 	case errors.Is(err, errStreamsChanged) || feed.IsLoss(err) && s.skipsLosses():
 		s.stopFeeds()
 		s.queue.fail(nil)
-		chunks, _ = s.queue.take()
+		chunks, _ = s.queue.take(step.Gap)
 		s.accept(chunks)
 		err = s.start(ctx, true)
 	}
@@ -184,7 +184,6 @@ func (s *source) stopFeeds() {
 
 // Acknowledge tells a named consumer of the stored messages. Any that it misses come again, and are skipped.
 func (s *source) Acknowledge(ctx context.Context) error {
-	defer s.queue.stepped()
 	if len(s.replies) == 0 {
 		return nil
 	}

@@ -133,7 +133,7 @@ func (o *deduplicator) filter(ctx context.Context, s *operator.Step) (err error)
 	kept, count, err := s.Materialize(ctx, fmt.Sprintf("select *, first_value(%s) %s as __tm_first from %s qualify __tm_first = %[1]s or __tm_at >= first_value(%[4]s) %[2]s",
 		operator.RowColumn, byKey, rows, untilColumn))
 	if err == nil && o.within > 0 && count > 1 {
-		kept, err = withoutChained(ctx, s.DB, kept)
+		kept, err = withoutChained(ctx, s, kept)
 	}
 	if err != nil || count == 0 {
 		return err
@@ -166,12 +166,12 @@ func keyOf(value string, t operator.Type) string {
 
 // withoutChained leaves out the rows that repeat a later one than their key's first. Each depends on
 // those before it, so they are walked in order; most batches have none.
-func withoutChained(ctx context.Context, db *operator.DB, table string) (string, error) {
+func withoutChained(ctx context.Context, s *operator.Step, table string) (string, error) {
 	var key, lastKey, row, at, until, lastUntil int64
 	var repeats []int64
 	lastKey = -1
 	query := fmt.Sprintf("select __tm_first, %[1]s, __tm_at, %s from %s where __tm_first <> %[1]s order by 1, 2", operator.RowColumn, untilColumn, table)
-	err := db.Each(ctx, query, []any{&key, &row, &at, &until}, func() error {
+	err := batch.EffectsOf(s).Each(ctx, query, []any{&key, &row, &at, &until}, func() error {
 		if key == lastKey && at < lastUntil {
 			repeats = append(repeats, row)
 		} else {

@@ -169,7 +169,7 @@ func (o *joiner) match(ctx context.Context, s *operator.Step, side int, rows, he
 		var anyLate bool
 		rows, err = s.Sift(ctx, rows, operator.Work{Query: func(rows string) string { return "select count(*) from " + closed(rows) }, Run: func(query string) error {
 			var count int64
-			err := s.DB.Row(ctx, query, &count)
+			err := batch.EffectsOf(s).Each(ctx, query, []any{&count}, nil)
 			anyLate = anyLate || count > 0
 			return err
 		}})

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/tidemark/tidemark/internal/nats/subject"
+	"github.com/tidemark/tidemark/internal/sql/batch"
 	"github.com/tidemark/tidemark/internal/sql/scalar"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
@@ -147,9 +148,9 @@ func (o *clock) stamp(ctx context.Context, s *operator.Step, lanes []lane) error
 	if len(lanes) > 1 {
 		query += " group by 1"
 	}
-	var place int
+	var place int64
 	var moved sql.NullInt64
-	return s.DB.Each(ctx, query, []any{&place, &moved}, func() error {
+	return batch.EffectsOf(s).Each(ctx, query, []any{&place, &moved}, func() error {
 		l := lanes[place-1]
 		o.heard[l.subject] = s.Now
 		if moved.Valid && l.key == "" {

@@ -55,7 +55,7 @@ func (o *runningGrouper) store(ctx context.Context, s *operator.Step, groups ope
 	fold := o.onePart()
 	if !fold && !o.Rows {
 		var known int64
-		if err := s.DB.Row(ctx, "select count(*) from "+earlier, &known); err != nil {
+		if err := batch.EffectsOf(s).Each(ctx, "select count(*) from "+earlier, []any{&known}, nil); err != nil {
 			return err
 		}
 		o.unfolded += count

@@ -180,8 +180,8 @@ var errSessionClosed = errors.New("its session had closed when the row arrived; 
 func (o sessionGrouper) rejectLate(ctx context.Context, s *operator.Step, rows string) (string, error) {
 	closed := fmt.Sprintf("greatest(epoch_us(%s) - 1, %s)", operator.TimeColumn, operator.Varying(o.state.Closed))
 	behind := fmt.Sprintf("(from %s where %s <= %s)", rows, o.micros(), closed)
-	var found bool
-	if err := s.DB.Row(ctx, "select count(*) > 0 from "+behind, &found); err != nil || !found {
+	var found int64
+	if err := batch.EffectsOf(s).Each(ctx, "select count(*) from "+behind, []any{&found}, nil); err != nil || found == 0 {
 		return rows, err
 	}
 	keys := idents(o.Keys)
@@ -205,7 +205,7 @@ func (o sessionGrouper) rejectLate(ctx context.Context, s *operator.Step, rows s
 	var next span
 	var sessions timeline
 	var late []int64
-	err := s.DB.Each(ctx, query, []any{&key, &next.start, &next.end, &row, &closedThen}, func() error {
+	err := batch.EffectsOf(s).Each(ctx, query, []any{&key, &next.start, &next.end, &row, &closedThen}, func() error {
 		if key != lastKey {
 			sessions, lastKey = sessions[:0], key
 		}

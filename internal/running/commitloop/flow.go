@@ -58,6 +58,9 @@ type Flow struct {
 	// RowsRead counts the rows of the sources.
 	RowsRead atomic.Int64
 
+	// units counts the statements and the stored steps of all services; see [pace].
+	units atomic.Int64
+
 	logger zerolog.Logger
 	zone   *time.Location
 	links  []*plan.Link

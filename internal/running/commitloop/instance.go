@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -23,6 +24,7 @@ type instance struct {
 	readers   *readers
 	rejects   *rejects
 	trimmer   trimmer
+	pace      pace
 	// wake receives when a follower, a reader, the alarm or the flow may have news.
 	wake wake.Signal
 
@@ -148,7 +150,7 @@ func (in *instance) finished() bool {
 func (in *instance) step(ctx context.Context) error {
 	began := in.flow.now()
 	next := &commit{Generation: in.flow.Logs.Generation, Inputs: map[string]input{}}
-	work := engine.Input{Ports: map[string]engine.Delivery{}, Read: in.flow.draining.Err() == nil}
+	work := engine.Input{Ports: map[string]engine.Delivery{}, Read: in.flow.draining.Err() == nil, Gap: in.pace.gap()}
 	work.Stopping = !work.Read || in.engine.CaughtUp()
 	for _, f := range in.followers {
 		reached, err := f.take(work.Ports)
@@ -163,6 +165,10 @@ func (in *instance) step(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	units := in.flow.units.Add(result.Statements)
+	if slices.ContainsFunc(in.Nodes, func(id string) bool { return in.nodes[id].IsSource() && result.Stats[id].RowsOut > 0 }) {
+		in.pace.read(units)
+	}
 	if in.engine.CaughtUp() && !work.Stopping && len(result.Ports) > 0 {
 		in.wake.Notify() // the barrier may be due now
 	}
@@ -172,6 +178,7 @@ func (in *instance) step(ctx context.Context) error {
 		if err := in.store(ctx, next, result); err != nil {
 			return err
 		}
+		in.flow.units.Add(1)
 		in.metrics.StepTime.Observe(in.flow.now().Sub(began).Seconds())
 	}
 	if in.unplaced {

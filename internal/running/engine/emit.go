@@ -228,7 +228,7 @@ func (s *step) countMarks(ctx context.Context) error {
 		}
 		var mark, count int64
 		query := "select " + operator.MarkColumn + ", count(*) from " + rows + " group by 1"
-		if err := s.DB.Each(ctx, query, []any{&mark, &count}, func() error { counts[mark] = count; return nil }); err != nil {
+		if err := s.Each(ctx, query, []any{&mark, &count}, func() error { counts[mark] = count; return nil }); err != nil {
 			return err
 		}
 	}

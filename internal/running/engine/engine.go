@@ -52,10 +52,11 @@ type Engine struct {
 	// What the last step left behind, for Committed to remove.
 	files, tables []string
 
-	session   *duck.Session
-	shapes    map[string]*duck.Shape
-	keys      keyed.Keys
-	described varying.Cache[operator.Schema]
+	session    *duck.Session
+	shapes     map[string]*duck.Shape
+	statements int64
+	keys       keyed.Keys
+	described  varying.Cache[operator.Schema]
 	// inlineLimit is the bytes of a port's rows that may travel in a commit. Every reader gets the whole commit.
 	inlineLimit int
 }
@@ -66,6 +67,8 @@ type Input struct {
 	// Read lets the sources read.
 	Read     bool
 	Stopping bool
+	// Gap is for [operator.Step].
+	Gap time.Duration
 }
 
 // Result is what a step did. Its files last until Committed.
@@ -77,6 +80,8 @@ type Result struct {
 	Stats   map[string]Stats
 	// Changed says whether there is anything to store.
 	Changed bool
+	// Statements counts those that ran over rows in memory.
+	Statements int64
 }
 
 // Backlog says whether a source has left something for the next step.
@@ -157,6 +162,7 @@ func (e *Engine) Step(ctx context.Context, in Input) (*Result, error) {
 		}
 		readUpTo = max(readUpTo, e.lastReader[n.ID])
 	}
+	result.Statements, e.statements = e.statements, 0
 	return result, nil
 }
 

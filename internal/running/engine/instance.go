@@ -170,7 +170,7 @@ func (n *instance) step(ctx context.Context, in Input, ports map[string]*port, r
 	if err != nil {
 		return err
 	}
-	s.Stopping = in.Stopping
+	s.Stopping, s.Gap = in.Stopping, in.Gap
 	switch worker := n.worker.(type) {
 	case operator.Source:
 		err, n.unacknowledged = worker.Read(ctx, s.Step), true

@@ -65,6 +65,7 @@ func (e *Engine) query(ctx context.Context, rows projection, visit func(packed.C
 	if err != nil {
 		return err
 	}
+	e.statements++
 	list := rows.columns.Join(func(c operator.Column) string { return packed.Pack(rows.value(c), c.Type) })
 	return e.session.Query(ctx, "select "+list+" from ("+rows.query+"\n)", shape.Layout, visit)
 }

@@ -32,8 +32,8 @@ func OnTime(ctx context.Context, s *operator.Step, rows, column, late, closed st
 		verdict += fmt.Sprintf(" when %s then %d", refusal.condition, 1<<i)
 	}
 	verdict += " else 0 end"
-	var found int
-	if err := s.DB.Row(ctx, "select coalesce(bit_or("+verdict+"), 0) from "+rows, &found); err != nil || found == 0 {
+	var found int64
+	if err := EffectsOf(s).Each(ctx, "select coalesce(bit_or("+verdict+"), 0) from "+rows, []any{&found}, nil); err != nil || found == 0 {
 		return rows, err
 	}
 	for i, refusal := range refusals {

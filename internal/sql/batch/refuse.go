@@ -12,6 +12,9 @@ import (
 type Effects interface {
 	// Lend gives a relation of rows in the format of package packed, with a RowColumn from 0. data must not change.
 	Lend(columns operator.Schema, data []byte) (string, error)
+	// Each is [operator.DB.Each] at half the cost, for an *int64, an *sql.NullInt64, a *string or a **string.
+	// visit may be nil, and must not call the step.
+	Each(ctx context.Context, query string, into []any, visit func() error) error
 	// LookUp gives a relation in memory with the rows of a bounded table that a step needs, or "" if the table must be read as it is.
 	LookUp(ctx context.Context, table Lookup) (string, error)
 	// RejectEach rejects the listed rows of a relation over an input, each for its own reason, in one pass.

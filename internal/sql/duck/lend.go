@@ -30,6 +30,8 @@ import (
 // That is the only source over which DuckDB keeps a physical plan: over a table, a file or a table function
 // it plans again at each execution, which takes ten times as long as a small batch does.
 
+const rowsFunctionPrefix = operator.HiddenPrefix + "rows_"
+
 // lender has the rows that a database's queries may read, and a function for each list of types.
 type lender struct {
 	mutex     sync.Mutex
@@ -104,7 +106,7 @@ func (s *Session) function(list string) (*rowsFunction, error) {
 		}
 	}()
 
-	f := &rowsFunction{database: s.database, name: fmt.Sprint(operator.HiddenPrefix, "rows_", len(l.functions))}
+	f := &rowsFunction{database: s.database, name: fmt.Sprint(rowsFunctionPrefix, len(l.functions))}
 	declared := capi.CreateScalarFunction()
 	defer capi.DestroyScalarFunction(&declared)
 	capi.ScalarFunctionSetName(declared, f.name)

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"strconv"
+	"strings"
 	"time"
 
 	capi "github.com/duckdb/duckdb-go-bindings"
@@ -18,12 +20,21 @@ import (
 type Session struct {
 	database   *Database
 	connection capi.Connection
-	statements varying.Cache[capi.PreparedStatement]
+	statements varying.Cache[*statement]
 	mostKept   int
 	// revision is the database's when the statements were planned.
 	revision uint64
+	// unoptimized says that the connection's optimizer is off, and fixed that the database does not allow that.
+	unoptimized, fixed bool
 
 	loans []*loan
+}
+
+// statement is a prepared one.
+type statement struct {
+	handle capi.PreparedStatement
+	// settled says that its last execution used the plan that it had.
+	settled bool
 }
 
 // NewSession opens a session that keeps up to that many statements.
@@ -44,8 +55,26 @@ func (s *Session) Close() {
 
 func (s *Session) forget() {
 	for _, statement := range s.statements.Clear() {
-		capi.DestroyPrepare(&statement)
+		capi.DestroyPrepare(&statement.handle)
 	}
+}
+
+// optimize turns the connection's optimizer on or off. DuckDB runs all of it over the mere call of a statement
+// that is planned already, which is a quarter of a small query's time.
+func (s *Session) optimize(on bool) error {
+	if s.unoptimized != on || s.fixed {
+		return nil
+	}
+	var result capi.Result
+	defer capi.DestroyResult(&result)
+	if capi.Query(s.connection, "set session enable_optimizer = "+strconv.FormatBool(on), &result) != capi.StateError {
+		s.unoptimized = !on
+	} else if on {
+		return failure(&result)
+	} else {
+		s.fixed = true
+	}
+	return nil
 }
 
 // Query streams the result of a query, whose columns must have exactly the types of the layout.
@@ -62,9 +91,14 @@ func (s *Session) Query(ctx context.Context, query string, layout *packed.Layout
 	defer giveBack()
 	var result capi.Result
 	defer capi.DestroyResult(&result)
-	if capi.ExecutePreparedStreaming(statement, &result) == capi.StateError {
+	if err := s.optimize(!statement.settled); err != nil {
+		return cmp.Or(ctx.Err(), err)
+	}
+	plans := s.database.Plans()
+	if capi.ExecutePreparedStreaming(statement.handle, &result) == capi.StateError {
 		return cmp.Or(ctx.Err(), failure(&result))
 	}
+	statement.settled = plans == s.database.Plans() && (statement.settled || strings.Contains(query, rowsFunctionPrefix))
 	for chunk := capi.FetchChunk(result); chunk.Ptr != nil; chunk = capi.FetchChunk(result) {
 		err := visit(layout.Open(chunk))
 		capi.DestroyDataChunk(&chunk)
@@ -76,33 +110,40 @@ func (s *Session) Query(ctx context.Context, query string, layout *packed.Layout
 }
 
 // prepare gives a query's statement, with its values bound.
-func (s *Session) prepare(query string) (statement capi.PreparedStatement, giveBack func(), err error) {
+func (s *Session) prepare(query string) (_ *statement, giveBack func(), err error) {
 	if revision := s.database.Revision(); revision != s.revision {
 		s.forget()
 		s.revision = revision
 	}
-	if shape, values := varying.Parameterise(query); len(values) > 0 {
-		statement, kept := s.statements.Take(shape)
-		if (kept || varying.MayKeep(shape) && capi.Prepare(s.connection, shape, &statement) != capi.StateError) && bind(statement, values) {
-			return statement, func() {
-				if spare, ok := s.statements.Put(shape, statement, s.mostKept); ok {
-					capi.DestroyPrepare(&spare)
+	shape, values := varying.Parameterise(query)
+	prepared, kept := s.statements.Take(shape)
+	if !kept {
+		prepared = &statement{}
+		if err := s.optimize(true); err != nil {
+			return nil, nil, err
+		}
+	}
+	if len(values) > 0 {
+		if (kept || varying.MayKeep(shape) && capi.Prepare(s.connection, shape, &prepared.handle) != capi.StateError) && bind(prepared.handle, values) {
+			return prepared, func() {
+				if spare, ok := s.statements.Put(shape, prepared, s.mostKept); ok {
+					capi.DestroyPrepare(&spare.handle)
 				}
 			}, nil
 		}
-		capi.DestroyPrepare(&statement) // the query as it is will run, or say why not
+		capi.DestroyPrepare(&prepared.handle) // the query as it is will run, or say why not
 	}
-	query = varying.Unmarked(query)
-	if capi.Prepare(s.connection, query, &statement) != capi.StateError {
-		return statement, func() { capi.DestroyPrepare(&statement) }, nil
+	query, prepared = varying.Unmarked(query), &statement{}
+	if capi.Prepare(s.connection, query, &prepared.handle) != capi.StateError {
+		return prepared, func() { capi.DestroyPrepare(&prepared.handle) }, nil
 	}
-	unprepared := errors.New(capi.PrepareError(statement))
-	capi.DestroyPrepare(&statement)
+	unprepared := errors.New(capi.PrepareError(prepared.handle))
+	capi.DestroyPrepare(&prepared.handle)
 	// Only a result says of what kind its error is.
 	var result capi.Result
 	defer capi.DestroyResult(&result)
 	capi.Query(s.connection, query, &result)
-	return statement, nil, cmp.Or(failure(&result), unprepared)
+	return nil, nil, cmp.Or(failure(&result), unprepared)
 }
 
 func bind(statement capi.PreparedStatement, values []any) bool {

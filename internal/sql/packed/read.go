@@ -94,6 +94,22 @@ func (c Chunk) BigInt(row, column int) (_ int64, ok bool) {
 	return *at[int64](v, row), !v.isNull(row)
 }
 
+// Text is a row's value in a column of text, or nil for NULL. It is valid for as long as the chunk.
+func (c Chunk) Text(row, column int) []byte {
+	if v := &c.columns[column]; !v.isNull(row) {
+		return v.text(row)
+	}
+	return nil
+}
+
+func (v *vector) text(row int) []byte {
+	value := at[stringValue](v, row)
+	if value.length <= longestInlined {
+		return value.bytes[:value.length]
+	}
+	return unsafe.Slice(*(**byte)(unsafe.Pointer(&value.bytes[4])), value.length)
+}
+
 func (v *vector) isNull(row int) bool {
 	return v.validity != nil && *v.validityWord(row)>>(row%64)&1 == 0
 }
@@ -132,11 +148,7 @@ func (v *vector) append(to []byte, row int, asKey bool) []byte {
 		}
 		return to
 	}
-	value := at[stringValue](v, row)
-	if value.length <= longestInlined {
-		return AppendText(to, value.bytes[:value.length])
-	}
-	return AppendText(to, unsafe.Slice(*(**byte)(unsafe.Pointer(&value.bytes[4])), value.length))
+	return AppendText(to, v.text(row))
 }
 
 // carry moves whole units from low to high, and leaves low from 0 up to a unit.

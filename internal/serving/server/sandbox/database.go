@@ -33,8 +33,8 @@ func (s *Sandbox) Open(ctx context.Context, memoryLimit string) (*Database, erro
 	for _, folder := range db.Scratch.Folders() {
 		allowed = append(allowed, operator.Literal(folder))
 	}
-	// A script and a flow still set their zone, and a flow its threads.
-	_, err = db.Exec(ctx, "set allowed_directories = ["+strings.Join(allowed, ", ")+"]; set allowed_configs = ['TimeZone', 'threads'];"+
+	// A script and a flow still set their zone, and a flow its threads and its optimizer.
+	_, err = db.Exec(ctx, "set allowed_directories = ["+strings.Join(allowed, ", ")+"]; set allowed_configs = ['TimeZone', 'enable_optimizer', 'threads'];"+
 		"set enable_external_access = false; set lock_configuration = true")
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("locking DuckDB: %w", err), db.Close())
