@@ -92,9 +92,10 @@ func nonFinite(number string) string {
 }
 
 // isoYear respells the year in DuckDB's text of a date or a clock time, where that is 0001-… (BC) or has five digits.
+// It does without year(), which fills a table of 80 years' days at each execution: that would be a third of a small step.
 func isoYear(value, text string) string {
-	year := fmt.Sprintf("printf(if(year(%[1]s) = 0, '%%04d', '%%+05d'), year(%[1]s))", value)
-	return fmt.Sprintf(`(case when year(%s) not between 1 and 9999 then %s || regexp_replace(%[3]s, '^\d+|.\(BC\)', '', 'g') else %[3]s end)`, value, year, text)
+	year := fmt.Sprintf("printf(if(%[1]s = 0, '%%04d', '%%+05d'), %[1]s)", "(date_part(['year'], "+value+")).year")
+	return fmt.Sprintf(`(case when (%[1]s < '0001-01-01' or %[1]s >= '10000-01-01') and isfinite(%[1]s) then %s || regexp_replace(%[3]s, '^\d+|.\(BC\)', '', 'g') else %[3]s end)`, value, year, text)
 }
 
 func calendarDay(date string) string { return isoYear(date, date+"::varchar") }
