@@ -38,6 +38,8 @@ type Grouping struct {
 	Partials []Partial `json:"partials,omitempty"`
 	// Values has an aggregate over parts for each of the output's last columns.
 	Values []string `json:"values,omitempty"`
+	// Finished has the same as expressions over the one part of a group, if all values can be.
+	Finished []string `json:"finished,omitempty"`
 	// Sequenced says that the SQL reads SequenceColumn.
 	Sequenced bool `json:"sequenced,omitempty"`
 	// Complete has a running aggregate emit all of its groups whenever one changes.
@@ -143,10 +145,10 @@ func (g *grouper) aggregate(relation string, columns []string, spell func(Partia
 // parts names the buffer of the parts of fixed windows, and in format 1 of all. Each fold moves them to the other of two.
 func (g *grouper) parts() string { return fmt.Sprint("parts ", g.state.Folds%2) }
 
-// values is the select list of the keys and the finished aggregates.
-func (g *grouper) values() []string {
+// values is the select list of the keys, and of the Values or the Finished.
+func (g *grouper) values(expressions []string) []string {
 	list, columns := idents(g.Keys), g.node.Output.Schema
-	for i, value := range g.Values {
+	for i, value := range expressions {
 		list = append(list, value+" as "+operator.Ident(columns[len(columns)-len(g.Values)+i].Name))
 	}
 	return list
@@ -168,7 +170,7 @@ func (g *grouper) emitGroups(ctx context.Context, s *operator.Step, parts, windo
 		groups, clauses = "true", ""
 	}
 	emit := func(parts string) error {
-		return batch.EmitDataset(ctx, s, "select *"+arrival+" from (select "+commas(lead, g.values())+" from "+parts+clauses+")")
+		return batch.EmitDataset(ctx, s, "select *"+arrival+" from (select "+commas(lead, g.values(g.Values))+" from "+parts+clauses+")")
 	}
 	if err := emit(parts); !batch.Divisible(err) {
 		return err
@@ -194,9 +196,8 @@ func (g *grouper) emitGroups(ctx context.Context, s *operator.Step, parts, windo
 		})
 }
 
-// freshParts gives a relation of the parts of a step's rows, and their number. It rejects a row that cannot make one.
-func (g *grouper) freshParts(ctx context.Context, s *operator.Step, rows string, makeParts func(rows string) string) (_ string, total int64, err error) {
-	var pieces []string
+// freshParts gives relations of the parts of a step's rows, and their number. It rejects a row that cannot make one.
+func (g *grouper) freshParts(ctx context.Context, s *operator.Step, rows string, makeParts func(rows string) string) (pieces []string, total int64, err error) {
 	_, err = s.Sift(ctx, g.sequenced(s, rows), operator.Work{Query: makeParts, Run: func(query string) error {
 		piece, count, err := s.Materialize(ctx, query)
 		if err == nil && count > 0 {
@@ -204,8 +205,17 @@ func (g *grouper) freshParts(ctx context.Context, s *operator.Step, rows string,
 		}
 		return err
 	}})
-	return operator.Concat(pieces...), total, err
+	return pieces, total, err
 }
 
 // onePart says that the parts of a group merge into one.
 func (g *grouper) onePart() bool { return !g.Rows && len(g.Kept) == 0 }
+
+// byKeysOf is the rows of a relation whose keys another has, with a semi join, or has not, with an anti join.
+func (g *grouper) byKeysOf(relation, join, other string) string {
+	condition := "true"
+	for _, key := range idents(g.Keys) {
+		condition += fmt.Sprintf(" and __tm_a.%[1]s is not distinct from __tm_b.%[1]s", key)
+	}
+	return fmt.Sprintf("(select __tm_a.* from %s __tm_a %s join %s __tm_b on %s)", relation, join, other, condition)
+}

@@ -26,13 +26,22 @@ func (o *runningGrouper) Step(ctx context.Context, s *operator.Step) error {
 		}
 		return nil
 	}
-	fresh, count, err := o.freshParts(ctx, s, in.Rows, func(rows string) string { return o.makeParts(rows) })
+	pieces, count, err := o.freshParts(ctx, s, in.Rows, func(rows string) string { return o.makeParts(rows) })
 	if err != nil || count == 0 {
 		return err
 	}
+	fresh := operator.Concat(pieces...)
 	earlier, err := s.Get(ctx, groups, "from "+fresh)
 	if err != nil {
 		return err
+	}
+	if len(o.Finished) > 0 && !o.Complete {
+		switch merged, _, err := s.Materialize(ctx, o.merge(earlier, pieces, count)); {
+		case err == nil:
+			return o.advance(ctx, s, groups, merged)
+		case !batch.Divisible(err): // a group that overflows keeps its parts, and is rejected when it goes out
+			return err
+		}
 	}
 	if err := o.store(ctx, s, groups, earlier, fresh, count); err != nil {
 		return err
@@ -42,6 +51,36 @@ func (o *runningGrouper) Step(ctx context.Context, s *operator.Step) error {
 		if parts, err = s.Scan(ctx, groups); err != nil {
 			return err
 		}
+	}
+	return o.emitGroups(ctx, s, parts, "")
+}
+
+// manyGroups is the number from which it pays to keep a step's new groups out of the merge.
+const manyGroups = 4096
+
+// merge is a query with one part for each group of the pieces of a step, which have that many parts.
+func (o *runningGrouper) merge(earlier string, pieces []string, count int64) string {
+	switch {
+	case len(pieces) == 1 && earlier == "":
+		return "from " + pieces[0]
+	case len(pieces) > 1 || count < manyGroups:
+		return o.mergeParts(operator.Concat(earlier, operator.Concat(pieces...)))
+	}
+	known := "(" + o.mergeParts(operator.Concat(earlier, o.byKeysOf(pieces[0], "semi", earlier))) + ")"
+	return "select * exclude (" + operator.RowColumn + ") from " + operator.Concat(known, o.byKeysOf(pieces[0], "anti", earlier))
+}
+
+// advance stores and emits groups that have one part each.
+func (o *runningGrouper) advance(ctx context.Context, s *operator.Step, groups operator.Keyed, parts string) error {
+	if err := s.Put(ctx, groups, "from "+parts); err != nil {
+		return err
+	}
+	query := "select " + commas(o.values(o.Finished)) + " from " + parts
+	if len(o.Keys) > 0 {
+		query += " order by " + commas(idents(o.Keys))
+	}
+	if err := batch.EmitDataset(ctx, s, query); !batch.Divisible(err) {
+		return err
 	}
 	return o.emitGroups(ctx, s, parts, "")
 }

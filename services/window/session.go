@@ -99,13 +99,14 @@ func (o sessionGrouper) take(ctx context.Context, s *operator.Step) error {
 	if rows, err = o.rejectLate(ctx, s, rows); err != nil {
 		return err
 	}
-	fresh, count, err := o.freshParts(ctx, s, rows, func(rows string) string {
+	pieces, count, err := o.freshParts(ctx, s, rows, func(rows string) string {
 		spans := fmt.Sprintf("(select *, %[1]s as %[2]s, %[1]s + %[3]d as %[4]s from %[5]s)", o.micros(), startColumn, o.Gap, endColumn, rows)
 		return o.makeParts(o.sessions(spans), asSpan...)
 	})
 	if err != nil || count == 0 {
 		return err
 	}
+	fresh := operator.Concat(pieces...)
 	if o.onePart() { // so a session that never ends takes no more room, nor time, as it goes on
 		earlier, err := s.Get(ctx, o.open(), "from "+fresh)
 		if err != nil {
@@ -197,7 +198,7 @@ func (o sessionGrouper) rejectLate(ctx context.Context, s *operator.Step, rows s
 	}
 	arrivals := fmt.Sprintf("(select %s from %s)", commas(keys, []string{
 		o.micros() + " as " + startColumn, fmt.Sprintf("%s + %d as %s", o.micros(), o.Gap, endColumn), operator.RowColumn, closed + " as __tm_closed",
-	}), o.withKeysOf(rows, behind))
+	}), o.byKeysOf(rows, "semi", behind))
 	query := fmt.Sprintf("select dense_rank() over (order by %s) as __tm_key, %s, %s, %s, coalesce(__tm_closed, 0) from %s order by __tm_key, %[4]s, %[2]s",
 		commas(keys, []string{"true"}), startColumn, endColumn, operator.RowColumn, operator.Concat(append(known, arrivals)...))
 
@@ -220,15 +221,6 @@ func (o sessionGrouper) rejectLate(ctx context.Context, s *operator.Step, rows s
 		return rows, err
 	}
 	return batch.RejectLate(ctx, s, rows, batch.RowIn(late), errSessionClosed)
-}
-
-// withKeysOf is the rows of a relation whose keys another has.
-func (o sessionGrouper) withKeysOf(relation, other string) string {
-	condition := "true"
-	for _, key := range idents(o.Keys) {
-		condition += fmt.Sprintf(" and __tm_a.%[1]s is not distinct from __tm_b.%[1]s", key)
-	}
-	return fmt.Sprintf("(select __tm_a.* from %s __tm_a semi join %s __tm_b on %s)", relation, other, condition)
 }
 
 type span struct{ start, end int64 }

@@ -146,7 +146,7 @@ func (c *cutter) aggregate(ctx context.Context, g *grouping, at site) (*vertex, 
 	}
 	calls := make([]logical.Expr, len(g.calls))
 	for i, call := range g.calls {
-		calls[i] = overColumns(call.expression, &g.before)
+		calls[i] = overColumns(call.expression, &g.before, c.storedWithRank(g.calls))
 	}
 	if len(g.before.items) == 0 {
 		g.before.add(sqltree.Constant("INTEGER", "1"), "row")

@@ -72,9 +72,16 @@ var recipes = func() map[string]recipe {
 }()
 
 // overColumns is a call whose arguments, filter and order are columns of a projection, or constants.
-func overColumns(call logical.Expr, before *projection) logical.Expr {
-	call = call.Clone()
-	for _, input := range slices.Concat(call.Arguments(), []logical.Expr{call.Filter()}, call.Order()) {
+// The sort key of an extreme stays an expression over its value, unless withRank is set.
+func overColumns(call logical.Expr, before *projection, withRank bool) logical.Expr {
+	var inputs []logical.Expr
+	if !withRank && isExtreme(call) {
+		call = extremeOver(call, func(value logical.Expr) string { return before.add(value, "value") })
+	} else {
+		call = call.Clone()
+		inputs = call.Arguments()
+	}
+	for _, input := range slices.Concat(inputs, []logical.Expr{call.Filter()}, call.Order()) {
 		if input != nil && !sqltree.IsConstant(input) {
 			input.ReadColumn(before.add(input, "value"))
 		}
@@ -87,7 +94,7 @@ func (b *builder) splitAggregates(ctx context.Context, g *window.Grouping, calls
 	if len(calls) == 0 {
 		return nil, nil
 	}
-	g.Rows = slices.ContainsFunc(calls, func(call logical.Expr) bool { _, ok := recipeFor(call, rows); return !ok && !call.IsDistinct() })
+	g.Rows = slices.ContainsFunc(calls, func(call logical.Expr) bool { _, ok := recipeFor(call, rows); return !ok && !call.IsDistinct() && !isExtreme(call) })
 	whole := make([]string, len(calls))
 	for i, call := range calls {
 		if g.Rows && !call.IsDistinct() {
@@ -97,18 +104,26 @@ func (b *builder) splitAggregates(ctx context.Context, g *window.Grouping, calls
 		if whole[i], err = b.print(ctx, call); err != nil {
 			return nil, err
 		}
-		value := whole[i]
-		if r, ok := recipeFor(call, rows); !ok || g.Rows {
+		switch r, ok := recipeFor(call, rows); {
+		case !g.Rows && isExtreme(call):
+			err = b.addExtreme(ctx, g, call)
+		case !g.Rows && ok:
+			err = b.addParts(ctx, g, r, call)
+		default:
 			call.Walk(func(n logical.Expr) bool {
-				if name := n.ColumnName(); name != "" && !slices.Contains(g.Keys, name) && !slices.Contains(g.Kept, name) {
+				if name := n.ColumnName(); name != "" && !isParameter(n) && !slices.Contains(g.Keys, name) && !slices.Contains(g.Kept, name) {
 					g.Kept = append(g.Kept, name)
 				}
 				return true
 			})
-		} else if value, err = b.addParts(ctx, g, r, call); err != nil {
+			g.Values = append(g.Values, whole[i])
+		}
+		if err != nil {
 			return nil, err
 		}
-		g.Values = append(g.Values, value)
+	}
+	if len(g.Finished) < len(g.Values) {
+		g.Finished = nil
 	}
 	g.Sequenced = g.Sequenced || slices.Contains(g.Kept, window.SequenceColumn)
 	return b.Env.DB.Describe(ctx, fmt.Sprintf("select %s from (select *, 0 as %s from (%s))", strings.Join(whole, ", "), window.SequenceColumn, rows.Empty()))
@@ -132,8 +147,8 @@ func recipeFor(call logical.Expr, rows operator.Schema) (recipe, bool) {
 	return r, name == "sum" || isDecimal || column.Type.IsInteger() || column.Type == operator.Double || column.Type == operator.Float
 }
 
-// addParts adds a recipe's parts to a grouping, and returns the aggregate that finishes them.
-func (b *builder) addParts(ctx context.Context, g *window.Grouping, r recipe, call logical.Expr) (string, error) {
+// addParts adds a recipe's parts to a grouping, and the value that is made of them.
+func (b *builder) addParts(ctx context.Context, g *window.Grouping, r recipe, call logical.Expr) error {
 	fillings, filter := []string{"@", window.SequenceColumn}, "true"
 	for i, argument := range append(call.Arguments(), call.Filter()) {
 		if argument == nil {
@@ -141,7 +156,7 @@ func (b *builder) addParts(ctx context.Context, g *window.Grouping, r recipe, ca
 		}
 		text, err := b.print(ctx, argument)
 		if err != nil {
-			return "", err
+			return err
 		}
 		fillings = append(fillings, fmt.Sprint("$", i+1), "("+text+")")
 		if i == len(call.Arguments()) {
@@ -159,7 +174,9 @@ func (b *builder) addParts(ctx context.Context, g *window.Grouping, r recipe, ca
 		g.Partials, g.Sequenced = append(g.Partials, partial), g.Sequenced || strings.Contains(part, "@")
 		merged = append(merged, names[2*i], partial.Merge)
 	}
-	return strings.NewReplacer(merged...).Replace(r.value), nil
+	g.Values = append(g.Values, strings.NewReplacer(merged...).Replace(r.value))
+	g.Finished = append(g.Finished, strings.NewReplacer(names...).Replace(r.value))
+	return nil
 }
 
 // inOrderOfArrival makes an aggregate whose answer depends on the order of its rows see them as they came.

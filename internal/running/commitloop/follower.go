@@ -17,7 +17,7 @@ import (
 // A step takes the commits that are waiting, up to these limits. A single commit may be larger.
 const (
 	stepBytes = 1 << 20
-	// A step may read all of its service's state, so its bytes grow with that, up to here.
+	// Large state is cheaper to change in large steps, so their bytes grow with it, up to here.
 	mostStepBytes = defaultBudget / 2
 	stepRows      = 250_000
 	stepCommits   = 128

@@ -55,7 +55,7 @@ func (s *step) newIndex(ctx context.Context, table batch.Lookup) (_ *index, err 
 	if err := s.DB.Row(ctx, "select count(*) from ("+table.Whole+")", &count); err != nil {
 		return nil, err
 	}
-	if count <= fewRows {
+	if count <= smallBatch {
 		c, err := e.collect(ctx, fitted(table.Whole, x.columns, x.columns))
 		if err != nil || c.table == "" && len(c.data) <= segment.LargestInline {
 			x.whole = inMemory(c.data, count)

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/tidemark/tidemark/internal/running/segment"
@@ -13,8 +14,8 @@ import (
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
-// mostInMemory is the bytes up to which the rows of a query stay packed. Beyond it DuckDB's own tables are faster, and can spill.
-const mostInMemory = 1 << 20
+// mostInMemory is the bytes up to which the rows of a query stay packed. That is several times as fast as a table, but cannot spill.
+const mostInMemory = 8 << 20
 
 func (e *Engine) shape(columns operator.Schema) (_ *duck.Shape, err error) {
 	var key strings.Builder
@@ -100,13 +101,20 @@ type collector struct {
 
 // add takes one row.
 func (c *collector) add(ctx context.Context, row []byte) error {
-	c.data = append(c.data, row...)
+	c.data = append(c.room(), row...)
 	return c.added(ctx)
 }
 
+// room is data, with room for a usual row. It grows faster than append has a large slice do, which would copy it five times over.
+func (c *collector) room() []byte {
+	if cap(c.data)-len(c.data) > 4*usualRow {
+		return c.data
+	}
+	return slices.Grow(c.data, min(3*len(c.data), mostInMemory-len(c.data))+8*usualRow)
+}
+
 func (c *collector) added(ctx context.Context) error {
-	// Once they have spilled, larger pieces save statements.
-	if c.count++; len(c.data) > mostInMemory && (c.table == "" || len(c.data) > 4*mostInMemory) {
+	if c.count++; len(c.data) > mostInMemory {
 		return c.spill(ctx)
 	}
 	return nil
@@ -142,7 +150,7 @@ func (e *Engine) collect(ctx context.Context, rows projection) (*collector, erro
 	c := &collector{engine: e, columns: rows.columns}
 	return c, e.query(ctx, rows, func(chunk packed.Chunk) error {
 		for row := range chunk.Count {
-			c.data = chunk.Append(c.data, row, 0, len(c.columns))
+			c.data = chunk.Append(c.room(), row, 0, len(c.columns))
 			if err := c.added(ctx); err != nil {
 				return err
 			}
@@ -157,8 +165,8 @@ type occasion struct {
 	manyRows bool
 }
 
-// fewRows is the most that are expected to fit in memory next time, when only their number is known.
-const fewRows = 1000
+// usualRow is the bytes that a row is taken to have, when only the number of rows is known.
+const usualRow = 200
 
 // pack runs a query, and gives its rows as a segment in memory if they take no more than limit bytes.
 // Otherwise it gives the rows for the caller to write elsewhere, and note, which wants to hear how many they were.
@@ -166,8 +174,8 @@ const fewRows = 1000
 func (s *step) pack(ctx context.Context, purpose string, rows projection, limit int) (file *segment.File, large projection, note func(count int64), err error) {
 	n, now := s.node, occasion{purpose, s.size() > segment.LargestInline}
 	wasLarge, known := n.wasLarge[now]
-	if wasLarge || !known && now.manyRows || !packed.Exact(rows.columns) {
-		return nil, rows, func(count int64) { n.wasLarge[now] = count > fewRows }, nil
+	if wasLarge || !known && s.size() > int64(limit) || !packed.Exact(rows.columns) {
+		return nil, rows, func(count int64) { n.wasLarge[now] = count*usualRow > int64(limit) }, nil
 	}
 	c, err := n.engine.collect(ctx, rows)
 	if err != nil {

@@ -68,9 +68,8 @@ func (e *Engine) read(files []*segment.File, columns operator.Schema, firstRow i
 
 // size guesses how many bytes the rows take.
 func (p *port) size() (total int64) {
-	const bytesPerRow = 200
 	if len(p.files) == 0 {
-		return p.count * bytesPerRow
+		return p.count * usualRow
 	}
 	for _, file := range p.files {
 		total += unpackedSize(file)
