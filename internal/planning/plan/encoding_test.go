@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"os"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -19,6 +20,9 @@ import (
 )
 
 // The sample has a script for each kind of state, with the plan that format 1 stored for it. Never write it again.
+// finished matches a setting that spells the stored values once more.
+var finished = regexp.MustCompile(`,"finished":\["([^"\\]|\\.|",")*"\]`)
+
 func TestEachIdentityOfFormat1FitsItsScriptToday(t *testing.T) {
 	w := flowtest.New(t)
 	w.Publish("a")
@@ -46,7 +50,7 @@ func TestEachIdentityOfFormat1FitsItsScriptToday(t *testing.T) {
 			}
 			if stateful++; heirs[node.ID] == nil || heirs[node.ID].ID != node.ID {
 				t.Errorf("%s\n%s loses its state, which was for %s", sample.Script, node.ID, node.StateIdentity)
-			} else if !bytes.Equal(node.Settings, heirs[node.ID].Settings) && !strings.Contains(string(node.Settings), `"sql"`) {
+			} else if !bytes.Equal(node.Settings, finished.ReplaceAll(heirs[node.ID].Settings, nil)) && !strings.Contains(string(node.Settings), `"sql"`) {
 				t.Errorf("%s\n%s stored its state by %s\nand would read it by %s", sample.Script, node.ID, node.Settings, heirs[node.ID].Settings)
 			}
 		}

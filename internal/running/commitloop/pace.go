@@ -9,8 +9,8 @@ import (
 // record that it stores, in its own service and in those after it. So under a trickle a source leaves a gap for each of those
 // between its steps, which keeps the flow to about a third of a core. Counting, unlike timing, is not thrown by a stall or by more rows.
 const (
-	gapPerUnit = time.Millisecond
-	longestGap = 50 * time.Millisecond
+	gapPerUnit = 1250 * time.Microsecond
+	longestGap = 60 * time.Millisecond
 )
 
 // pace knows what one step of a service's sources costs the flow's services in this process.
