@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/tidemark/tidemark/internal/running/bus"
 	"github.com/tidemark/tidemark/internal/running/scheduler"
 	"github.com/tidemark/tidemark/internal/testkit/flowtest"
 )
@@ -69,7 +70,9 @@ func TestLogsAreTrimmedAroundHeldRows(t *testing.T) {
 		w.Publish("in", flowtest.Numbered(n, n)...)
 		w.Await("out", n)
 	}
-	w.Eventually("the logs to be trimmed", func() bool { return logBytes(w) < noisyRow })
+	w.Eventually("the logs to be trimmed", func() bool {
+		return logBytes(w) < noisyRow/2 && len(records(w, "lake", bus.Commit)) == 1
+	})
 	// The held rows are now in the sink's log and nowhere else.
 	_ = run.Kill()
 	if files := must(filepath.Glob(filepath.Join(w.Dir, "lake", "*.parquet"))); len(files) > 0 {
@@ -91,7 +94,7 @@ func TestSmallSegmentsDoNotHoldALogBackForEver(t *testing.T) {
 		w.Publish("in", flowtest.Numbered(n, n)...)
 		w.Await("out", n)
 	}
-	w.Eventually("the logs to be trimmed", func() bool { return logBytes(w) < 36*noisyRow })
+	w.Eventually("the logs to be trimmed", func() bool { return logBytes(w) < noisyRow })
 	_ = run.Kill()
 	w.Publish("in", flowtest.Numbered(1, rows+1)...)
 	w.Once(text)

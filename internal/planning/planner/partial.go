@@ -94,7 +94,10 @@ func (b *builder) splitAggregates(ctx context.Context, g *window.Grouping, calls
 	if len(calls) == 0 {
 		return nil, nil
 	}
-	g.Rows = slices.ContainsFunc(calls, func(call logical.Expr) bool { _, ok := recipeFor(call, rows); return !ok && !call.IsDistinct() && !isExtreme(call) })
+	g.Rows = slices.ContainsFunc(calls, func(call logical.Expr) bool {
+		_, ok := recipeFor(call, rows)
+		return !ok && !call.IsDistinct() && !isExtreme(call)
+	})
 	whole := make([]string, len(calls))
 	for i, call := range calls {
 		if g.Rows && !call.IsDistinct() {

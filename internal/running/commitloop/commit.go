@@ -20,8 +20,9 @@ const (
 	commitDelay = 50 * time.Millisecond
 	// The commits that carry live segments cannot be trimmed, nor any after them. So once the log has grown by
 	// carrySpan bytes, or by carryFactor times the size of those segments, a commit carries them all again.
-	carrySpan   = 2 << 20
-	carryFactor = 8
+	// A service that has come to rest does so after idleCarrySpan.
+	carrySpan, idleCarrySpan = 2 << 20, 8 << 10
+	carryFactor              = 8
 )
 
 // store writes a step to the log: large rows and segments, then the intents if there are any, then the commit.
@@ -74,14 +75,11 @@ func (s *Service) dataKind(port string) bus.Kind {
 
 // storeState logs the state's new segments: large ones as records, and small ones inside the step's.
 func (in *instance) storeState(ctx context.Context, next *commit) error {
-	files, small := in.engine.Checkpoint.Files(), int64(0)
-	for _, file := range files {
-		small += int64(len(file.Data))
-	}
+	files := in.engine.Checkpoint.Files()
 	// A new instance cannot tell how much lies after the commits that it has recovered from.
-	again := in.carriedAt == 0 || in.writer.Written()-in.carriedAt > max(carrySpan, carryFactor*small)
+	again := in.carriedAt == 0 || in.carryDue || in.outgrown(files, carrySpan)
 	if again {
-		in.carriedAt = in.writer.Written()
+		in.carriedAt, in.carryDue = in.writer.Written(), false
 	}
 	for _, file := range files {
 		if file.InMemory() && (again || file.Last == 0) {
@@ -93,6 +91,15 @@ func (in *instance) storeState(ctx context.Context, next *commit) error {
 		}
 	}
 	return nil
+}
+
+// outgrown says whether the log has grown enough, and by at least span, since it last carried all of the small segments among some.
+func (in *instance) outgrown(files []*segment.File, span int64) bool {
+	var small int64
+	for _, file := range files {
+		small += int64(len(file.Data))
+	}
+	return in.writer.Written()-in.carriedAt > max(span, carryFactor*small)
 }
 
 // portsOf picks what a commit says of each port. Every commit has the event time and the end of

@@ -38,6 +38,8 @@ type instance struct {
 	commitDue time.Time
 	// carriedAt is what the writer had written when a record last carried all of the state's small segments.
 	carriedAt int64
+	// carryDue asks for a commit that does so again, though nothing else has changed.
+	carryDue bool
 	// receipts has how far each input was last told that this service has read.
 	receipts map[string]position
 	// storedTargets is what the log said at the claim, and targets what this instance's commits say.
@@ -174,7 +176,7 @@ func (in *instance) step(ctx context.Context) error {
 	}
 	next.Stopped, next.Ended = work.Stopping, in.engine.Ended()
 	next.Backlog = !next.Stopped && !next.Ended && result.Backlog()
-	if result.Changed || next.Stopped || !maps.Equal(next.Inputs, in.last.Inputs) {
+	if result.Changed || next.Stopped || in.carryDue || !maps.Equal(next.Inputs, in.last.Inputs) {
 		if err := in.store(ctx, next, result); err != nil {
 			return err
 		}

@@ -23,6 +23,8 @@ type trimmer struct {
 	// What has been trimmed already.
 	all, rows, commits, triggers uint64
 	due                          time.Time
+	// written is what the writer had written at the last housekeeping.
+	written int64
 }
 
 func (t *trimmer) stored(kind bus.Kind, span bus.Span) {
@@ -60,6 +62,11 @@ func (in *instance) housekeep(ctx context.Context) error {
 	// Those who only look at the log go by its commits, and so does trimming.
 	if err := in.commitDeferred(ctx); err != nil {
 		return err
+	}
+	if t := &in.trimmer; t.written != in.writer.Written() {
+		t.written = in.writer.Written()
+	} else if t.carrier < t.lastCommit.First {
+		in.carryDue = in.outgrown(in.engine.Checkpoint.Files(), idleCarrySpan)
 	}
 	in.sendReceipts(true)
 	in.measureLag(ctx)
