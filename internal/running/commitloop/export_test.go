@@ -19,6 +19,30 @@ func (s Stepper) Turn(ctx context.Context) (due time.Time, err error) {
 	return due, err
 }
 
+// Step is a turn without housekeeping and without a deferred commit. It gives the number of rows that came in.
+func (s Stepper) Step(ctx context.Context) (rows int64, err error) {
+	before := s.in.rowsIn
+	err = s.in.step(ctx)
+	return s.in.rowsIn - before, err
+}
+
+// HasHeard says whether all that a writer has committed for this service has reached it.
+func (s Stepper) HasHeard(writer Stepper) bool {
+	for _, f := range s.in.followers {
+		end := writer.in.position
+		if len(f.link.Rows) == 0 {
+			end = writer.in.triggerPosition
+		}
+		f.mu.Lock()
+		reached := f.reached.Position
+		f.mu.Unlock()
+		if f.link.From.Name == writer.in.Name && reached.Sequence < end.Sequence {
+			return false
+		}
+	}
+	return true
+}
+
 // Wait is how the loop waits after a step, without its alarm and its wake-ups.
 func (s Stepper) Wait(ctx context.Context) error { return s.in.engine.Wait(ctx, true, nil) }
 

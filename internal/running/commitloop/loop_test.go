@@ -3,13 +3,15 @@ package commitloop_test
 import (
 	"context"
 	"fmt"
+	"io"
 	"slices"
 	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/tidemark/tidemark/internal/running/bus"
 	"github.com/tidemark/tidemark/internal/running/commitloop"
-	"github.com/tidemark/tidemark/internal/running/flowstore"
+	"github.com/tidemark/tidemark/internal/running/engine"
 	"github.com/tidemark/tidemark/internal/running/monitor"
 	"github.com/tidemark/tidemark/internal/sql/duck"
 	"github.com/tidemark/tidemark/internal/testkit/flowtest"
@@ -80,29 +82,42 @@ func newRig(t *testing.T) *rig {
 		Verb: operator.Run, Name: "Probe",
 		Operator: func(context.Context, *operator.Env, *operator.Node) (operator.Operator, error) { return r.probe, nil },
 	})
-	r.Submit("load tap.`` as source; run source as Probe.`` as reader; save append reader as jetstream.`out`;")
-	stored, err := flowstore.Read(t.Context(), r.Conn, "flow")
-	r.Check(err)
-	db, err := duck.Open(duck.Config{})
-	r.Check(err)
-	t.Cleanup(func() { r.Check(db.Close()) })
-	flow := &commitloop.Flow{
-		Settings: commitloop.Settings{Env: db.Env(), DB: db, Registry: r.Registry, Metrics: monitor.NewMetrics(nil), Now: r.now},
-		Plan:     stored.Plan, Logs: stored.Logs(r.Conn), Changed: wake.NewSignal(),
-	}
-	r.Check(flow.Open(t.Context()))
-	t.Cleanup(flow.Close)
-	for i, stepper := range []*commitloop.Stepper{&r.source, &r.reader} {
-		*stepper, err = flow.Add(stored.Plan.Services[i]).Recover(t.Context())
-		t.Cleanup(stepper.Close)
-		r.Check(err)
-	}
+	flow := openFlow(t, r.World, "load tap.`` as source; run source as Probe.`` as reader; save append reader as jetstream.`out`;", r.now)
+	r.source, r.reader = recoverService(t, flow, 0), recoverService(t, flow, 1)
 	// The reader takes the log's first commit, which has no rows.
 	r.turn(r.source)
 	r.until(r.reader, func() bool { return r.reader.Offered() > 0 })
 	r.turn(r.reader)
 	r.probe.steps = nil
 	return r
+}
+
+// openFlow plans a script and makes its logs. None of its services is started.
+func openFlow(t *testing.T, w *flowtest.World, script string, now func() time.Time) *commitloop.Flow {
+	logs := commitloop.Logs{Conn: w.Conn, Flow: "flow", Run: monitor.Run{Incarnation: "first", Generation: 1}, Format: bus.NewestFormat}
+	planned := w.Plan(script)
+	w.Check(logs.Create(t.Context(), planned, &engine.Checkpoint{}))
+	db, err := duck.Open(duck.Config{})
+	w.Check(err)
+	t.Cleanup(func() { w.Check(db.Close()) })
+	env := db.Env()
+	env.Stdout, env.Connect = io.Discard, func(context.Context, string) (any, error) { return w.Conn, nil }
+	flow := &commitloop.Flow{
+		Settings: commitloop.Settings{Env: env, DB: db, Registry: w.Registry, Metrics: monitor.NewMetrics(nil), Now: now},
+		Plan:     planned, Logs: logs, Changed: wake.NewSignal(),
+	}
+	w.Check(flow.Open(t.Context()))
+	t.Cleanup(flow.Close)
+	return flow
+}
+
+func recoverService(t *testing.T, flow *commitloop.Flow, i int) commitloop.Stepper {
+	stepper, err := flow.Add(flow.Plan.Services[i]).Recover(t.Context())
+	t.Cleanup(stepper.Close)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return stepper
 }
 
 func (r *rig) now() time.Time { return epoch.Add(time.Duration(r.elapsed.Load())) }

@@ -41,11 +41,15 @@ type Database struct {
 	lender  lender
 	// handle is for the C API, through which rows come and go without being converted.
 	handle capi.Database
-	plans  atomic.Int64
+
+	plans, reuses atomic.Int64
 }
 
 // Plans counts how often a relation of rows in memory has been planned. A steady flow adds none.
 func (d *Database) Plans() int64 { return d.plans.Load() }
+
+// Reuses counts the queries of sessions that are known to have run with a plan from before.
+func (d *Database) Reuses() int64 { return d.reuses.Load() }
 
 // settings are those that DuckDB starts with.
 var settings = url.Values{

@@ -96,6 +96,9 @@ func (s *Scratch) Folders() []string {
 	return []string{s.disk.path, s.memory.path}
 }
 
+// Paths counts those that were handed out.
+func (s *Scratch) Paths() int64 { return int64(s.serial.Load()) }
+
 func (s *Scratch) path(folder *scratchFolder) string {
 	return filepath.Join(folder.path, strconv.FormatUint(s.serial.Add(1), 10))
 }

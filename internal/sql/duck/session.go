@@ -98,6 +98,9 @@ func (s *Session) Query(ctx context.Context, query string, layout *packed.Layout
 	if capi.ExecutePreparedStreaming(statement.handle, &result) == capi.StateError {
 		return cmp.Or(ctx.Err(), failure(&result))
 	}
+	if statement.settled && plans == s.database.Plans() {
+		s.database.reuses.Add(1)
+	}
 	statement.settled = plans == s.database.Plans() && (statement.settled || strings.Contains(query, rowsFunctionPrefix))
 	for chunk := capi.FetchChunk(result); chunk.Ptr != nil; chunk = capi.FetchChunk(result) {
 		err := visit(layout.Open(chunk))
