@@ -85,7 +85,7 @@ func (o *output) withinLimits(query string) string {
 }
 
 // refusals gives the verdict on each row of a relation that cannot be stored. It needs a RowColumn.
-func (o *output) refusals(ctx context.Context, rows string) (refusals []operator.Refusal, err error) {
+func (o *output) refusals(ctx context.Context, step *operator.Step, rows string) (refusals []operator.Refusal, err error) {
 	limits, refused := o.limits(), map[int64]bool{}
 	refuse := func(row int64, reason operator.Reason, why error) error {
 		if !refused[row] {
@@ -100,7 +100,7 @@ func (o *output) refusals(ctx context.Context, rows string) (refusals []operator
 		}
 		var row, i int64
 		query := fmt.Sprintf("select * from (select %s, case %s end as i from %s) where i is not null", operator.RowColumn, cases, rows)
-		err = o.DB.Each(ctx, query, []any{&row, &i}, func() error { return refuse(row, limits[i].reason, errors.New(limits[i].why)) })
+		err = batch.EffectsOf(step).Each(ctx, query, []any{&row, &i}, func() error { return refuse(row, limits[i].reason, errors.New(limits[i].why)) })
 	}
 	if err == nil {
 		err = o.eachUnencodable(ctx, rows, func(row int64, why error) error { return refuse(row, operator.WrongType, why) })
@@ -159,7 +159,7 @@ func (o *output) checkOwnText() error {
 
 // screen rejects the rows of a relation that cannot be stored, each with its mark. It gives the others, and whether that is all.
 func (s *sink) screen(ctx context.Context, step *operator.Step, rows string) (rest string, all bool, err error) {
-	refusals, err := s.refusals(ctx, rows)
+	refusals, err := s.refusals(ctx, step, rows)
 	if err != nil {
 		return "", false, err
 	}

@@ -2,7 +2,6 @@ package mark
 
 import (
 	"context"
-	"database/sql"
 	"fmt"
 	"time"
 
@@ -96,10 +95,10 @@ func (o *columnMarker) Step(ctx context.Context, s *operator.Step) error {
 	in := s.In[0]
 	s.Out.Datasets, s.Out.Marks = nil, nil
 	// Part 0 goes on with the open mark; each change of the value begins the next.
-	parted, changes, last := o.part(in.Rows), int64(0), sql.NullString{}
+	parted, changes, last := o.part(in.Rows), int64(0), (*string)(nil)
 	if in.Count > 0 {
 		query := fmt.Sprintf("select max(__tm_part), arg_max_null(%s, %s)::varchar from %s", operator.Ident(o.column.Name), operator.RowColumn, parted)
-		if err := s.DB.Row(ctx, query, &changes, &last); err != nil {
+		if err := batch.EffectsOf(s).Each(ctx, query, []any{&changes, &last}, nil); err != nil {
 			return err
 		}
 	}
@@ -116,11 +115,8 @@ func (o *columnMarker) Step(ctx context.Context, s *operator.Step) error {
 		if !o.state.Open {
 			o.state.Since = o.state.Seen
 		}
-		o.state.Open, o.state.Value = true, nil
-		if last.Valid {
-			o.state.Value = &last.String
-		}
-		if err := s.Hold(ctx, openRows, "0", fmt.Sprintf("select * exclude (__tm_part) from %s where __tm_part = %d", parted, changes)); err != nil {
+		o.state.Open, o.state.Value = true, last
+		if err := s.Hold(ctx, openRows, "0", fmt.Sprintf("select * exclude (__tm_part) from %s where __tm_part = %s", parted, operator.Varying(changes))); err != nil {
 			return err
 		}
 	}
@@ -138,7 +134,7 @@ func (o *columnMarker) part(rows string) string {
 	if o.state.Open {
 		before = "null"
 		if o.state.Value != nil {
-			before = operator.Literal(*o.state.Value) + "::" + string(o.column.Type)
+			before = batch.VaryingText(*o.state.Value) + "::" + string(o.column.Type)
 		}
 	}
 	changed := fmt.Sprintf("%[1]s is distinct from if(row_number() over () = 1, %[2]s, lag(%[1]s) over ())", name, before)
@@ -151,10 +147,10 @@ func (o *columnMarker) emit(ctx context.Context, s *operator.Step, parted string
 	for range whole {
 		openMark(s, false)
 	}
-	rows := operator.Concat(s.Held(openRows, operator.All), fmt.Sprintf("(from %s where __tm_part < %d)", parted, whole))
+	rows := operator.Concat(s.Held(openRows, operator.All), fmt.Sprintf("(from %s where __tm_part < %s)", parted, operator.Varying(whole)))
 	s.Release(openRows, operator.All)
 	o.state.Open = false
-	number := fmt.Sprintf("%d + coalesce(__tm_part, 0)", first)
+	number := operator.Varying(first) + " + coalesce(__tm_part, 0)"
 	_, err := s.Emit(ctx, batch.Relabel(rows, number, number))
 	return err
 }

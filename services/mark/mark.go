@@ -4,12 +4,12 @@ package mark
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
 
 	"github.com/tidemark/tidemark/internal/sql/batch"
-	"github.com/tidemark/tidemark/internal/sql/scalar"
 	"github.com/tidemark/tidemark/pkg/operator"
 	"github.com/tidemark/tidemark/pkg/watermark"
 )
@@ -28,11 +28,16 @@ func perDataset(datasets []operator.Dataset, values []int64) string {
 	for i, dataset := range datasets {
 		numbers[i] = dataset.Number
 	}
-	place := fmt.Sprintf("%s - (%d)", operator.DatasetColumn, numbers[0]-1)
+	place := fmt.Sprintf("%s - (%s)", operator.DatasetColumn, operator.Varying(numbers[0]-1))
 	if numbers[len(numbers)-1]-numbers[0] != int64(len(numbers)-1) {
-		place = fmt.Sprintf("list_position(%s, %s)", scalar.BigInts(numbers), operator.DatasetColumn)
+		place = fmt.Sprintf("list_position(%s, %s)", varyingList(numbers), operator.DatasetColumn)
 	}
-	return fmt.Sprintf("(%s)[%s]", scalar.BigInts(values), place)
+	return fmt.Sprintf("(%s)[%s]", varyingList(values), place)
+}
+
+func varyingList(numbers []int64) string {
+	encoded, _ := json.Marshal(numbers) // numbers always encode
+	return batch.VaryingText(string(encoded)) + "::bigint[]"
 }
 
 var clearMark = &operator.Spec{
@@ -110,7 +115,7 @@ func (o splitter) Step(ctx context.Context, s *operator.Step) error {
 	if in.Count > 0 {
 		var dataset, count int64
 		query := "select " + operator.DatasetColumn + ", count(*) from " + in.Rows + " group by 1"
-		if err := s.DB.Each(ctx, query, []any{&dataset, &count}, func() error { counts[dataset] = count; return nil }); err != nil {
+		if err := batch.EffectsOf(s).Each(ctx, query, []any{&dataset, &count}, func() error { counts[dataset] = count; return nil }); err != nil {
 			return err
 		}
 	}

@@ -53,7 +53,7 @@ func (o *merger) Step(ctx context.Context, s *operator.Step) error {
 	upTo := batch.Nothing
 	if n := o.ready(in.End); n > 0 {
 		upTo = state.Datasets[n-1].Number
-		rows := operator.Concat(s.Held(unmerged, upTo), fmt.Sprintf("(from %s where %s <= %d)", in.Rows, operator.DatasetColumn, upTo))
+		rows := operator.Concat(s.Held(unmerged, upTo), fmt.Sprintf("(from %s where %s <= %s)", in.Rows, operator.DatasetColumn, operator.Varying(upTo)))
 		s.Release(unmerged, upTo)
 		if err := o.emit(ctx, s, state.Datasets[:n], rows); err != nil {
 			return err
@@ -68,7 +68,7 @@ func (o *merger) Step(ctx context.Context, s *operator.Step) error {
 	if in.Count == 0 {
 		return nil
 	}
-	return s.Hold(ctx, unmerged, operator.DatasetColumn, fmt.Sprintf("from %s where %s > %d", in.Rows, operator.DatasetColumn, upTo))
+	return s.Hold(ctx, unmerged, operator.DatasetColumn, fmt.Sprintf("from %s where %s > %s", in.Rows, operator.DatasetColumn, operator.Varying(upTo)))
 }
 
 // ready is how many of the datasets can go out now.

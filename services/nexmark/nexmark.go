@@ -12,6 +12,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/tidemark/tidemark/internal/sql/batch"
+	"github.com/tidemark/tidemark/internal/sql/packed"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
@@ -78,7 +80,7 @@ func query(_ context.Context, _ *operator.Env, node *operator.Node, _ []string) 
 	if err != nil {
 		return operator.Query{}, err
 	}
-	return operator.Query{SQL: g.rows(0, g.events, nil), Schema: g.schema()}, nil
+	return operator.Query{SQL: g.rows(g.numbers(0, g.events), nil), Schema: g.schema()}, nil
 }
 
 // tick is how often a paced stream delivers.
@@ -123,7 +125,7 @@ func (s *source) Read(ctx context.Context, step *operator.Step) error {
 		to, step.WakeAt = max(int64(due), from), step.Now.Add(tick)
 	}
 	if s.before(to) > s.before(from) {
-		if _, err := step.Emit(ctx, s.rows(from, to, s.node.Output.Unused)); err != nil {
+		if err := s.emit(ctx, step, from, to); err != nil {
 			return err
 		}
 	}
@@ -133,4 +135,22 @@ func (s *source) Read(ctx context.Context, step *operator.Step) error {
 		step.Report.Lag = max(s.before(s.events)-s.before(to), 0)
 	}
 	return nil
+}
+
+// mostLent is the rows up to which their numbers are lent, since DuckDB plans a query over range at each step.
+const mostLent = 2048
+
+func (s *source) emit(ctx context.Context, step *operator.Step, from, to int64) (err error) {
+	numbers := s.numbers(from, to)
+	if first, end := s.before(from), s.before(to); end-first <= mostLent {
+		var data []byte
+		for n := first; n < end; n++ {
+			data = packed.AppendWhole(data, n)
+		}
+		if numbers, err = batch.EffectsOf(step).Lend(operator.Schema{{Name: "range", Type: operator.BigInt}}, data); err != nil {
+			return err
+		}
+	}
+	_, err = step.Emit(ctx, s.rows(numbers, s.node.Output.Unused))
+	return err
 }

@@ -102,9 +102,14 @@ func (t table) before(events int64) int64 {
 	return events/round*t.share + min(max(events%round-t.offset, 0), t.share)
 }
 
-// rows is a query for the table's part of a range of events, in order. Unused columns are NULL.
+// numbers is a relation that numbers the table's rows in a range of events, in the column range.
+func (t table) numbers(from, to int64) string {
+	return fmt.Sprintf("range(%d, %d)", t.before(from), t.before(to))
+}
+
+// rows is a query for the table's rows of some numbers, in order. Unused columns are NULL.
 // Chance comes from MD5, since DuckDB's own hash may change with its version.
-func (g *generator) rows(from, to int64, unused []string) string {
+func (g *generator) rows(numbers string, unused []string) string {
 	values := make([]string, len(g.columns))
 	for i, c := range g.columns {
 		if slices.Contains(unused, c.name) {
@@ -116,7 +121,7 @@ func (g *generator) rows(from, to int64, unused []string) string {
   select n, md5(key || '+') as digest, event // %[2]d as lastPerson, event // %[2]d * 3 + 2 as lastAuction,
     (bits & 4294967295)::bigint as a, ((bits >> 32) & 4294967295)::bigint as b, ((bits >> 64) & 4294967295)::bigint as c,
     make_timestamptz((%d + event * 1000 // %d - (bits >> 96)::bigint %% %d) * 1000) as happened
-  from (select range as n, n // %[6]d * %[2]d + %[7]d + n %% %[6]d as event, %[8]s || event as key, md5_number(key) as bits from range(%d, %d)))`,
+  from (select range as n, n // %[6]d * %[2]d + %[7]d + n %% %[6]d as event, %[8]s || event as key, md5_number(key) as bits from %s))`,
 		strings.Join(values, ", "), round, beginning.UnixMilli(), g.rate, disorderMillis,
-		g.share, g.offset, operator.Literal(g.seed+" "), g.before(from), g.before(to))
+		g.share, g.offset, operator.Literal(g.seed+" "), numbers)
 }

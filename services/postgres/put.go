@@ -15,6 +15,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgproto3"
 
+	"github.com/tidemark/tidemark/internal/sql/batch"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
@@ -29,6 +30,28 @@ func (s span) in(file io.ReaderAt) io.Reader {
 func (t *target) render(ctx context.Context, relation, path string) (int64, error) {
 	return t.env.DB.Exec(ctx, fmt.Sprintf(`copy (select %s from %s) to %s (format csv, header false, quote '', escape '', new_line '\n', compression none, use_tmp_file false)`,
 		line(t.schema, t.columns, t.env.Zone), relation, operator.Literal(path)))
+}
+
+// fewRows is how many a step renders itself. DuckDB is faster for each row, but plans its COPY each time.
+const fewRows = 1000
+
+// renderStep is render for some of a step's input.
+func (t *target) renderStep(ctx context.Context, step *operator.Step, relation, path string) (count int64, err error) {
+	if step.In[0].Count > fewRows {
+		return t.render(ctx, relation, path)
+	}
+	file, err := os.Create(path)
+	if err != nil {
+		return 0, err
+	}
+	var text string
+	out := bufio.NewWriter(file)
+	err = batch.EffectsOf(step).Each(ctx, "select "+line(t.schema, t.columns, t.env.Zone)+" from "+relation, []any{&text}, func() error {
+		count++
+		_, err := out.WriteString(text + "\n")
+		return err
+	})
+	return count, cmp.Or(err, out.Flush(), file.Close())
 }
 
 // put writes each span whole or not at all, in order and in one round trip. For each it says why

@@ -32,7 +32,7 @@ func (s *sink) write(ctx context.Context, step *operator.Step) (_ string, err er
 		}
 	}
 	path := step.TempFile(size)
-	if count, err := s.render(ctx, rows, path); err != nil || count == 0 {
+	if count, err := s.renderStep(ctx, step, rows, path); err != nil || count == 0 {
 		return "", err
 	}
 	if refused, err := s.putFile(ctx, path); err != nil || refused == nil {

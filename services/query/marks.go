@@ -128,10 +128,10 @@ func (o *selection) overMark(sql string, batches []operator.Batch, rows func(inp
 
 func (o *selection) emitAlone(ctx context.Context, s *operator.Step, batches []operator.Batch, p pairing) error {
 	rows := func(i int) string { return marksBetween(batches[i].Rows, p.inputs[i].Number, p.inputs[i].Number) }
-	sql := o.inlined(strconv.FormatInt(p.Number, 10), func(i int) string {
+	sql := o.inlined(operator.Varying(p.Number), func(i int) string {
 		variable := o.node.Output.Variables[i]
 		if text := asText(p.Variables[variable.Name]); text != nil {
-			return fromText(operator.Literal(*text), variable.Type)
+			return fromText(batch.VaryingText(*text), variable.Type)
 		}
 		return "null"
 	})
@@ -141,7 +141,8 @@ func (o *selection) emitAlone(ctx context.Context, s *operator.Step, batches []o
 		}
 		return batch.OptimizerBarrier(rows(i))
 	}, marksRelation([]watermark.Mark{p.Mark}, o.node.Output.Variables))
-	_, err := s.Emit(ctx, fmt.Sprintf("select *, %d as %s, %d as %s from (%s)", p.dataset, operator.DatasetColumn, p.Number, operator.MarkColumn, sql))
+	_, err := s.Emit(ctx, fmt.Sprintf("select *, %s as %s, %s as %s from (%s)",
+		operator.Varying(p.dataset), operator.DatasetColumn, operator.Varying(p.Number), operator.MarkColumn, sql))
 	return err
 }
 

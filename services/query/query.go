@@ -249,5 +249,5 @@ func (o *selection) rowQuery(s *operator.Step, batches []operator.Batch, lookups
 }
 
 func marksBetween(relation string, first, last int64) string {
-	return fmt.Sprintf("from %s where %s between %d and %d", relation, operator.MarkColumn, first, last)
+	return fmt.Sprintf("from %s where %s between %s and %s", relation, operator.MarkColumn, operator.Varying(first), operator.Varying(last))
 }

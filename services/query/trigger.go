@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/tidemark/tidemark/internal/sql/batch"
 	"github.com/tidemark/tidemark/pkg/operator"
 	"github.com/tidemark/tidemark/pkg/watermark"
 )
@@ -63,6 +64,6 @@ func (o triggerReader) Step(ctx context.Context, s *operator.Step) error {
 	columns := append(slices.Clone(o.table.Variables), operator.Column{Name: "\x00status", Type: operator.String}, operator.Column{Name: "\x00rows", Type: operator.BigInt})
 	s.NewDataset(0)
 	_, err := s.Emit(ctx, fmt.Sprintf(`select %s as mark, %s as status, %s as "rows", %s as variables, %s as "time" from %s`,
-		number, VariableColumn(n), VariableColumn(n+1), variables, operator.Literal(*asText(s.Now)), marksRelation(marks, columns)))
+		number, VariableColumn(n), VariableColumn(n+1), variables, batch.VaryingText(*asText(s.Now)), marksRelation(marks, columns)))
 	return err
 }

@@ -173,7 +173,9 @@ func marksRelation(marks []watermark.Mark, variables operator.Schema) string {
 	}
 	// One JSON literal parses far faster than as many rows of VALUES.
 	encoded, _ := json.Marshal(rows) // text always encodes
-	return "(select " + columns + " from (select unnest(" + operator.Literal(string(encoded)) + "::json::varchar[][]) as cells))"
+	// Text with a quote in it would be planned each time.
+	text := batch.VaryingText(strings.ReplaceAll(string(encoded), "'", `\u0027`))
+	return "(select " + columns + " from (select unnest(" + text + "::json::varchar[][]) as cells))"
 }
 
 // fromText is SQL that turns what asText gave back into a value.

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/tidemark/tidemark/internal/sql/batch"
+	"github.com/tidemark/tidemark/internal/sql/scalar"
 	"github.com/tidemark/tidemark/pkg/operator"
 	"github.com/tidemark/tidemark/pkg/watermark"
 )
@@ -77,10 +79,11 @@ func (o *marker) Step(ctx context.Context, s *operator.Step) error {
 		return nil
 	}
 	before := s.Out.LastDataset
-	var start, end time.Time
-	windows := fmt.Sprintf(`select w."start"::timestamptz, w."end"::timestamptz from (select %s as w from (select distinct %[2]s from %[3]s) order by %[2]s)`,
-		o.Window(startColumn), startColumn, closing)
-	err := s.DB.Each(ctx, windows, []any{&start, &end}, func() error {
+	var from, until int64
+	windows := fmt.Sprintf("select %s, %s from (select %s as w from (select distinct %[4]s from %[5]s) order by %[4]s)",
+		scalar.Micros(`w."start"`), scalar.Micros(`w."end"`), o.Window(startColumn), startColumn, closing)
+	err := batch.EffectsOf(s).Each(ctx, windows, []any{&from, &until}, func() error {
+		start, end := time.UnixMicro(from).UTC(), time.UnixMicro(until).UTC()
 		s.Out.Marks = append(s.Out.Marks, watermark.Mark{
 			Number: s.NewDataset(s.Out.LastDataset + 1), Status: watermark.OK, End: end,
 			Variables: map[string]any{startVariable: start, endVariable: end},
@@ -91,7 +94,7 @@ func (o *marker) Step(ctx context.Context, s *operator.Step) error {
 		return err
 	}
 	_, err = s.Emit(ctx, fmt.Sprintf("select * replace (__tm_number as %s, __tm_number as %s, null as %s) from "+
-		"(select *, %d + dense_rank() over (order by %s) as __tm_number from %s) order by __tm_number, %s",
-		operator.DatasetColumn, operator.MarkColumn, operator.TimeColumn, before, startColumn, closing, operator.RowColumn))
+		"(select *, %s + dense_rank() over (order by %s) as __tm_number from %s) order by __tm_number, %s",
+		operator.DatasetColumn, operator.MarkColumn, operator.TimeColumn, operator.Varying(before), startColumn, closing, operator.RowColumn))
 	return err
 }

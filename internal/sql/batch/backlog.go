@@ -51,9 +51,10 @@ func (b *Backlog) Take(ctx context.Context, s *operator.Step, buffer string, in 
 	_, b.Before = cut(b.Before, func(t timeBound) bool { return t.Mark > upTo })
 	if n := len(in.Datasets); n > 0 && in.Datasets[n-1].Mark > upTo {
 		b.Before = append(b.Before, timeBound{in.Datasets[n-1].Mark, b.EventTime})
-		out.Rows = fmt.Sprintf("(from %s where %s <= %d)", in.Rows, operator.MarkColumn, upTo)
+		last := operator.Varying(upTo)
+		out.Rows = fmt.Sprintf("(from %s where %s <= %s)", in.Rows, operator.MarkColumn, last)
 		if in.Count > 0 {
-			if err := s.Hold(ctx, buffer, operator.MarkColumn, fmt.Sprintf("from %s where %s > %d", in.Rows, operator.MarkColumn, upTo)); err != nil {
+			if err := s.Hold(ctx, buffer, operator.MarkColumn, fmt.Sprintf("from %s where %s > %s", in.Rows, operator.MarkColumn, last)); err != nil {
 				return out, err
 			}
 		}

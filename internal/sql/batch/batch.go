@@ -35,6 +35,9 @@ func WithoutMarks(rows string, marks []int64) string {
 	return fmt.Sprintf("from %s where not list_contains(%s, %s)", rows, scalar.BigInts(marks), operator.MarkColumn)
 }
 
+// VaryingText is [operator.Varying] for text that is to be cast. DuckDB would take the value to be of the cast's type, and plan again on getting text.
+func VaryingText(text string) string { return operator.Varying(text) + "::varchar" }
+
 // Origin is the item of a select list that gives the [operator.OriginColumn]: a subject and a sequence,
 // or with inFile a file and a line.
 func Origin(place, position string, inFile bool) string {

@@ -78,7 +78,7 @@ func Screen(ctx context.Context, s *operator.Step, rows string, reason operator.
 	var row int64
 	var text string
 	query := fmt.Sprintf("from (select %s, %s as why from %s) where why is not null", operator.RowColumn, why, rows)
-	err := s.DB.Each(ctx, query, []any{&row, &text}, func() error {
+	err := EffectsOf(s).Each(ctx, query, []any{&row, &text}, func() error {
 		refusals = append(refusals, operator.Refusal{Number: row, Reason: reason, Err: errors.New(text)})
 		return nil
 	})
