@@ -2,14 +2,20 @@ package operator
 
 import "context"
 
-// Keyed describes a table of rows that an operator keeps by key. Its columns are those of the first query that
-// is stored in it. A step pays for the keys that it touches, however many the table has, and they need not fit in memory.
+// Keyed describes a table of rows that an operator keeps by key. A step pays for the keys that it touches,
+// however many the table has, and they need not fit in memory.
+//
+// The first query that is stored in an empty table fixes its columns, hidden ones too, and the types of its key.
+// Later queries are cast to those by name, as are the keys that are asked for: a column that a query lacks is NULL,
+// and one that the table lacks is dropped. The same goes for a set of timers.
 type Keyed struct {
+	// Name tells the tables of one operator apart.
 	Name string
-	// Key has SQL expressions over the columns of a query. Rows have one key if GROUP BY would put them together.
+	// Key has SQL expressions over the columns of a query. Rows have one key if GROUP BY would put them together,
+	// so NULL is a key like any other, but collations do not count. With no expressions all rows have one key.
 	Key []string
 	// Expires is a BIGINT expression over the columns of a stored query, for [KeyedState.Expire].
-	// If it is "" or NULL, the row stays until it is replaced or deleted.
+	// If it is "" or NULL, the row stays until it is replaced or deleted, or [All] expires.
 	Expires string
 }
 
@@ -17,9 +23,10 @@ type Keyed struct {
 // merge them with the new ones in SQL, and Put the result. Like all effects it outlives the step and any crash.
 //
 // A relation that it returns is "" if it has no rows, and otherwise lasts through the step unchanged.
-// Its RowColumn is below that of any input.
+// Its RowColumn is below that of any input. [Concat] leaves out a relation that is "".
 type KeyedState interface {
-	// Get gives the stored rows of the keys that a query has. Those of one key come in the order they were stored.
+	// Get gives the stored rows of the keys that a query has. Those of one key come in the order they were stored,
+	// and the keys in any order. The query needs only the columns that Key reads.
 	Get(ctx context.Context, table Keyed, query string) (string, error)
 	// Put stores the rows of a query in place of all that their keys had.
 	Put(ctx context.Context, table Keyed, query string) error
@@ -27,15 +34,16 @@ type KeyedState interface {
 	Add(ctx context.Context, table Keyed, query string) error
 	// Delete forgets the rows of the keys that a query has.
 	Delete(ctx context.Context, table Keyed, query string) error
-	// Scan gives all of a table's rows.
+	// Scan gives all of a table's rows, in the order that Get would.
 	Scan(ctx context.Context, table Keyed) (string, error)
-	// Expire forgets the rows whose Expires is at most upTo. It costs nothing.
+	// Expire forgets the rows whose Expires is at most upTo, but none that are stored later. It costs nothing.
 	Expire(table Keyed, upTo int64)
-	// IsEmpty says that a table has no rows. After a Delete it may take a while to find out.
+	// IsEmpty is true only if a table has no rows. It may stay false after the last has gone, so use it only to save work.
 	IsEmpty(table Keyed) bool
 
-	// Schedule adds the rows of a query to a named set of timers. time is a BIGINT expression over its columns, and never NULL.
+	// Schedule adds the rows of a query to a named set of timers. time is a BIGINT expression over its columns.
+	// NULL stands for [All]. A timer cannot be taken back, and two that are alike are both due.
 	Schedule(ctx context.Context, timers, time, query string) error
-	// Due gives and forgets the rows whose time is at most upTo, in the order of their times.
+	// Due gives and forgets the rows whose time is at most upTo, in the order of their times and then as they were added.
 	Due(ctx context.Context, timers string, upTo int64) (string, error)
 }

@@ -101,7 +101,7 @@ type Effects interface {
 	TempTable() string
 }
 
-// All is a key above every other, for [Effects.Held] and [Effects.Release].
+// All is a key above every other, for [Effects.Held], [Effects.Release], [KeyedState.Expire] and [KeyedState.Due].
 const All int64 = math.MaxInt64
 
 // NewDataset appends a dataset with the given mark, or 0, to Out and returns its number.

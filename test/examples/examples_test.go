@@ -56,9 +56,10 @@ func TestThePageOnOperatorsQuotesTheModule(t *testing.T) {
 	if lines := strings.Count(source, "\n"); lines >= 100 {
 		t.Errorf("the module has %d lines, which is too long for a first example", lines)
 	}
+	source += clitest.Read(t, "pkg/operator/optest/keyed_test.go")
 	for _, block := range blocks(clitest.Read(t, "docs/go-operators.md"), "go") {
 		if !strings.Contains(source, block) {
-			t.Errorf("examples/numbering does not have:\n%s", block)
+			t.Errorf("neither examples/numbering nor the test of state by key has:\n%s", block)
 		}
 	}
 }

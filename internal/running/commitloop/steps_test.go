@@ -25,7 +25,7 @@ var update = flag.Bool("update", false, "write "+stepsFile)
 
 const (
 	stepsFile                 = "testdata/steps.txt"
-	warmUpSteps, countedSteps = 6, 6
+	warmUpSteps, countedSteps = 4, 4
 	// A step has this many rows of each subject or folder, or a round of 50 Nexmark events. Either spans ten seconds.
 	rowsInStep      = 10
 	nexmarkSettings = `set rate = "5"; set batchSize = "50"; set out = "${dir}";`
@@ -127,8 +127,8 @@ type numberer struct{ last int64 }
 func (n *numberer) State() any { return &n.last }
 
 func (n *numberer) Step(ctx context.Context, s *operator.Step) error {
-	rows, err := s.Emit(ctx, fmt.Sprintf("select *, %s + row_number() over (order by %s) as invoice from %s order by %[2]s",
-		operator.Varying(n.last), operator.RowColumn, s.In[0].Rows))
+	rows, err := s.Emit(ctx, fmt.Sprintf("select *, %d + row_number() over (order by %s) as invoice from %s order by %[2]s",
+		n.last, operator.RowColumn, s.In[0].Rows))
 	n.last += rows
 	return err
 }
@@ -163,6 +163,7 @@ type meter struct {
 	flow     *commitloop.Flow
 	steppers []commitloop.Stepper
 	elapsed  atomic.Int64
+	prepared map[string]bool
 	// sent has a copy of what the flow sends to its logs and its sinks' streams. It is nil during the warm-up.
 	sent chan *nats.Msg
 	// planners names the services that have planned since.
@@ -170,10 +171,12 @@ type meter struct {
 }
 
 func newMeter(t *testing.T, script string) *meter {
-	m := &meter{World: flowtest.New(t), t: t}
+	m := &meter{World: flowtest.New(t), t: t, prepared: map[string]bool{}}
 	m.Registry = append(m.Registry, number)
 	m.Check(os.Mkdir(filepath.Join(m.Dir, "inbox"), 0o750))
 	m.flow = openFlow(t, m.World, script, func() time.Time { return epoch.Add(time.Duration(m.elapsed.Load())) })
+	_, err := m.flow.DB.Exec(t.Context(), "call enable_logging('QueryLog', storage = 'memory')")
+	m.Check(err)
 	for i := range m.flow.Plan.Services {
 		m.steppers = append(m.steppers, recoverService(t, m.flow, i))
 	}
@@ -209,10 +212,9 @@ func (m *meter) measure() string {
 	return line + "\t" + strings.Join(slices.Compact(m.planners), ", ")
 }
 
-// listen has DuckDB log its statements, and NATS copy what the flow sends.
+// listen ends the warm-up, and has NATS copy what the flow sends.
 func (m *meter) listen() {
-	_, err := m.flow.DB.Exec(m.t.Context(), "call enable_logging('QueryLog', storage = 'memory')")
-	m.Check(err)
+	m.takeStatements()
 	subjects := []string{"tidemark.log.>"}
 	for _, node := range m.flow.Plan.Nodes {
 		if node.IsSink() && node.Operator == "jetstream" {
@@ -312,7 +314,14 @@ func (m *meter) stepService(i int) (spent cost, hadRows bool) {
 func (m *meter) takeStatements() (ran []string) {
 	var statement string
 	const query = "select message from duckdb_logs where not regexp_matches(message, 'duckdb_logs|^set session')"
-	m.Check(m.flow.DB.Each(m.t.Context(), query, []any{&statement}, func() error { ran = append(ran, statement); return nil }))
+	m.Check(m.flow.DB.Each(m.t.Context(), query, []any{&statement}, func() error {
+		// A statement is logged when it is prepared too, and only one with parameters stays prepared.
+		isRun := m.prepared[statement]
+		if m.prepared[statement] = !isRun || strings.Contains(statement, "$1"); isRun {
+			ran = append(ran, statement)
+		}
+		return nil
+	}))
 	_, err := m.flow.DB.Exec(m.t.Context(), "call truncate_duckdb_logs()")
 	m.Check(err)
 	return ran
