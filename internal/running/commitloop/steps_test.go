@@ -25,7 +25,7 @@ var update = flag.Bool("update", false, "write "+stepsFile)
 
 const (
 	stepsFile                 = "testdata/steps.txt"
-	warmUpSteps, countedSteps = 4, 4
+	warmUpSteps, countedSteps = 6, 4
 	// A step has this many rows of each subject or folder, or a round of 50 Nexmark events. Either spans ten seconds.
 	rowsInStep      = 10
 	nexmarkSettings = `set rate = "5"; set batchSize = "50"; set out = "${dir}";`
