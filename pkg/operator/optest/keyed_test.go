@@ -277,7 +277,7 @@ func TestTheEdgesOfStateByKey(t *testing.T) {
 			return err
 		}
 		if got := h.Feed("").Rows; !slices.Equal(got, want) {
-			t.Errorf("%s: got %v, want %v", what, got, want)
+			t.Errorf("%s: got %v, want %v", what, got[:min(len(got), 10)], want)
 		}
 		h.Crash()
 	}
@@ -300,6 +300,15 @@ func TestTheEdgesOfStateByKey(t *testing.T) {
 			t.Error("text was stored as a number")
 		}
 		return s.Get(ctx, table, "select 2 as k")
+	}, `{"v":"b"}`)
+	run("a query that fails after many rows have come has no effect", func(ctx context.Context, s *operator.Step) (string, error) {
+		const query = "select if(range < 400000, range, error('a bad row')) as k, 1 as e, 'lost' as v from range(400001)"
+		if s.Put(ctx, table, query) == nil || s.Add(ctx, table, query) == nil || s.Delete(ctx, table, query) == nil || s.Schedule(ctx, "timers", "e", query) == nil {
+			t.Error("a call has not failed with its query")
+		}
+		rows, err := s.Get(ctx, table, "select 2 as k")
+		due, failure := s.Due(ctx, "timers", operator.All)
+		return operator.Concat(rows, due), errors.Join(err, failure)
 	}, `{"v":"b"}`)
 	run("All expires every row", func(ctx context.Context, s *operator.Step) (string, error) {
 		if s.Expire(table, operator.All); !s.IsEmpty(table) {
