@@ -18,6 +18,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"unsafe"
 
 	capi "github.com/duckdb/duckdb-go-bindings"
@@ -41,8 +42,9 @@ type lender struct {
 }
 
 type rowsFunction struct {
-	database *Database
-	name     string
+	database   *Database
+	name       string
+	correlated atomic.Bool
 }
 
 type loan struct {
@@ -62,6 +64,9 @@ type Shape struct {
 	// relation is the SQL before the number of a loan.
 	relation string
 }
+
+// Correlated says that a correlated subquery has read rows of these types. It takes all of them again for each outer value.
+func (s *Shape) Correlated() bool { return s.function.correlated.Load() }
 
 // Shape prepares the database for rows of some columns.
 func (s *Session) Shape(columns operator.Schema) (*Shape, error) {
@@ -173,7 +178,9 @@ func tidemarkLentRows(info, in, out unsafe.Pointer) {
 
 func (f *rowsFunction) fill(arguments capi.DataChunk, result capi.Vector) error {
 	var lent *loan
-	if capi.DataChunkGetSize(arguments) == 1 {
+	// Inside a correlated subquery DuckDB calls a volatile function for each outer value, always with the same loan.
+	calls := int(capi.DataChunkGetSize(arguments))
+	if calls > 0 {
 		l := &f.database.lender
 		l.mutex.Lock()
 		lent = l.loans[*(*int64)(capi.VectorGetData(capi.DataChunkGetVector(arguments, 0)))]
@@ -182,7 +189,10 @@ func (f *rowsFunction) fill(arguments capi.DataChunk, result capi.Vector) error 
 	if lent == nil || lent.function != f {
 		return errors.New("the rows of a step are read after that step has ended")
 	}
-	return lent.rows.Fill(result, lent.first)
+	if calls > 1 {
+		f.correlated.Store(true)
+	}
+	return lent.rows.Fill(result, calls, lent.first)
 }
 
 //export tidemarkLentRowsBound

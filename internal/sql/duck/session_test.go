@@ -106,6 +106,29 @@ func TestEveryTypeComesBackAsItWasPacked(t *testing.T) {
 	b.sameAfterPacking(`select {'a': [1, 2]}::variant as v, ['x'::variant] as vs`)
 }
 
+func TestACorrelatedSubqueryReadsLentRows(t *testing.T) {
+	b := newBench(t)
+	const numbers = "select i as n, [i::varchar] as l from range(5) r(i)"
+	shape := b.shape(numbers)
+	rows := b.lend(shape, b.pack(shape, numbers))
+	b.text("from " + rows)
+	if shape.Correlated() {
+		t.Error("a plain scan counts as correlated")
+	}
+	for _, query := range []string{
+		"select n from %[1]s a where exists (from %[1]s b where b.n = a.n + 2) order by n",
+		"select a.n, b.l from %[1]s a, lateral (select l from %[1]s c where c.n > a.n order by c.n limit 2) b order by all",
+		"select sum((select count(*) from %[1]s where n < i %% 7)) as total from range(5000) r(i)",
+	} {
+		if got, want := b.text(fmt.Sprintf(query, rows)), b.text(fmt.Sprintf(query, "("+numbers+")")); got != want {
+			t.Errorf("%s gave\n%s\nnot\n%s", query, got, want)
+		}
+	}
+	if !shape.Correlated() {
+		t.Error("the correlated subqueries went unnoticed")
+	}
+}
+
 func TestRowsBeyondOneVectorKeepTheirNullsAndOrder(t *testing.T) {
 	newBench(t).sameAfterPacking(`select if(i % 3 = 0, null, i) as n, if(i % 5 = 0, null, repeat('é', i % 20)) as s,
 		if(i % 7 = 0, null, {'list': [if(x % 2 = 0, null, {'x': x, 'm': map {x: repeat('y', x * 5)}}) for x in range(i % 6)]}) as nested from range(7000) t(i)`)

@@ -10,9 +10,9 @@ import (
 
 var errNoRoom = errors.New("DuckDB has no room for a batch")
 
-// Fill makes the rows the elements of a vector of lists. Each is a struct of the columns and one more field,
+// Fill makes the rows the elements of each of count lists in a vector. Each is a struct of the columns and one more field,
 // a BIGINT that counts from first. Long strings point into the rows' bytes, which must stay pinned while DuckDB reads them.
-func (r *Rows) Fill(lists capi.Vector, first int64) error {
+func (r *Rows) Fill(lists capi.Vector, count int, first int64) error {
 	structs, err := reserve(lists, r.count)
 	if err != nil {
 		return err
@@ -31,7 +31,10 @@ func (r *Rows) Fill(lists capi.Vector, first int64) error {
 			data = columns[i].set(row, data)
 		}
 	}
-	*(*listEntry)(capi.VectorGetData(lists)) = listEntry{0, uint64(r.count)}
+	entries := unsafe.Slice((*listEntry)(capi.VectorGetData(lists)), count)
+	for i := range entries {
+		entries[i] = listEntry{0, uint64(r.count)}
+	}
 	return nil
 }
 
