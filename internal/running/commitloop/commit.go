@@ -20,7 +20,7 @@ const (
 	commitDelay = 50 * time.Millisecond
 	// The commits that carry live segments cannot be trimmed, nor any after them. So once the log has grown by
 	// carrySpan bytes, or by carryFactor times the size of those segments, a commit carries them all again.
-	// A service that has come to rest does so after idleCarrySpan.
+	// A service that has come to rest does so after idleCarrySpan, which also frees the rows in its last commit.
 	carrySpan, idleCarrySpan = 2 << 20, 8 << 10
 	carryFactor              = 8
 )
@@ -79,8 +79,9 @@ func (in *instance) storeState(ctx context.Context, next *commit) error {
 	// A new instance cannot tell how much lies after the commits that it has recovered from.
 	again := in.carriedAt == 0 || in.carryDue || in.outgrown(files, carrySpan)
 	if again {
-		in.carriedAt, in.carryDue = in.writer.Written(), false
+		in.carriedAt = in.writer.Written()
 	}
+	in.rested, in.carryDue = in.carryDue && len(next.Rows) == 0, false
 	for _, file := range files {
 		if file.InMemory() && (again || file.Last == 0) {
 			next.Segments = carry(next.Segments, file)

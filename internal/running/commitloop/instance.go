@@ -38,8 +38,8 @@ type instance struct {
 	commitDue time.Time
 	// carriedAt is what the writer had written when a record last carried all of the state's small segments.
 	carriedAt int64
-	// carryDue asks for a commit that does so again, though nothing else has changed.
-	carryDue bool
+	// carryDue asks for a commit that does so again, though nothing else has changed. rested says that the last one is such.
+	carryDue, rested bool
 	// receipts has how far each input was last told that this service has read.
 	receipts map[string]position
 	// storedTargets is what the log said at the claim, and targets what this instance's commits say.

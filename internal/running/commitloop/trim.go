@@ -65,7 +65,7 @@ func (in *instance) housekeep(ctx context.Context) error {
 	}
 	if t := &in.trimmer; t.written != in.writer.Written() {
 		t.written = in.writer.Written()
-	} else if t.carrier < t.lastCommit.First {
+	} else if !in.rested {
 		in.carryDue = in.outgrown(in.engine.Checkpoint.Files(), idleCarrySpan)
 	}
 	in.sendReceipts(true)
