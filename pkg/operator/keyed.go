@@ -6,8 +6,8 @@ import "context"
 // however many the table has, and they need not fit in memory.
 //
 // The first query that is stored in an empty table fixes its columns, hidden ones too, and the types of its key.
-// Later queries are cast to those by name, as are the keys that are asked for: a column that a query lacks is NULL,
-// and one that the table lacks is dropped. The same goes for a set of timers.
+// Later queries are cast to those by name: a column that a query lacks is NULL, and one that the table lacks is dropped.
+// The same goes for a set of timers. A key that the cast would change has no rows, and storing it fails.
 type Keyed struct {
 	// Name tells the tables of one operator apart.
 	Name string

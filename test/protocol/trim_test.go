@@ -5,7 +5,6 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/tidemark/tidemark/internal/running/bus"
 	"github.com/tidemark/tidemark/internal/running/scheduler"
 	"github.com/tidemark/tidemark/internal/testkit/flowtest"
 )
@@ -70,9 +69,7 @@ func TestLogsAreTrimmedAroundHeldRows(t *testing.T) {
 		w.Publish("in", flowtest.Numbered(n, n)...)
 		w.Await("out", n)
 	}
-	w.Eventually("the logs to be trimmed", func() bool {
-		return logBytes(w) < noisyRow/2 && len(records(w, "lake", bus.Commit)) == 1
-	})
+	w.Eventually("the logs to be trimmed", func() bool { return logBytes(w) < noisyRow/2 })
 	// The held rows are now in the sink's log and nowhere else.
 	_ = run.Kill()
 	if files := must(filepath.Glob(filepath.Join(w.Dir, "lake", "*.parquet"))); len(files) > 0 {

@@ -127,8 +127,8 @@ type numberer struct{ last int64 }
 func (n *numberer) State() any { return &n.last }
 
 func (n *numberer) Step(ctx context.Context, s *operator.Step) error {
-	rows, err := s.Emit(ctx, fmt.Sprintf("select *, %d + row_number() over (order by %s) as invoice from %s order by %[2]s",
-		n.last, operator.RowColumn, s.In[0].Rows))
+	rows, err := s.Emit(ctx, fmt.Sprintf("select *, %s + row_number() over (order by %s) as invoice from %s order by %[2]s",
+		operator.Varying(n.last), operator.RowColumn, s.In[0].Rows))
 	n.last += rows
 	return err
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/tidemark/tidemark/internal/running/keyed"
 	"github.com/tidemark/tidemark/internal/running/segment"
+	"github.com/tidemark/tidemark/internal/sql/batch"
 	"github.com/tidemark/tidemark/internal/sql/packed"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
@@ -54,15 +55,33 @@ func (s *step) eachKey(ctx context.Context, stored *Table, table operator.Keyed,
 	if err := stored.checkKey(table); err != nil {
 		return err
 	}
+	query = "select " + keyList(table.Key) + " from (" + query + "\n)"
+	offered, err := s.node.engine.describe(ctx, query)
+	if err != nil {
+		return err
+	}
+	if fits := stored.fits(offered); fits != "" {
+		query = batch.OptimizerBarrier("from (" + query + ") where " + fits)
+	}
 	var key []byte
-	keys := fitted("select "+keyList(table.Key)+" from ("+query+"\n)", stored.Key, stored.Key)
-	return s.node.engine.query(ctx, keys, func(chunk packed.Chunk) error {
+	return s.node.engine.query(ctx, fitted(query, stored.Key, stored.Key), func(chunk packed.Chunk) error {
 		for row := range chunk.Count {
 			key = chunk.AppendKey(key[:0], row, 0, len(stored.Key))
 			visit(key)
 		}
 		return nil
 	})
+}
+
+// fits is the condition that a query's key stays the same as the table's types, or "" if it has those. A cast alone would round 1.5 to the key 2.
+func (t *Table) fits(offered operator.Schema) string {
+	var terms []string
+	for _, part := range t.Key {
+		if given, _ := offered.Find(part.Name); given.Type != part.Type {
+			terms = append(terms, fmt.Sprintf("try_cast(try_cast(%s as %s) as %s) is not distinct from %[1]s", part.Name, part.Type, given.Type))
+		}
+	}
+	return strings.Join(terms, " and ")
 }
 
 func (t *Table) checkKey(table operator.Keyed) error {
@@ -151,6 +170,10 @@ func (s *step) changeTable(ctx context.Context, stored *Table, table operator.Ke
 	}
 	if err := stored.checkKey(table); err != nil {
 		return nil, err
+	}
+	if fits := stored.fits(offered); fits != "" {
+		misfit := operator.Literal("a key does not fit the types with which the table " + table.Name + " was first stored; cast it there")
+		query = batch.OptimizerBarrier("from (" + query + ") where if(" + fits + ", true, error(" + misfit + "))")
 	}
 	if count, err := s.fill(ctx, begin(&stored.Rows, storage{e}), query, stored.Key, stored.Columns, offered); count == 0 {
 		return nil, err

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/tidemark/tidemark/pkg/operator"
@@ -324,4 +325,34 @@ func TestTheEdgesOfStateByKey(t *testing.T) {
 	run("but at All", func(ctx context.Context, s *operator.Step) (string, error) {
 		return s.Due(ctx, "timers", operator.All)
 	}, `{"v":"b"}`)
+}
+
+// keyedStep is an operator that is only a step.
+type keyedStep func(context.Context, *operator.Step) error
+
+func (f keyedStep) Step(ctx context.Context, s *operator.Step) error { return f(ctx, s) }
+
+func TestAKeyOfAnotherTypeIsNotRounded(t *testing.T) {
+	table := operator.Keyed{Name: "t", Key: []string{"k"}}
+	h := optest.New(t, specOf(func() operator.Operator {
+		return keyedStep(func(ctx context.Context, s *operator.Step) error {
+			if s.In[0].Count == 0 {
+				return nil
+			}
+			if err := s.Put(ctx, table, "select unnest([2, 3, null])::integer as k"); err != nil {
+				return err
+			}
+			if err := s.Put(ctx, table, "select 3.5 as k"); err == nil || !strings.Contains(err.Error(), "does not fit") {
+				t.Errorf("a key of 3.5 is stored among whole numbers: %v", err)
+			}
+			found, err := s.Get(ctx, table, "select unnest([1.5, 3, 1e12])::double as k")
+			if err == nil {
+				_, err = s.Emit(ctx, "from "+found)
+			}
+			return err
+		})
+	}), optest.Config{Inputs: []operator.Table{optest.Table("k int")}})
+	if got := h.Feed("select 0 as k").Rows; !slices.Equal(got, []string{`{"k":3}`}) {
+		t.Fatalf("got %v", got)
+	}
 }
