@@ -113,7 +113,7 @@ func (s *coreSource) Close() error {
 }
 
 // maxSpills bounds a backlog at about 8 GB of scratch files.
-const maxSpills = 2048
+const maxSpills = 1024
 
 // backlog keeps messages for a reader that may be slow, and spills them to files a step's worth at a time.
 type backlog struct {
