@@ -41,8 +41,9 @@ func readParquet(files []*segment.File, columns operator.Schema, firstRow int64)
 	return query.String()
 }
 
-// dictionaryEntries is the most that a column's dictionary holds. DuckDB clears room for all, which a small file is spared.
-const dictionaryEntries = 4096
+// The most that a column's dictionary holds. DuckDB clears room for all, which a small file is spared,
+// and fills it before it gives up on text that never repeats.
+const dictionaryEntries, dictionaryBytes = 4096, 64 << 10
 
 // writeParquet stores rows under names that cannot clash with DuckDB's own. It returns nil if there are none.
 func (e *Engine) writeParquet(ctx context.Context, rows projection, size int64) (*segment.File, error) {
@@ -61,8 +62,9 @@ func (e *Engine) writeParquet(ctx context.Context, rows projection, size int64) 
 	file := &segment.File{}
 	write := func(path string) (err error) {
 		file.Path = path
-		file.Rows, err = e.Env.DB.Exec(ctx, fmt.Sprintf("copy (select %s from (%s\n)) to %s (format parquet, parquet_version 'v2', write_bloom_filter false, dictionary_size_limit %d)",
-			strings.Join(stored, ", "), rows.query, operator.Varying(path), dictionary))
+		file.Rows, err = e.Env.DB.Exec(ctx, fmt.Sprintf("copy (select %s from (%s\n)) to %s (format parquet, parquet_version 'v2', write_bloom_filter false, dictionary_size_limit %d, "+
+			"string_dictionary_page_size_limit %d)",
+			strings.Join(stored, ", "), rows.query, operator.Varying(path), dictionary, dictionaryBytes))
 		if err != nil || file.Rows == 0 {
 			_ = os.Remove(path)
 		}
