@@ -152,15 +152,3 @@ func TestWindowsPairByTheirEnds(t *testing.T) {
 	w.Once(script)
 	w.Want(w.Read("out"), want)
 }
-
-// The first mark is read from packed rows. Once that has shown the subquery, a large one is read from a table.
-func TestACorrelatedSubqueryReadsItsOwnMark(t *testing.T) {
-	t.Parallel()
-	w := flowtest.New(t)
-	w.Publish("in", `[{"m":1,"n":1},{"m":1,"n":2},{"m":1,"n":4},{"m":2,"n":0}]`)
-	w.Start("load jetstream.`in` where schema='m int, n int' as t; run t as AddWaterMark.`` where by='m' as marked;" +
-		"select count(*) as n from marked a where exists (select 1 from marked b where b.n = a.n + 1) as out; save append out as jetstream.`out`;")
-	w.Await("out", 1)
-	w.Publish("in", strings.ReplaceAll("["+strings.Join(flowtest.Numbered(1, 1500), ",")+"]", "{", `{"m":2,`), `{"m":3,"n":0}`)
-	w.Want(w.Await("out", 2), []string{`{"n":1}`, `{"n":1500}`})
-}

@@ -18,7 +18,7 @@ import (
 const mostInMemory = 8 << 20
 
 // mostCorrelated is the bytes up to which rows stay packed for a correlated subquery, whose time grows with their square.
-const mostCorrelated = 32 << 10
+const mostCorrelated = 4 << 10
 
 func (e *Engine) shape(columns operator.Schema) (_ *duck.Shape, err error) {
 	var key strings.Builder

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/tidemark/tidemark/pkg/operator"
@@ -167,5 +168,22 @@ func TestACrashThatIsSetLateReachesTheOperatorsOwnPoints(t *testing.T) {
 	h.Env.Crash = func(point string) error { return errors.New(point) }
 	if _, err := h.Try(optest.Input{Batches: []operator.Batch{{Rows: "select 1 as n"}}}); err == nil || err.Error() != "own" {
 		t.Fatalf("crashed at %v", err)
+	}
+}
+
+func TestACorrelatedSubqueryReadsTheInput(t *testing.T) {
+	var inTable bool
+	followed := stepFunc(func(ctx context.Context, s *operator.Step) error {
+		inTable = !strings.Contains(s.In[0].Rows, "unnest")
+		_, err := s.Emit(ctx, fmt.Sprintf("from %[1]s a where exists (from %[1]s b where b.n = a.n + 1)", s.In[0].Rows))
+		return err
+	})
+	h := optest.New(t, specOf(func() operator.Operator { return followed }), optest.Config{Inputs: []operator.Table{optest.Table("n bigint")}})
+	// Over packed rows such a query takes their square, so once it is known many go into a table.
+	for _, count := range []int{3, 1500, 3} {
+		rows := h.Feed(fmt.Sprintf("from range(%d) r(n)", count)).Rows
+		if len(rows) != count-1 || inTable != (count > 3) {
+			t.Errorf("%d rows gave %d, and were in a table: %t", count, len(rows), inTable)
+		}
 	}
 }
