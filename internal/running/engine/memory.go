@@ -17,9 +17,6 @@ import (
 // mostInMemory is the bytes up to which the rows of a query stay packed. That is several times as fast as a table, but cannot spill.
 const mostInMemory = 8 << 20
 
-// mostCorrelated is the bytes up to which rows stay packed for a correlated subquery, whose time grows with their square.
-const mostCorrelated = 4 << 10
-
 func (e *Engine) shape(columns operator.Schema) (_ *duck.Shape, err error) {
 	var key strings.Builder
 	for _, column := range columns {
@@ -36,13 +33,7 @@ func (e *Engine) lend(columns operator.Schema, data []byte, firstRow int64) (str
 	if err != nil {
 		return "", err
 	}
-	rows, err := e.session.Lend(shape, data, firstRow)
-	if err != nil || len(data) <= mostCorrelated || !shape.Correlated() {
-		return rows, err
-	}
-	table := e.tempTable()
-	_, err = e.DB.Exec(context.Background(), "create table "+table+" as from "+rows) // too short to need interrupting
-	return table, err
+	return e.session.Lend(shape, data, firstRow)
 }
 
 func (s *step) Lend(columns operator.Schema, data []byte) (string, error) {

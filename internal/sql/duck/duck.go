@@ -59,6 +59,8 @@ var settings = url.Values{
 	"enable_external_file_cache": {"false"},
 	// With none, a recursive query can wait for ever for a read that only its own thread could do.
 	"async_threads": {"1"},
+	// Over rows in memory inside a lateral join it makes a plan that fails an assertion, which ends the database.
+	"disabled_optimizers": {"grouping_sets"},
 }
 
 // Open makes an empty database whose time zone is UTC.

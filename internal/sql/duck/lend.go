@@ -18,7 +18,6 @@ import (
 	"strconv"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"unsafe"
 
 	capi "github.com/duckdb/duckdb-go-bindings"
@@ -27,9 +26,12 @@ import (
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
-// Rows in memory reach SQL through a volatile scalar function, which gives all of them as one list of structs.
+// Rows in memory reach SQL through a scalar function, which gives all of them as one list of structs.
 // That is the only source over which DuckDB keeps a physical plan: over a table, a file or a table function
 // it plans again at each execution, which takes ten times as long as a small batch does.
+//
+// Its argument comes out of an UNNEST, so that DuckDB does not fold the call into a constant. Declaring it volatile
+// would do that too, but a correlated subquery would then take all the rows again for each outer value.
 
 const rowsFunctionPrefix = operator.HiddenPrefix + "rows_"
 
@@ -42,9 +44,8 @@ type lender struct {
 }
 
 type rowsFunction struct {
-	database   *Database
-	name       string
-	correlated atomic.Bool
+	database *Database
+	name     string
 }
 
 type loan struct {
@@ -65,9 +66,6 @@ type Shape struct {
 	relation string
 }
 
-// Correlated says that a correlated subquery has read rows of these types. It takes all of them again for each outer value.
-func (s *Shape) Correlated() bool { return s.function.correlated.Load() }
-
 // Shape prepares the database for rows of some columns.
 func (s *Session) Shape(columns operator.Schema) (*Shape, error) {
 	function, err := s.function(columns.Join(func(c operator.Column) string { return "null::" + string(packed.Carrier(c.Type)) }))
@@ -81,7 +79,7 @@ func (s *Session) Shape(columns operator.Schema) (*Shape, error) {
 	if _, has := columns.Find(operator.RowColumn); !has {
 		list = append(list, fmt.Sprintf("__tm_r.c%d as %s", len(columns), operator.RowColumn))
 	}
-	relation := "(select " + strings.Join(list, ", ") + " from (select unnest(" + function.name + "("
+	relation := "(select " + strings.Join(list, ", ") + " from (select unnest(" + function.name + "(__tm_loan)) as __tm_r from (select unnest(["
 	return &Shape{Layout: packed.LayoutOf(columns), Columns: columns, function: function, relation: relation}, nil
 }
 
@@ -117,7 +115,6 @@ func (s *Session) function(list string) (*rowsFunction, error) {
 	capi.ScalarFunctionSetName(declared, f.name)
 	capi.ScalarFunctionAddParameter(declared, number)
 	capi.ScalarFunctionSetReturnType(declared, rows)
-	capi.ScalarFunctionSetVolatile(declared)
 	capi.ScalarFunctionSetExtraInfo(declared, C.asPointer(C.uintptr_t(cgo.NewHandle(f))), C.tidemarkForgetFunction)
 	capi.ScalarFunctionSetBind(declared, C.tidemarkLentRowsBound)
 	capi.ScalarFunctionSetFunction(declared, C.tidemarkLentRows)
@@ -144,7 +141,7 @@ func (s *Session) Lend(shape *Shape, data []byte, first int64) (relation string,
 	defer l.mutex.Unlock()
 	l.serial++
 	lent.number, l.loans[l.serial], s.loans = l.serial, lent, append(s.loans, lent)
-	return shape.relation + operator.Varying(l.serial) + ")) as __tm_r))", nil
+	return shape.relation + operator.Varying(l.serial) + "]) as __tm_loan)))", nil
 }
 
 // Reclaim ends all of the session's loans. No query may be reading them.
@@ -178,7 +175,7 @@ func tidemarkLentRows(info, in, out unsafe.Pointer) {
 
 func (f *rowsFunction) fill(arguments capi.DataChunk, result capi.Vector) error {
 	var lent *loan
-	// Inside a correlated subquery DuckDB calls a volatile function for each outer value, always with the same loan.
+	// A plan that repeats the call does so with the same loan.
 	calls := int(capi.DataChunkGetSize(arguments))
 	if calls > 0 {
 		l := &f.database.lender
@@ -188,9 +185,6 @@ func (f *rowsFunction) fill(arguments capi.DataChunk, result capi.Vector) error 
 	}
 	if lent == nil || lent.function != f {
 		return errors.New("the rows of a step are read after that step has ended")
-	}
-	if calls > 1 {
-		f.correlated.Store(true)
 	}
 	return lent.rows.Fill(result, calls, lent.first)
 }

@@ -84,7 +84,7 @@ func (s *Session) Query(ctx context.Context, query string, layout *packed.Layout
 		return err
 	}
 	defer s.interruptOn(ctx)()
-	statement, giveBack, err := s.prepare(query)
+	statement, giveBack, err := s.prepare(ctx, query)
 	if err != nil {
 		return cmp.Or(ctx.Err(), err)
 	}
@@ -113,7 +113,7 @@ func (s *Session) Query(ctx context.Context, query string, layout *packed.Layout
 }
 
 // prepare gives a query's statement, with its values bound.
-func (s *Session) prepare(query string) (_ *statement, giveBack func(), err error) {
+func (s *Session) prepare(ctx context.Context, query string) (_ *statement, giveBack func(), err error) {
 	if revision := s.database.Revision(); revision != s.revision {
 		s.forget()
 		s.revision = revision
@@ -142,11 +142,12 @@ func (s *Session) prepare(query string) (_ *statement, giveBack func(), err erro
 	}
 	unprepared := errors.New(capi.PrepareError(prepared.handle))
 	capi.DestroyPrepare(&prepared.handle)
-	// Only a result says of what kind its error is.
-	var result capi.Result
-	defer capi.DestroyResult(&result)
-	capi.Query(s.connection, query, &result)
-	return nil, nil, cmp.Or(failure(&result), unprepared)
+	// The driver says of what kind the error is. So would running the query, but then a failed assertion of the planner's would end the database.
+	again, err := s.database.PrepareContext(ctx, query)
+	if err == nil {
+		err = errors.Join(unprepared, again.Close())
+	}
+	return nil, nil, err
 }
 
 func bind(statement capi.PreparedStatement, values []any) bool {

@@ -111,10 +111,6 @@ func TestACorrelatedSubqueryReadsLentRows(t *testing.T) {
 	const numbers = "select i as n, [i::varchar] as l from range(5) r(i)"
 	shape := b.shape(numbers)
 	rows := b.lend(shape, b.pack(shape, numbers))
-	b.text("from " + rows)
-	if shape.Correlated() {
-		t.Error("a plain scan counts as correlated")
-	}
 	for _, query := range []string{
 		"select n from %[1]s a where exists (from %[1]s b where b.n = a.n + 2) order by n",
 		"select a.n, b.l from %[1]s a, lateral (select l from %[1]s c where c.n > a.n order by c.n limit 2) b order by all",
@@ -123,9 +119,6 @@ func TestACorrelatedSubqueryReadsLentRows(t *testing.T) {
 		if got, want := b.text(fmt.Sprintf(query, rows)), b.text(fmt.Sprintf(query, "("+numbers+")")); got != want {
 			t.Errorf("%s gave\n%s\nnot\n%s", query, got, want)
 		}
-	}
-	if !shape.Correlated() {
-		t.Error("the correlated subqueries went unnoticed")
 	}
 }
 
