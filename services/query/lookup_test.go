@@ -17,6 +17,7 @@ const lookupTables = `
 select int(id % 1500) as k, concat('Name', id % 1500) as name, id as v, if(id % 7 = 0, null, id % 5) as g from range(3000) as big;
 select id as v, id * 2 as twice from range(2000) as other;
 select id as k, id + 100 as w from range(4) as small;
+select id as i, concat('NAME', id) collate utf8_lcase as anycase from range(4) as collated;
 `
 
 var lookupShapes = []struct {
@@ -45,6 +46,8 @@ var lookupShapes = []struct {
 	{"select n, v from e join big on k = n where v > (select avg(v) from big)", 0},
 	{"select n from e where n not in (select g from big)", 0},
 	{"select n, v from e join big on k = double(n) / 2", 0},
+	{"select n, v from e join collated on i = n join big on name = anycase", 0},
+	{"with x as (select n, anycase from e join collated on i = n) select n, v from x join big on name = anycase", 0},
 }
 
 func TestALookupGivesASmallStepWhatItGivesAFile(t *testing.T) {

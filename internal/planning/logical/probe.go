@@ -88,6 +88,11 @@ func (p Probe) OverStream(items ...Expr) sqltree.Node {
 	return Tree(&With{CTEs: p.ctes, Body: &Project{Input: p.stream, Items: items}})
 }
 
+// StreamReads says whether the rows that look for a match may have values from one of some tables.
+func (p Probe) StreamReads(tables []string) bool {
+	return p.OverStream().Contains(func(n sqltree.Node) bool { return sqltree.HasName(tables, n.Text("table_name")) })
+}
+
 var readsClock = regexp.MustCompile(`(?i)^(now|today|age|ago|transaction_timestamp|(get_)?current_(local)?(date|time|timestamp)|localtime(stamp)?)$`)
 
 // Repeatable says that a query gives the same values each time, as far as its tables do, and that they are equal only if they are alike.

@@ -16,8 +16,10 @@ import (
 // lookupsOf lists the bounded tables that a row-by-row select's finished SQL reads, with the keys by which it does.
 func (b *builder) lookupsOf(ctx context.Context, v *vertex, sql string) (lookups []query.Lookup, _ error) {
 	tables := map[string]logical.Properties{}
+	var collated []string
 	for _, lookup := range v.Lookups {
 		if strings.Contains(strings.ToLower(lookup.Query.String()), "collate") {
+			collated = append(collated, lookup.Table)
 			continue // only DuckDB's own table knows a column's collation
 		}
 		lookups = append(lookups, query.Lookup{Table: lookup.Table})
@@ -36,7 +38,7 @@ func (b *builder) lookupsOf(ctx context.Context, v *vertex, sql string) (lookups
 	}
 	for _, probe := range logical.Probes(logical.Lower(tree, tables, b.functions)) {
 		at := slices.IndexFunc(lookups, func(l query.Lookup) bool { return l.Table == probe.Table.Table })
-		if at < 0 {
+		if at < 0 || probe.StreamReads(collated) { // a key from such a table may equal text that is spelled otherwise
 			continue
 		}
 		lookup := lookups[at]
