@@ -18,6 +18,17 @@ var Mark = "/*''" + rand.Text()[:12] + "*/"
 // Unmarked is a query with its values in their places, as errors should quote it.
 func Unmarked(query string) string { return strings.ReplaceAll(query, Mark, "") }
 
+// Typed is a query with its values in their places, and of the types that they have as parameters.
+func Typed(query string) string {
+	parts := strings.Split(query, Mark)
+	for i := 1; i < len(parts); i += 2 {
+		if _, err := strconv.ParseInt(parts[i], 10, 64); err == nil {
+			parts[i] = "cast(" + parts[i] + " as bigint)"
+		}
+	}
+	return strings.Join(parts, "")
+}
+
 // Parameterise takes the values, each an int64 or a string, out of a query. It gives none if the query must run as it is.
 func Parameterise(query string) (shape string, values []any) {
 	if len(query) > longest || !takesParameters(query) {

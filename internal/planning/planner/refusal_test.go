@@ -91,3 +91,14 @@ func TestAConstantIsAKey(t *testing.T) {
 		w.Want(w.Once(fmt.Sprintf("load kv.`b%d` as t; select * from t order by n as u;", i)), c.want)
 	}
 }
+
+func TestACollationThatWouldBeLostIsRefused(t *testing.T) {
+	w := world(t)
+	const collated, update = "select n, k collate utf8_lcase as k from c as x;", "save append out as jetstream.`out` where mode='update';"
+	for _, rest := range []string{"select k, count(*) n from x group by k as out;", "run x as Deduplicate.`` where by='k' as out;"} {
+		w.Fails(loads+collated+rest+update, "collation", "lower(")
+	}
+	w.Publish("c", at(1, "x", 1), at(2, "X", 2), at(3, "y", 3))
+	w.Once(loads + collated + "select n from x where k = 'X' as y; select count(*) n from y as out;" + update)
+	w.Want(w.Read("out"), []string{`{"n":2}`})
+}

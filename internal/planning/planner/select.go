@@ -43,6 +43,9 @@ func (b *builder) settle(ctx context.Context, v *vertex) (err error) {
 		settings.SQL = "with " + strings.Join(s.before, ",\n") + "\nfrom (" + s.SQL + ")"
 	}
 	if s.Mode == query.RowByRow {
+		if err := b.checkCollations(ctx, v, settings.SQL); err != nil {
+			return err
+		}
 		if settings.Lookups, err = b.lookupsOf(ctx, v, settings.SQL); err != nil {
 			return err
 		}

@@ -49,7 +49,7 @@ func (e *Engine) describe(ctx context.Context, query string) (columns operator.S
 	}
 	columns, known := e.described.Take(shape)
 	if !known {
-		if columns, err = e.DB.Describe(ctx, query); err != nil {
+		if columns, err = e.DB.Describe(ctx, varying.Typed(query)); err != nil {
 			return nil, err
 		}
 	}

@@ -327,15 +327,10 @@ func TestTheEdgesOfStateByKey(t *testing.T) {
 	}, `{"v":"b"}`)
 }
 
-// keyedStep is an operator that is only a step.
-type keyedStep func(context.Context, *operator.Step) error
-
-func (f keyedStep) Step(ctx context.Context, s *operator.Step) error { return f(ctx, s) }
-
 func TestAKeyOfAnotherTypeIsNotRounded(t *testing.T) {
 	table := operator.Keyed{Name: "t", Key: []string{"k"}}
 	h := optest.New(t, specOf(func() operator.Operator {
-		return keyedStep(func(ctx context.Context, s *operator.Step) error {
+		return stepFunc(func(ctx context.Context, s *operator.Step) error {
 			if s.In[0].Count == 0 {
 				return nil
 			}
@@ -353,6 +348,24 @@ func TestAKeyOfAnotherTypeIsNotRounded(t *testing.T) {
 		})
 	}), optest.Config{Inputs: []operator.Table{optest.Table("k int")}})
 	if got := h.Feed("select 0 as k").Rows; !slices.Equal(got, []string{`{"k":3}`}) {
+		t.Fatalf("got %v", got)
+	}
+}
+
+func TestAVaryingColumnMayOutgrowItsFirstValue(t *testing.T) {
+	value := int64(1)
+	h := optest.New(t, specOf(func() operator.Operator {
+		return stepFunc(func(ctx context.Context, s *operator.Step) error {
+			rows, _, err := s.Materialize(ctx, "select "+operator.Varying(value)+" as n from "+s.In[0].Rows)
+			if err == nil {
+				_, err = s.Emit(ctx, "from "+rows)
+			}
+			return err
+		})
+	}), optest.Config{Inputs: []operator.Table{optest.Table("n bigint")}})
+	h.Feed("select 0 as n")
+	value = 5_000_000_000
+	if got := h.Feed("select 0 as n").Rows; !slices.Equal(got, []string{`{"n":5000000000}`}) {
 		t.Fatalf("got %v", got)
 	}
 }
