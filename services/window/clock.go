@@ -127,9 +127,10 @@ func (o *clock) stamp(ctx context.Context, s *operator.Step, lanes []lane) error
 	if o.Stamped {
 		stored = "coalesce(epoch_us(" + operator.TimeColumn + "), " + stored + ")"
 	}
-	micros := scalar.Micros(column)
-	moves := fmt.Sprintf("case when not isinf(%s) and %s <= %s + %d then least(%[2]s - %[5]d, %[3]s) end", column, micros, stored, o.MaxAhead.Microseconds(), o.Delay.Microseconds())
-	rows := fmt.Sprintf("(select *, %s as __tm_moves from %s)", moves, s.In[0].Rows)
+	// DuckDB would work out again whatever a CASE repeats.
+	moves := fmt.Sprintf("case when __tm_micros <= __tm_stored + %d then least(__tm_micros - %d, __tm_stored) end", o.MaxAhead.Microseconds(), o.Delay.Microseconds())
+	rows := fmt.Sprintf("(select * exclude (__tm_micros, __tm_stored), %s as __tm_moves from (select *, %s as __tm_micros, %s as __tm_stored from %s))",
+		moves, scalar.Micros(column), stored, s.In[0].Rows)
 	ofRow, reached := laneOfRow(lanes), o.reached(lanes)
 
 	// Without a partition both window functions stream, and the rows keep their order.

@@ -58,8 +58,8 @@ type Flow struct {
 	// RowsRead counts the rows of the sources.
 	RowsRead atomic.Int64
 
-	// units counts the statements and the stored steps of all services; see [pace].
-	units atomic.Int64
+	// statements counts the statements of all services; see [pace].
+	statements atomic.Int64
 
 	logger zerolog.Logger
 	zone   *time.Location

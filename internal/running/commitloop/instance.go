@@ -167,9 +167,9 @@ func (in *instance) step(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	units := in.flow.units.Add(result.Statements)
+	statements := in.flow.statements.Add(result.Statements)
 	if slices.ContainsFunc(in.Nodes, func(id string) bool { return in.nodes[id].IsSource() && result.Stats[id].RowsOut > 0 }) {
-		in.pace.read(units)
+		in.pace.read(statements)
 	}
 	if in.engine.CaughtUp() && !work.Stopping && len(result.Ports) > 0 {
 		in.wake.Notify() // the barrier may be due now
@@ -180,7 +180,6 @@ func (in *instance) step(ctx context.Context) error {
 		if err := in.store(ctx, next, result); err != nil {
 			return err
 		}
-		in.flow.units.Add(1)
 		in.metrics.StepTime.Observe(in.flow.now().Sub(began).Seconds())
 	}
 	if in.unplaced {

@@ -27,10 +27,14 @@ func tuneMemory() {
 	engine.AfterRows = noteRows
 }
 
+// mostLive is the largest live heap since the process was idle. The last one may be far less than the next, which the percentage then multiplies.
+var mostLive atomic.Uint64
+
 func noteRows() {
 	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
 	metrics.Read(live)
-	percent := int(100*busyHeap/max(live[0].Value.Uint64(), 1)) - 100
+	mostLive.Store(max(mostLive.Load(), live[0].Value.Uint64()))
+	percent := int(100*busyHeap/max(mostLive.Load(), 1)) - 100
 	setGC(min(max(percent-percent%stepGC, usualGC), mostGC))
 	idleTimer().Reset(idleAfter)
 }
@@ -39,6 +43,7 @@ func noteRows() {
 // and would hold what its last large batches took.
 var idleTimer = sync.OnceValue(func() *time.Timer {
 	return time.AfterFunc(idleAfter, func() {
+		mostLive.Store(0)
 		setGC(usualGC)
 		debug.FreeOSMemory()
 		duck.FreeOSMemory()
