@@ -17,8 +17,8 @@ const (
 	idleAfter = 5 * time.Second
 	// busyHeap is how far the heap may grow between collections while rows come. Every message is
 	// garbage a step later, and Go's own rule would collect a small heap many times a second.
-	busyHeap                = 48 << 20
-	usualGC, mostGC, stepGC = 100, 400, 50
+	busyHeap                         = 48 << 20
+	leastGC, usualGC, mostGC, stepGC = 75, 100, 400, 25
 )
 
 // tuneMemory fits the garbage collector and the C allocator to flows. Both belong to the whole process, so only [Main] does this.
@@ -35,7 +35,7 @@ func noteRows() {
 	metrics.Read(live)
 	mostLive.Store(max(mostLive.Load(), live[0].Value.Uint64()))
 	percent := int(100*busyHeap/max(mostLive.Load(), 1)) - 100
-	setGC(min(max(percent-percent%stepGC, usualGC), mostGC))
+	setGC(min(max(percent-percent%stepGC, leastGC), mostGC))
 	idleTimer().Reset(idleAfter)
 }
 
