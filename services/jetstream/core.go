@@ -112,7 +112,7 @@ func (s *coreSource) Close() error {
 	return s.link.Close()
 }
 
-// maxSpills bounds a backlog at about 8 GB of scratch files.
+// maxSpills bounds a backlog at about 10 GB of scratch files.
 const maxSpills = 1024
 
 // backlog keeps messages for a reader that may be slow, and spills them to files a step's worth at a time.

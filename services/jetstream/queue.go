@@ -11,7 +11,7 @@ import (
 
 const (
 	// queueBudget is how far reading runs ahead of the flow, counting feed.MessageOverhead for each message.
-	queueBudget = 8 << 20
+	queueBudget = 10 << 20
 	// maxFillTime is how long a batch may grow while a backlog is being read.
 	maxFillTime = 200 * time.Millisecond
 	// A feed may be a little behind by chance. It has a backlog once it has read backlogSize without catching up,

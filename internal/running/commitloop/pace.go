@@ -9,7 +9,7 @@ import (
 // in its own service and in those after it. So under a trickle a source leaves a gap for each of those
 // between its steps, which keeps the flow to under half of a core. Counting, unlike timing, is not thrown by a stall or by more rows.
 const (
-	gapPerStatement = 1800 * time.Microsecond
+	gapPerStatement = 2 * time.Millisecond
 	longestGap      = 60 * time.Millisecond
 )
 

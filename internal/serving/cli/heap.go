@@ -17,7 +17,7 @@ const (
 	idleAfter = 5 * time.Second
 	// busyHeap is how far the heap may grow between collections while rows come. Every message is
 	// garbage a step later, and Go's own rule would collect a small heap many times a second.
-	busyHeap                         = 48 << 20
+	busyHeap                         = 56 << 20
 	leastGC, usualGC, mostGC, stepGC = 75, 100, 400, 25
 )
 
