@@ -134,11 +134,13 @@ func (s *step) complete(query string) projection {
 // write adds rows to the output. Few stay in memory. Many go straight into a file if they are only read outside, and otherwise into a table.
 func (s *step) write(ctx context.Context, rows projection) (count int64, err error) {
 	n, e := s.node, s.node.engine
-	if s.out.table != "" || s.out.view != "" && s.out.count > 0 || s.out.size() > mostInMemory {
+	isLarge, onlyExported := s.out.size() > mostInMemory, e.readers[n.ID] == 0 && e.Exported[n.ID]
+	if s.out.table != "" || s.out.view != "" && s.out.count > 0 || isLarge && (!onlyExported || allInMemory(s.out.files)) {
 		return s.writeTable(ctx, rows)
 	}
 	var file *segment.File
-	if s.out.count == 0 && e.readers[n.ID] == 0 && e.Exported[n.ID] {
+	// Rows that come in pieces, because memory is short, must not meet again in one file.
+	if onlyExported && (s.out.count == 0 || !allInMemory(s.out.files)) {
 		if file, err = s.store(ctx, "emit", rows, e.inlineLimit); file == nil {
 			return 0, err
 		}
@@ -238,32 +240,44 @@ func (s *step) countMarks(ctx context.Context) error {
 	return nil
 }
 
-// export gives the output to the readers outside: Parquet files as they are, and rows in memory as one small segment.
+// export gives the output to the readers outside: Parquet files as they are, and rows in memory inside the commit as far as they fit.
 func (s *step) export(ctx context.Context) error {
 	n, e := s.node, s.node.engine
 	if !e.Exported[n.ID] || s.out.count == 0 {
 		return nil
 	}
-	switch files := s.out.files; {
-	case len(files) == 0:
-	case !slices.ContainsFunc(files, (*segment.File).InMemory):
-		for _, file := range files {
-			s.exported = append(s.exported, &segment.File{Path: file.Path, Rows: file.Rows, Bytes: file.Bytes})
-		}
-		return nil
-	case allInMemory(files) && joined(files).Bytes <= int64(e.inlineLimit):
-		s.exported = []*segment.File{joined(files)}
-		return nil
+	if len(s.out.files) == 0 {
+		return s.exportRows(ctx, &s.out, e.inlineLimit)
 	}
-	rows, err := s.out.relation(e, n.Output.Schema)
+	room := e.inlineLimit
+	for files := s.out.files; len(files) > 0; {
+		if file := files[0]; !file.InMemory() {
+			s.exported, files = append(s.exported, &segment.File{Path: file.Path, Rows: file.Rows, Bytes: file.Bytes}), files[1:]
+			continue
+		}
+		alike := countAlike(files)
+		if piece := joined(files[:alike]); int(piece.Bytes) <= room {
+			s.exported, room = append(s.exported, piece), room-int(piece.Bytes)
+		} else if err := s.exportRows(ctx, &port{files: []*segment.File{piece}, count: piece.Rows}, 0); err != nil {
+			return err
+		}
+		files = files[alike:]
+	}
+	return nil
+}
+
+// exportRows adds a port's rows to what is exported, in memory up to limit bytes.
+func (s *step) exportRows(ctx context.Context, p *port, limit int) error {
+	e, schema := s.node.engine, s.node.Output.Schema
+	rows, err := p.relation(e, schema)
 	if err != nil {
 		return err
 	}
-	s.handled += s.out.size()
-	file, err := s.store(ctx, "export", unchanged(rows, withHidden(n.Output.Schema)), e.inlineLimit)
+	s.handled += p.size()
+	file, err := s.store(ctx, "export", unchanged(rows, withHidden(schema)), limit)
 	if file != nil {
 		e.discard(file)
-		s.exported = []*segment.File{file}
+		s.exported = append(s.exported, file)
 	}
 	return err
 }

@@ -189,7 +189,7 @@ func (n *instance) step(ctx context.Context, in Input, ports map[string]*port, r
 	n.due, n.wakeAt, n.caughtUp = false, s.WakeAt, s.CaughtUp && n.env.Once
 	out, err := s.finish(ctx)
 	if err != nil {
-		return err
+		return n.explain(ctx, err)
 	}
 	stateChanged, err := n.saveValue()
 	if err != nil {

@@ -45,10 +45,7 @@ func (e *Engine) read(files []*segment.File, columns operator.Schema, firstRow i
 	}
 	var relations []string
 	for len(files) > 0 {
-		alike := 1
-		for alike < len(files) && files[alike].InMemory() == files[0].InMemory() {
-			alike++
-		}
+		alike := countAlike(files)
 		if files[0].InMemory() {
 			relation, err := e.lend(columns, joined(files[:alike]).Data, firstRow)
 			if err != nil {
@@ -64,6 +61,14 @@ func (e *Engine) read(files []*segment.File, columns operator.Schema, firstRow i
 		return relations[0], nil
 	}
 	return operator.Concat(relations...), nil
+}
+
+// countAlike is the number of leading segments that are all in memory, or all in files.
+func countAlike(files []*segment.File) (alike int) {
+	for alike < len(files) && files[alike].InMemory() == files[0].InMemory() {
+		alike++
+	}
+	return alike
 }
 
 // size guesses how many bytes the rows take.
