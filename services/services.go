@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/tidemark/tidemark/pkg/operator"
+	"github.com/tidemark/tidemark/services/changing"
 	"github.com/tidemark/tidemark/services/console"
 	"github.com/tidemark/tidemark/services/copy"
 	"github.com/tidemark/tidemark/services/files"
@@ -32,6 +33,7 @@ func All() operator.Registry {
 		query.Specs(),
 		window.Specs(),
 		join.Specs(),
+		changing.Specs(),
 		copy.Specs(),
 		learn.Specs(),
 		transform.Specs(),

@@ -21,6 +21,9 @@ const (
 	TimeColumn = "__tm_time"
 	// RowColumn rises with the order of the rows. Order by it after a join. Emit ignores it.
 	RowColumn = "__tm_row"
+	// WeightColumn is only in the batches of a table that is [Table.Changing]. It is a BIGINT: the number of
+	// copies of the row that are inserted, or if it is negative deleted.
+	WeightColumn = "__tm_weight"
 
 	OriginType Type = "STRUCT(subject VARCHAR, sequence BIGINT, file VARCHAR, line BIGINT)"
 )
@@ -31,6 +34,8 @@ type Batch struct {
 	// For an operator whose Spec says EditsInPlace it is a table of its own.
 	Rows  string
 	Count int64
+	// CatchingUp says that a source of the rows runs in this service, and has not been quiet since that started.
+	CatchingUp bool
 	Progress
 }
 

@@ -63,6 +63,9 @@ type Table struct {
 	// Unused lists the columns that nothing reads. A source may leave them NULL and unchecked.
 	Unused    []string `json:"unused,omitempty"`
 	Unbounded bool     `json:"unbounded,omitempty"`
+	// Changing says that rows can be deleted, and so come with a [WeightColumn]. Of the operators that a script names,
+	// only a sink whose spec has [Spec.Deletes] is given such a table.
+	Changing bool `json:"changing,omitempty"`
 	// StreamSet says that the table can have one consumer only.
 	StreamSet bool `json:"streamSet,omitempty"`
 	// Copied says that each consumer gets datasets of its own.

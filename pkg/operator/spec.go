@@ -65,6 +65,12 @@ type Spec struct {
 
 	// KeyOption names a save's option that lists the columns by which a row replaces an earlier one.
 	KeyOption string
+	// Deletes says that a sink with a key can take a table that is [Table.Changing]. It then gets, in order, rows with the
+	// weight 1, which replace their key's row, and rows with -1, which leave their key none. Of one key's the last counts.
+	// A row with 1 that it refuses leaves its key none too.
+	Deletes bool
+	// Replaces says that a sink can take mode="complete". Each step's dataset, even one without rows, is then the whole table.
+	Replaces bool
 	// Split deals the path of an unbounded source out into at most n paths, which are read side by side.
 	// It gives fewer than two for a node that cannot be split.
 	Split func(node *Node, n int) []string

@@ -45,6 +45,8 @@ type Report struct {
 	Waiting string
 	// HeldMarks is the number of whole marks that the operator holds back.
 	HeldMarks int64
+	// HeldRows is the number of rows that an operator of a changing table keeps.
+	HeldRows int64
 }
 
 // Effects is what a step can do. Tidemark implements it, and may add methods.

@@ -32,6 +32,9 @@ type step struct {
 	handled int64
 	// gathered counts the rows that state by key has given, so that each has a RowColumn of its own.
 	gathered int64
+	// emitted has the rows of EmitChange, and writings the state that is read and written as bytes.
+	emitted  *rowCollector
+	writings map[string]*writing
 	// failure is that of a call which could not return it. It ends the step.
 	failure error
 }
@@ -45,7 +48,7 @@ func (s *step) input(ctx context.Context, p *port, i int) (*port, error) {
 	if needed := n.spec.EditsInPlace && p.table == "" || shared && (n.spec.EditsInPlace || n.Inputs[i].Copied); !needed {
 		return p, nil
 	}
-	rows, err := p.relation(e, n.Inputs[i].Schema)
+	rows, err := p.relation(e, batch.Columns(n.Inputs[i]))
 	if err != nil {
 		return nil, err
 	}
@@ -122,7 +125,7 @@ func (s *step) complete(query string) projection {
 		datasetOfRow+"::bigint as __tm_dataset_out, "+markOfRow+"::bigint as __tm_mark_out, "+
 		"__tm_origin::%[3]s as __tm_origin_out, __tm_time::timestamptz as __tm_time_out",
 		operator.Varying(dataset.Number), operator.Varying(dataset.Mark), operator.OriginType)
-	schema := s.node.Output.Schema
+	schema := batch.Columns(s.node.Output)
 	return projection{"select " + schema.List() + ", " + hiddenValues + " from (" + query + "\n)", withHidden(schema), func(c operator.Column) string {
 		if slices.Contains(batch.Stored, c) {
 			return c.Name + "_out"
@@ -169,7 +172,7 @@ func (s *step) writeTable(ctx context.Context, rows projection) (int64, error) {
 		return s.DB.Exec(ctx, "insert into "+s.out.table+" "+numbered(query, s.out.count))
 	}
 	if s.out.count > 0 {
-		earlier, err := s.out.relation(e, s.node.Output.Schema)
+		earlier, err := s.out.relation(e, batch.Columns(s.node.Output))
 		if err != nil {
 			return 0, err
 		}
@@ -192,7 +195,7 @@ func (s *step) Pass(ctx context.Context) error {
 	switch {
 	case in.count == 0:
 		return nil
-	case s.out.count > 0 || n.spec.EditsInPlace || !slices.Equal(n.Inputs[0].Schema, n.Output.Schema) || n.Inputs[0].Marks != n.Output.Marks:
+	case s.out.count > 0 || n.spec.EditsInPlace || !slices.Equal(batch.Columns(n.Inputs[0]), batch.Columns(n.Output)) || n.Inputs[0].Marks != n.Output.Marks:
 		_, err := s.Emit(ctx, "from "+s.In[0].Rows+order)
 		return err
 	}
@@ -202,7 +205,7 @@ func (s *step) Pass(ctx context.Context) error {
 
 // finish completes the output port once the operator has returned.
 func (s *step) finish(ctx context.Context) (*port, error) {
-	if err := cmp.Or(s.failure, s.countMarks(ctx)); err != nil {
+	if err := cmp.Or(s.failure, s.flushState(), s.emitChanges(ctx), s.countMarks(ctx)); err != nil {
 		return nil, err
 	}
 	s.failMarks()
@@ -224,7 +227,7 @@ func (s *step) countMarks(ctx context.Context) error {
 	counts := map[int64]int64{marks[0].Number: s.out.count}
 	if len(marks) > 1 && s.out.count > 0 {
 		clear(counts)
-		rows, err := s.out.relation(s.node.engine, s.node.Output.Schema)
+		rows, err := s.out.relation(s.node.engine, batch.Columns(s.node.Output))
 		if err != nil {
 			return err
 		}
@@ -268,7 +271,7 @@ func (s *step) export(ctx context.Context) error {
 
 // exportRows adds a port's rows to what is exported, in memory up to limit bytes.
 func (s *step) exportRows(ctx context.Context, p *port, limit int) error {
-	e, schema := s.node.engine, s.node.Output.Schema
+	e, schema := s.node.engine, batch.Columns(s.node.Output)
 	rows, err := p.relation(e, schema)
 	if err != nil {
 		return err

@@ -49,6 +49,8 @@ type Engine struct {
 	nodes []*instance
 	// For each port, the number of nodes that read it, and the place of the last.
 	readers, lastReader map[string]int
+	// catchingUp has the ports for which [operator.Batch] says so.
+	catchingUp map[string]bool
 	// What the last step left behind, for Committed to remove.
 	files, tables []string
 
@@ -103,7 +105,7 @@ type Stats struct {
 // Start makes an instance of each node, and gives it its state. The engine takes over the
 // checkpoint, and the files of its segments.
 func Start(ctx context.Context, config Config, checkpoint *Checkpoint) (*Engine, error) {
-	e := &Engine{Config: config, Checkpoint: checkpoint, readers: map[string]int{}, lastReader: map[string]int{}, shapes: map[string]*duck.Shape{}}
+	e := &Engine{Config: config, Checkpoint: checkpoint, readers: map[string]int{}, lastReader: map[string]int{}, catchingUp: map[string]bool{}, shapes: map[string]*duck.Shape{}}
 	ports := 0
 	for _, rows := range config.Exported {
 		if rows {
@@ -130,8 +132,27 @@ func Start(ctx context.Context, config Config, checkpoint *Checkpoint) (*Engine,
 		if err := n.guard(func() error { return n.start(ctx) }); err != nil {
 			return nil, errors.Join(err, e.Close())
 		}
+		_, isSource := n.worker.(operator.Source)
+		e.catchingUp[n.ID] = isSource || e.readsBehind(n)
 	}
 	return e, nil
+}
+
+func (e *Engine) readsBehind(n *instance) bool {
+	return slices.ContainsFunc(n.From, func(id string) bool { return e.catchingUp[id] })
+}
+
+// noteCaughtUp is told of a node that has nothing left to read. If that is a source's first time, its readers get a step to learn of it.
+func (e *Engine) noteCaughtUp(source *instance) {
+	if !e.catchingUp[source.ID] || len(source.From) > 0 {
+		return
+	}
+	e.catchingUp[source.ID] = false
+	for _, n := range e.nodes {
+		if len(n.From) > 0 && e.catchingUp[n.ID] {
+			n.due, e.catchingUp[n.ID] = true, e.readsBehind(n)
+		}
+	}
 }
 
 // Step runs each node that has something to do.

@@ -15,6 +15,7 @@ import (
 
 	"github.com/tidemark/tidemark/internal/planning/plan"
 	"github.com/tidemark/tidemark/internal/secret"
+	"github.com/tidemark/tidemark/internal/sql/batch"
 	"github.com/tidemark/tidemark/pkg/operator"
 	"github.com/tidemark/tidemark/pkg/watermark"
 )
@@ -170,6 +171,7 @@ func (n *instance) step(ctx context.Context, in Input, ports map[string]*port, r
 	if err != nil {
 		return err
 	}
+	defer s.abortState()
 	s.Stopping, s.Gap = in.Stopping, in.Gap
 	switch worker := n.worker.(type) {
 	case operator.Source:
@@ -196,6 +198,9 @@ func (n *instance) step(ctx context.Context, in Input, ports map[string]*port, r
 		return err
 	}
 	ports[n.ID] = out
+	if out.Quiet || out.End || s.CaughtUp {
+		n.engine.noteCaughtUp(n)
+	}
 	news := n.engine.advance(n.ID, out)
 	result.Changed = result.Changed || news || stateChanged || s.changed || len(s.rejects) > 0
 	result.Rejects = append(result.Rejects, s.rejects...)
@@ -230,12 +235,12 @@ func (n *instance) newStep(ctx context.Context, ports map[string]*port) (*step, 
 		if err != nil {
 			return nil, err
 		}
-		rows, err := p.relation(e, n.Inputs[i].Schema)
+		rows, err := p.relation(e, batch.Columns(n.Inputs[i]))
 		if err != nil {
 			return nil, err
 		}
 		s.inputs = append(s.inputs, p)
-		s.In = append(s.In, operator.Batch{Rows: rows, Count: p.count, Progress: p.Progress})
+		s.In = append(s.In, operator.Batch{Rows: rows, Count: p.count, CatchingUp: e.catchingUp[id], Progress: p.Progress})
 		if !p.End {
 			s.Out.End, times = false, append(times, p.EventTime)
 		}

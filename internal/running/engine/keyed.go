@@ -289,7 +289,7 @@ func (s *step) Due(ctx context.Context, name string, upTo int64) (string, error)
 
 // compactKeyed does a share of the merging that state by key needs, and forgets what is empty.
 func (s *step) compactKeyed() (err error) {
-	if !s.changed {
+	if !s.changed && s.writings == nil {
 		return nil
 	}
 	state := s.node.state
@@ -297,7 +297,9 @@ func (s *step) compactKeyed() (err error) {
 		Compact(keyed.Storage) error
 		Empty() bool
 	}) (empty bool) {
-		err = errors.Join(err, rows.Compact(storage{s.node.engine}))
+		if s.changed {
+			err = errors.Join(err, rows.Compact(storage{s.node.engine}))
+		}
 		return rows.Empty()
 	}
 	maps.DeleteFunc(state.Tables, func(_ string, t *Table) bool { return compact(&t.Rows) })

@@ -215,6 +215,10 @@ func (s *step) eachRow(ctx context.Context, query, number string, visit func(int
 	if _, ok := described.Find(operator.OriginColumn); ok {
 		origin = "to_json(" + operator.OriginColumn + ")::varchar"
 	}
+	if _, ok := described.Find(operator.WeightColumn); ok {
+		// A row that is deleted was rejected when it was inserted.
+		query = "select *, unnest(range(" + operator.WeightColumn + ")) from (" + query + "\n)"
+	}
 	var n int64
 	var row, originJSON string
 	read := "select " + number + "::bigint, (" + object + ")::varchar, coalesce(" + origin + ", '{}') from (" + query + "\n)"

@@ -12,6 +12,9 @@ type batch struct {
 	data        []byte
 	refs, spare []ref
 	buckets     []uint32
+	// weighted sorts the entries of a key by their rows, and not by their age.
+	weighted bool
+	scratch  []byte
 }
 
 type ref struct {
@@ -42,7 +45,13 @@ func (b *batch) compare(x, y ref) int {
 	if x.order != y.order {
 		return cmp.Compare(x.order, y.order)
 	}
-	return cmp.Or(bytes.Compare(b.key(x), b.key(y)), x.at-y.at)
+	place := bytes.Compare(b.key(x), b.key(y))
+	if place == 0 && b.weighted {
+		first, _ := b.weighed(x)
+		second, _ := b.weighed(y)
+		return bytes.Compare(first, second)
+	}
+	return cmp.Or(place, x.at-y.at)
 }
 
 // sort deals the refs into about as many buckets by their order, which leaves few to compare.

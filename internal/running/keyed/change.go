@@ -78,6 +78,7 @@ func (c *Change) Abort() {
 	c.tombstones.discard(c.storage)
 	c.rows.discard(c.storage)
 	c.batch.reset()
+	c.batch.weighted = false
 	batches.Put(c.batch)
 	*c = Change{err: errEnded}
 }
@@ -91,6 +92,9 @@ func (c *Change) spillIfFull() {
 func (c *Change) spill() error {
 	defer c.batch.reset()
 	c.batch.sort()
+	if c.batch.weighted {
+		c.batch.sumWeights()
+	}
 	switch {
 	case !c.replaces:
 		return c.write(&c.rows, adding)

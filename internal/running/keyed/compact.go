@@ -18,7 +18,7 @@ func (t *Table) Compact(s Storage) error {
 		return err
 	}
 	if from := t.Sealed + t.Changes[t.Sealed:].fullTier(); from < len(t.Changes) {
-		if err := t.Changes.mergeRange(s, byHash, from, len(t.Changes)); err != nil {
+		if err := t.Changes.mergeRange(s, byHash, t.Weighted, from, len(t.Changes)); err != nil {
 			return err
 		}
 	}
@@ -76,7 +76,7 @@ func (t *Table) seal(s Storage, p pace) error {
 		}
 		newer := len(t.Changes) - (i + 1)
 		if i > t.Sealed {
-			if err := t.Changes.mergeRange(s, byHash, t.Sealed, i+1); err != nil {
+			if err := t.Changes.mergeRange(s, byHash, t.Weighted, t.Sealed, i+1); err != nil {
 				return err
 			}
 		}
@@ -157,7 +157,7 @@ func (t *Table) rewrite(s Storage, from, to int, estimate int64) (fresh parts, e
 	if pieces := estimate/limits.part + 1; pieces > 1 {
 		target = estimate / pieces * 11 / 10
 	}
-	m, w := newMerger(), newWriter(s, byHash, partDensity(len(t.Snapshot)), min(estimate, target))
+	m, w := newMerger(t.Weighted), newWriter(s, byHash, partDensity(len(t.Snapshot)), min(estimate, target))
 	defer m.release()
 	defer w.release()
 	endPart := func(end int) error {

@@ -10,17 +10,21 @@ import (
 type Keys struct {
 	batch  batch
 	sorted bool
+	added  int64
 }
 
-// Add copies a key. Adding it again changes nothing.
+// Add copies a key, which goes by the number of calls before. Adding it again changes nothing.
 func (k *Keys) Add(key []byte) {
 	k.batch.begin(byHash.of(key, never))
-	k.batch.data = appendTombstone(k.batch.data, key)
-	k.sorted = false
+	k.batch.data = appendRow(k.batch.data, key, nil, k.added) // its number stands in the place of when a row expires
+	k.sorted, k.added = false, k.added+1
 }
 
 // Reset empties the set, and keeps its memory.
-func (k *Keys) Reset() { k.batch.reset() }
+func (k *Keys) Reset() {
+	k.batch.reset()
+	k.added = 0
+}
 
 func (k *Keys) sort() {
 	if !k.sorted {
@@ -32,6 +36,23 @@ func (k *Keys) sort() {
 // Get visits the live rows of the keys: each key's together and oldest first, and the keys in no useful order.
 // A row is valid only during the call.
 func (t *Table) Get(keys *Keys, visit func(row []byte) error) error {
+	return t.GetEach(keys, func(_ int, row []byte) error { return visit(row) })
+}
+
+// GetEach is Get with the number of each row's key.
+func (t *Table) GetEach(keys *Keys, visit func(key int, row []byte) error) error {
+	return t.each(keys, func(key int, found []*cursor) error {
+		for _, c := range slices.Backward(found) {
+			if err := c.visitKey(key, visit); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// each visits the keys that have entries, with cursors at the first in each run, newest first.
+func (t *Table) each(keys *Keys, visit func(key int, found []*cursor) error) error {
 	if err := t.check(); err != nil || t.Empty() {
 		return err
 	}
@@ -132,18 +153,18 @@ func (l *lookup) probeRun(cursor int, r *run) error {
 	return nil
 }
 
-func (l *lookup) read(b *batch, keys []ref, visit func(row []byte) error) error {
+func (l *lookup) read(b *batch, keys []ref, visit func(key int, found []*cursor) error) error {
+	var wanted entry
 	for i, key := range keys {
 		if l.probes[i].newest < 0 {
 			continue
 		}
-		if err := l.find(key.order, b.key(key), l.probes[i].newest); err != nil {
+		wanted.parse(b.data, key.at)
+		if err := l.find(key.order, wanted.keyIn(b.data), l.probes[i].newest); err != nil {
 			return err
 		}
-		for _, c := range slices.Backward(l.found) {
-			if err := c.visitKey(visit); err != nil {
-				return err
-			}
+		if err := visit(int(wanted.expires), l.found); err != nil {
+			return err
 		}
 	}
 	return nil
@@ -192,10 +213,10 @@ func (l *lookup) lastNear(i int) int {
 }
 
 // visitKey visits the live rows of the current key, and stays on its last entry.
-func (c *cursor) visitKey(visit func(row []byte) error) error {
+func (c *cursor) visitKey(key int, visit func(key int, row []byte) error) error {
 	for c.err == nil {
 		if c.live() {
-			if err := visit(c.rowIn(c.data)); err != nil {
+			if err := visit(key, c.rowIn(c.data)); err != nil {
 				return err
 			}
 		}

@@ -33,6 +33,9 @@
 //	0x40  the row is key and rest; otherwise it is rest alone
 //	0x80  expires is present; otherwise it is math.MaxInt64
 //
+// In a weighted table each row ends with its weight: a signed byte, or eight bytes and then 0x80. A key's entries are
+// sorted by the rest of their rows, which differ within a run. Merging sums the weights, and drops a row at 0.
+//
 // In the manifest a list of runs is one string of bytes: the version, and then some uvarints for each run.
 package keyed
 

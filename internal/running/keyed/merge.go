@@ -14,6 +14,11 @@ type merger struct {
 	// heads are the cursors that are not done, by order, key and age. A sorted list beats a heap here:
 	// there are few, and the one in front often stays there.
 	heads []head
+
+	// weighted sums the weights of a key's rows. summed then stands in for a cursor at such a sum.
+	weighted bool
+	atKey    []*cursor
+	summed   cursor
 }
 
 type head struct {
@@ -23,7 +28,11 @@ type head struct {
 
 var mergers = sync.Pool{New: func() any { return new(merger) }}
 
-func newMerger() *merger { return mergers.Get().(*merger) }
+func newMerger(weighted bool) *merger {
+	m := mergers.Get().(*merger)
+	m.weighted = weighted
+	return m
+}
 
 func (m *merger) release() {
 	releaseAll(m.cursors)
@@ -81,6 +90,9 @@ func (m *merger) merge(rs runs, o ordering, from, to uint64, emit func(*cursor, 
 
 // emitKey takes the cursors that are at one key past it.
 func (m *merger) emitKey(heads []head, emit func(*cursor, role) error) error {
+	if m.weighted && len(heads) > 1 {
+		return m.emitSums(heads, emit)
+	}
 	oldest, as := 0, adding
 	for i, h := range heads {
 		if m.cursors[h.cursor].head&flagClears != 0 {
@@ -151,9 +163,9 @@ func visitRows(visit func(row []byte) error) func(*cursor, role) error {
 }
 
 // mergeRange replaces the runs from one index up to another with one run, or with none if nothing is left of them.
-func (rs *runs) mergeRange(s Storage, o ordering, from, to int) error {
+func (rs *runs) mergeRange(s Storage, o ordering, weighted bool, from, to int) error {
 	sources := (*rs)[from:to]
-	m, w := newMerger(), newWriter(s, o, changeDensity(), sources.size())
+	m, w := newMerger(weighted), newWriter(s, o, changeDensity(), sources.size())
 	defer m.release()
 	defer w.release()
 	err := m.merge(sources, o, 0, math.MaxUint64, func(c *cursor, as role) error {

@@ -38,7 +38,7 @@ func (q *Queue) Pop(s Storage, upTo int64, visit func(row []byte) error) error {
 	if len(due) == 0 {
 		return nil
 	}
-	m := newMerger()
+	m := newMerger(false)
 	defer m.release()
 	if err := m.merge(due, byTime, 0, timeOrder(upTo), visitRows(visit)); err != nil {
 		return err
@@ -65,7 +65,7 @@ func (q *Queue) Compact(s Storage) error {
 		}
 		if from := start + q.Runs[start:to].fullTier(); from < to {
 			allowance -= q.Runs[from:to].size()
-			if err := q.Runs.mergeRange(s, byTime, from, to); err != nil {
+			if err := q.Runs.mergeRange(s, byTime, false, from, to); err != nil {
 				return err
 			}
 		}
@@ -76,5 +76,5 @@ func (q *Queue) Compact(s Storage) error {
 	if i < 0 {
 		return nil
 	}
-	return q.Runs.mergeRange(s, byTime, i, i+1)
+	return q.Runs.mergeRange(s, byTime, false, i, i+1)
 }

@@ -14,6 +14,8 @@ type Table struct {
 	// Sealed is how many of the oldest changes are no longer merged with others, so that parts can include them.
 	Sealed   int   `msgpack:"sealed,omitempty"`
 	Snapshot parts `msgpack:"snapshot,omitempty"`
+	// Weighted is set by [Table.Adjust].
+	Weighted bool `msgpack:"weighted,omitempty"`
 
 	added int64 // bytes committed since the last Compact
 }
@@ -47,7 +49,7 @@ func (t *Table) Scan(visit func(row []byte) error) error {
 	if err := t.check(); err != nil {
 		return err
 	}
-	m := newMerger()
+	m := newMerger(t.Weighted)
 	defer m.release()
 	for i := range t.parts() {
 		if err := t.mergePart(m, i, len(t.Changes), visitRows(visit)); err != nil {

@@ -22,6 +22,17 @@ var Stored = operator.Schema{
 	{Name: operator.TimeColumn, Type: operator.Timestamp},
 }
 
+// Weight is the column that the batches of a changing table have between their own and the hidden ones.
+var Weight = operator.Column{Name: operator.WeightColumn, Type: operator.BigInt}
+
+// Columns is those of a table's batches that come before the hidden ones.
+func Columns(table operator.Table) operator.Schema {
+	if table.Changing {
+		return append(slices.Clip(table.Schema), Weight)
+	}
+	return table.Schema
+}
+
 // Empty is a relation with the columns of a batch of that schema, and no rows.
 func Empty(schema operator.Schema) string { return "(" + slices.Concat(schema, Hidden).Empty() + ")" }
 

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/tidemark/tidemark/internal/running/engine"
+	"github.com/tidemark/tidemark/internal/sql/batch"
 	"github.com/tidemark/tidemark/internal/sql/rowjson"
 	"github.com/tidemark/tidemark/pkg/operator"
 	"github.com/tidemark/tidemark/pkg/watermark"
@@ -148,7 +149,7 @@ func (h *Harness) output(result *engine.Result) Output {
 		out.Rejects = append(out.Rejects, operator.Reject{Reason: r.Reason, Err: errors.New(r.Error), Origin: r.Origin, Payload: r.Payload})
 	}
 	if len(port.Files) > 0 {
-		schema := h.Node.Output.Schema
+		schema := batch.Columns(h.Node.Output)
 		rows, err := h.engine.Relation(port, schema)
 		h.must(err)
 		var row string

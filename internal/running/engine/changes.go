@@ -1,0 +1,160 @@
+package engine
+
+import (
+	"context"
+	"slices"
+
+	"github.com/tidemark/tidemark/internal/running/segment"
+	"github.com/tidemark/tidemark/internal/sql/batch"
+	"github.com/tidemark/tidemark/internal/sql/packed"
+	"github.com/tidemark/tidemark/internal/sql/zset"
+	"github.com/tidemark/tidemark/pkg/operator"
+)
+
+var _ zset.Effects = (*step)(nil)
+
+var noProvenance = make([]byte, len(zset.ProvenanceColumns))
+
+func (s *step) ReadInput(ctx context.Context, input int, visit func(values [][]byte, provenance []byte, weight int64) error) error {
+	p, table := s.inputs[input], s.node.Inputs[input]
+	own, columns := len(table.Schema), withHidden(batch.Columns(table))
+	var joined []byte
+	each := func(values [][]byte) error {
+		weight := int64(1)
+		if table.Changing {
+			weight, _ = packed.ReadWhole(values[own])
+		}
+		joined = append(append(joined[:0], values[len(values)-2]...), values[len(values)-1]...)
+		return visit(values[:own], joined, weight)
+	}
+	if p.count == 0 {
+		return nil
+	}
+	if p.table != "" || p.view != "" || !allInMemory(p.files) {
+		return s.Read(ctx, "from "+s.In[input].Rows, columns, each)
+	}
+	// The rows were checked when they were lent to SQL.
+	shape, err := s.node.engine.shape(columns)
+	var values [][]byte
+	for _, file := range p.files {
+		for data := file.Data; len(data) > 0 && err == nil; {
+			values, data = shape.Split(values[:0], data)
+			err = each(values)
+		}
+	}
+	return err
+}
+
+func (s *step) Read(ctx context.Context, query string, columns operator.Schema, visit func(values [][]byte) error) error {
+	var row []byte
+	ends, values := make([]int, len(columns)+1), make([][]byte, len(columns))
+	return s.node.engine.query(ctx, fitted(query, columns, columns), func(chunk packed.Chunk) error {
+		for i := range chunk.Count {
+			row = row[:0]
+			for column := range columns {
+				row = chunk.Append(row, i, column, column+1)
+				ends[column+1] = len(row)
+			}
+			for column := range columns {
+				values[column] = row[ends[column]:ends[column+1]]
+			}
+			if err := visit(values); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// rowCollector is a collector as [zset.Collector].
+type rowCollector struct {
+	collector
+	ctx context.Context
+	err error
+}
+
+func (s *step) Collect(ctx context.Context, columns operator.Schema) zset.Collector {
+	return &rowCollector{collector: collector{engine: s.node.engine, columns: columns}, ctx: ctx}
+}
+
+func (c *rowCollector) Add(row ...[]byte) {
+	if c.err != nil {
+		return
+	}
+	c.data = c.room()
+	for _, piece := range row {
+		c.data = append(c.data, piece...)
+	}
+	c.err = c.added(c.ctx)
+}
+
+func (c *rowCollector) Relation() (string, error) {
+	if c.err != nil {
+		return "", c.err
+	}
+	return c.relation(c.ctx)
+}
+
+func (s *step) EmitChange(ctx context.Context, change zset.Change) {
+	output := s.node.Output
+	if s.emitted == nil {
+		s.emitted = &rowCollector{collector: collector{engine: s.node.engine, columns: withHidden(batch.Columns(output))}, ctx: ctx}
+	}
+	if len(s.Out.Datasets) == 0 {
+		s.NewDataset(0)
+	}
+	var buffer [32]byte
+	hidden, copies := buffer[:0], change.Weight
+	if output.Changing {
+		hidden, copies = packed.AppendWhole(hidden, change.Weight), 1
+	}
+	hidden = packed.AppendWhole(packed.AppendWhole(hidden, s.Out.Datasets[len(s.Out.Datasets)-1].Number), 0)
+	for range copies {
+		s.emitted.Add(change.Row, hidden, provenanceOf(change))
+	}
+}
+
+// emitChanges adds the rows that EmitChange was given to the output.
+func (s *step) emitChanges(ctx context.Context) error {
+	c := s.emitted
+	switch {
+	case c == nil:
+		return nil
+	case c.err == nil && c.table == "" && s.out.count == 0:
+		s.out = port{files: []*segment.File{inMemory(c.data, c.count)}, count: c.count}
+		return nil
+	}
+	rows, err := c.Relation()
+	if err == nil && s.out.count == 0 {
+		s.out = port{table: rows, count: c.count}
+	} else if err == nil {
+		_, err = s.Emit(ctx, "from "+rows)
+	}
+	return err
+}
+
+func (s *step) RejectChanges(ctx context.Context, columns operator.Schema, changes []zset.Change, reason operator.Reason, why func(change int) error) error {
+	rows := s.Collect(ctx, slices.Concat(columns, zset.ProvenanceColumns))
+	var refusals []operator.Refusal
+	for i, change := range changes {
+		for range change.Weight {
+			rows.Add(change.Row, provenanceOf(change))
+			refusals = append(refusals, operator.Refusal{Number: int64(len(refusals)), Reason: reason, Err: why(i)})
+		}
+	}
+	if len(refusals) == 0 {
+		return nil
+	}
+	relation, err := rows.Relation()
+	if err != nil {
+		return err
+	}
+	return s.RejectEach(ctx, relation, refusals)
+}
+
+func provenanceOf(change zset.Change) []byte {
+	if change.Provenance == nil {
+		return noProvenance
+	}
+	return change.Provenance
+}

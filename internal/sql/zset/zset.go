@@ -1,0 +1,104 @@
+// Package zset has the changes of a changing table as Go sees them: packed rows, each with a weight.
+// A positive weight inserts that many copies of a row, and a negative one deletes them.
+//
+// Rows are opaque here. Operators match, count and sort them by their bytes, and leave every expression to SQL.
+package zset
+
+import (
+	"unsafe"
+
+	"github.com/tidemark/tidemark/pkg/operator"
+)
+
+// ProvenanceColumns is the hidden columns of a batch that a change takes along.
+var ProvenanceColumns = operator.Schema{{Name: operator.OriginColumn, Type: operator.OriginType}, {Name: operator.TimeColumn, Type: operator.Timestamp}}
+
+// Change is a row with its weight.
+type Change struct {
+	// Row is values in the format of package packed.
+	Row []byte
+	// Provenance is the [ProvenanceColumns] of the message behind it, packed, or nil.
+	Provenance []byte
+	Weight     int64
+}
+
+// Set collects changes in their order of arrival. The zero value is empty.
+type Set struct {
+	Arena
+	changes []Change
+	places  map[string]int
+}
+
+// Add copies a change, and adds its weight to that of an earlier one of the same row.
+func (s *Set) Add(c Change) {
+	if i, known := s.places[string(c.Row)]; known {
+		earlier := &s.changes[i]
+		if earlier.Weight <= 0 && c.Weight > 0 { // a reject names the message that inserted the row
+			earlier.Provenance = s.Copy(c.Provenance)
+		}
+		earlier.Weight += c.Weight
+		return
+	}
+	if s.places == nil {
+		s.places = map[string]int{}
+	}
+	s.Append(c)
+	s.places[Text(s.changes[len(s.changes)-1].Row)] = len(s.changes) - 1
+}
+
+// Append is Add for a change that need not meet any other, at a fraction of the cost.
+func (s *Set) Append(c Change) {
+	s.changes = append(s.changes, Change{s.Copy(c.Row), s.Copy(c.Provenance), c.Weight})
+}
+
+// Changes ends the collecting, and lists those that have not cancelled out.
+func (s *Set) Changes() []Change {
+	left := s.changes[:0]
+	for _, c := range s.changes {
+		if c.Weight != 0 {
+			left = append(left, c)
+		}
+	}
+	s.changes, s.places = nil, nil
+	return left
+}
+
+// Arena copies many small values into few allocations. The zero value is ready.
+type Arena struct{ block []byte }
+
+// Copy gives a copy that never changes.
+func (a *Arena) Copy(data []byte) []byte {
+	if len(data) == 0 {
+		return nil
+	}
+	if len(data) > cap(a.block)-len(a.block) {
+		a.block = make([]byte, 0, max(len(data), min(2*cap(a.block), 1<<20), 1<<10))
+	}
+	start := len(a.block)
+	a.block = append(a.block, data...)
+	return a.block[start:len(a.block):len(a.block)]
+}
+
+// Text is bytes that never change as a string, without a copy.
+func Text(data []byte) string { return unsafe.String(unsafe.SliceData(data), len(data)) }
+
+// Keys numbers distinct keys in their order of arrival. The zero value is empty.
+type Keys struct {
+	Arena
+	// List has each key at its number.
+	List    [][]byte
+	numbers map[string]int
+}
+
+// Number gives a key's number, and copies a new key.
+func (k *Keys) Number(key []byte) int {
+	number, known := k.numbers[string(key)]
+	if !known {
+		if k.numbers == nil {
+			k.numbers = map[string]int{}
+		}
+		key, number = k.Copy(key), len(k.List)
+		k.List, k.numbers[Text(key)] = append(k.List, key), number
+	}
+	return number
+}
