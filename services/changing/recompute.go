@@ -28,8 +28,25 @@ type Table struct {
 	// Key and Ties are among the Columns. A row that replaces one with the same Ties takes its place in the order.
 	Key  []string `json:"key,omitempty"`
 	Ties []string `json:"ties,omitempty"`
+	// Order, if it is set, comes before the order of arrival. Its columns need not be among the others.
+	Order []Sort `json:"order,omitempty"`
 	// Numbered lets the SQL read the order as the RowColumn.
 	Numbered bool `json:"numbered,omitempty"`
+}
+
+// define spells the table for a WITH clause, over a relation of its stored columns.
+func (t Table) define(stored operator.Schema, relation string) string {
+	list, order := stored[:len(t.Columns)].List(), ""
+	if t.Numbered {
+		list += ", " + operator.RowColumn
+	}
+	for _, term := range t.Order {
+		order += operator.Ident(term.Column) + term.SQL() + ", "
+	}
+	if order != "" {
+		order = " order by " + order + operator.RowColumn
+	}
+	return fmt.Sprintf("%s as not materialized (select %s from %s%s)", operator.Ident(t.Relation), list, relation, order)
 }
 
 // Operator implements [Settings].
@@ -47,7 +64,7 @@ type recomputer struct {
 func (r Recompute) start(_ *operator.Env, node *operator.Node) stepper {
 	o := &recomputer{Recompute: r, output: node.Output.Schema, outputKey: pick(node.Output.Schema, r.Key)}
 	for i, table := range r.Inputs {
-		in := inputOf(node, i, table.Columns)
+		in := inputOf(node, i, table.Columns, sortColumns(table.Order))
 		o.inputs, o.keys, o.ties = append(o.inputs, in), append(o.keys, pick(in.schema, table.Key)), append(o.ties, pick(in.schema, table.Ties))
 	}
 	return o
@@ -183,11 +200,7 @@ func (o *recomputer) evaluate(ctx context.Context, s *step, keys [][]byte) (*zse
 		if err != nil {
 			return nil, err
 		}
-		list := in.schema.List()
-		if o.Inputs[i].Numbered {
-			list += ", " + operator.RowColumn
-		}
-		tables[i] = fmt.Sprintf("%s as not materialized (select %s from %s)", operator.Ident(o.Inputs[i].Relation), list, relation)
+		tables[i] = o.Inputs[i].define(in.schema, relation)
 	}
 	results := &zset.Set{}
 	var row []byte

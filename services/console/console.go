@@ -19,7 +19,7 @@ func Specs() []*operator.Spec {
 		Verb: operator.Save, Name: "console",
 		Help:    "Prints rows on standard output, in the format of --format. After a crash the last rows may be printed again.",
 		Touches: func(*operator.Node) operator.Footprint { return operator.Footprint{Stdout: true} },
-		Write:   write,
+		Write:   write, Replaces: true,
 		Sink: func(_ context.Context, env *operator.Env, node *operator.Node) (operator.Sink, error) {
 			return &sink{env: env, format: newFormat(env, node.Inputs[0].Schema, node.Inputs[0].Unbounded)}, nil
 		},

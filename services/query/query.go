@@ -40,6 +40,8 @@ type Settings struct {
 	// Reorders says that RowByRow SQL may give its rows out of order.
 	Reorders bool     `json:"reorders,omitempty"`
 	Lookups  []Lookup `json:"lookups,omitempty"`
+	// Remembers says that RowByRow SQL reads one changing table, and may give other rows when it runs again.
+	Remembers bool `json:"remembers,omitempty"`
 	// Together says that EachMark SQL means the same inside a lateral join, so that one query can serve
 	// many marks. Order is then the terms that sort one mark's result.
 	Together bool     `json:"together,omitempty"`
@@ -92,8 +94,9 @@ type selection struct {
 		Finished []int64 `msgpack:"finished"`
 		// Pending is, for each input, the earliest mark whose rows it has yet to deliver in a merged one, or 0.
 		Pending map[int]int64 `msgpack:"pending,omitempty"`
-		// Made counts the marks of a select that numbers its own.
+		// Made counts the marks of a select that numbers its own, or the inserts of one that remembers. Held is the rows that it remembers.
 		Made int64 `msgpack:"made,omitempty"`
+		Held int64 `msgpack:"held,omitempty"`
 	}
 }
 
@@ -119,10 +122,17 @@ func (o *selection) Step(ctx context.Context, s *operator.Step) error {
 	if err != nil || !ready {
 		return err
 	}
-	switch o.Mode {
-	case RowByRow:
-		return o.rowByRow(ctx, s, batches)
-	case EachMark:
+	switch {
+	case o.Remembers:
+		err := o.remembering(ctx, s)
+		s.Report.HeldRows = o.state.Held
+		return err
+	case o.Mode == RowByRow:
+		return o.rowByRow(ctx, s, batches, func(query string) error {
+			_, err := s.Emit(ctx, query)
+			return err
+		})
+	case o.Mode == EachMark:
 		return o.eachMark(ctx, s, batches)
 	}
 	s.NewDataset(0)
@@ -165,7 +175,7 @@ func (o *selection) with(sql string, read func(input int) string, more ...string
 	return "with " + strings.Join(more, ", ") + " from (" + sql + "\n)"
 }
 
-func (o *selection) rowByRow(ctx context.Context, s *operator.Step, batches []operator.Batch) error {
+func (o *selection) rowByRow(ctx context.Context, s *operator.Step, batches []operator.Batch, emit func(query string) error) error {
 	var streams []int
 	var count int64
 	for i, input := range o.Inputs {
@@ -188,10 +198,6 @@ func (o *selection) rowByRow(ctx context.Context, s *operator.Step, batches []op
 		if lookups, err = o.narrow(ctx, s, batches); err != nil {
 			return err
 		}
-	}
-	emit := func(query string) error {
-		_, err := s.Emit(ctx, query)
-		return err
 	}
 	if united {
 		if err := emit(o.rowQuery(s, batches, lookups, united, func(i int) string { return "from " + batches[i].Rows })); !batch.Divisible(err) {
@@ -230,6 +236,9 @@ func (o *selection) withInputs(s *operator.Step, sql string, batches []operator.
 	return o.with(sql, func(i int) string {
 		if o.Inputs[i].Whole {
 			return "select " + o.node.Inputs[i].Schema.List() + " from " + batches[i].Rows
+		}
+		if o.node.Output.Changing && !o.node.Inputs[i].Changing {
+			return "select *, 1::bigint as " + operator.WeightColumn + " from (" + read(i) + ")"
 		}
 		return read(i)
 	}, definitions...)

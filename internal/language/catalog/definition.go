@@ -43,9 +43,13 @@ type Definition struct {
 	// Done marks a save that has run already.
 	Done bool
 
-	// OnError is "", "fail" or "reject". It, Time and Refresh come from the options of any load.
+	// Prints marks the save by which a script's last table is shown.
+	Prints bool
+
+	// OnError is "", "fail" or "reject". It, Time, Changes and Refresh come from the options of any load.
 	OnError string
 	Time    *EventTime
+	Changes *Changes
 	Refresh time.Duration
 	// Process is the innermost call that the definition was made in, or nil.
 	Process *Process
@@ -59,6 +63,14 @@ type Definition struct {
 type EventTime struct {
 	Column                string
 	Delay, MaxAhead, Idle time.Duration
+}
+
+// Changes says how the rows of a load are replaced and deleted.
+type Changes struct {
+	// Key is nil if rows only leave by Retain.
+	Key     []string
+	Version string
+	Retain  time.Duration
 }
 
 // Process is one call of a process.

@@ -13,6 +13,9 @@ import (
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
+// AsOfNow begins the alias of a table that is joined for system_time as of now(). Over bounded tables that means nothing more.
+const AsOfNow = operator.HiddenPrefix + "now "
+
 // source is a translated FROM clause.
 type source struct {
 	sql     string
@@ -63,8 +66,11 @@ func (r *rewriter) table(name string, s *scope) relation {
 
 // aliased makes a source of anything that can stand before AS.
 func (r *rewriter) aliased(table relation, alias string, names []string) source {
+	alias, asOfNow := strings.CutPrefix(alias, respell.AsOfNow)
 	ident := operator.Ident(alias)
-	if alias == "" {
+	if asOfNow {
+		ident = operator.Ident(AsOfNow + alias)
+	} else if alias == "" {
 		ident = r.newName()
 	}
 	r.qualifiers[strings.ToLower(alias)] = true

@@ -30,6 +30,9 @@ func StatementOptions(verb operator.Verb) []operator.Option {
 			{Name: "eventTime", Help: "The timestamp column that windows and joins go by."},
 			{Name: "delay", Kind: operator.Duration, Help: "How long to wait for rows that are out of order."},
 			maxAheadOption, idleOption,
+			{Name: "keyCol", Help: "The column that is the key, or several with commas between them. A row replaces the one with its key, and one whose `_op` is `delete` deletes it."},
+			{Name: "versionCol", Help: "With keyCol: a change is ignored if its key has had a higher value in this column."},
+			{Name: "retain", Kind: operator.Duration, Help: "A row leaves the table when event time reaches its time plus this."},
 			{Name: "refresh", Kind: operator.Duration, Help: "How often a flow reads this bounded table again."},
 		}
 	case operator.Run:
@@ -38,7 +41,9 @@ func StatementOptions(verb operator.Verb) []operator.Option {
 		return []operator.Option{
 			{Name: "name", Help: "Names the save, so that a trigger can wait for it."},
 			triggerOption,
-			{Name: "mode", Choices: []string{"append", "update", "complete"}, Help: "With update, a running aggregate writes each changed row. With complete, it prints all of its rows after each change."},
+			{Name: "mode", Choices: []string{"append", "changes", "update", "complete"},
+				Help: "How a changing table is written: with changes each insert and delete, with update only new rows, and with complete the whole table."},
+			{Name: "keyCol", Help: "With mode=\"changes\": the columns by which each step writes one upsert or delete for a key."},
 			{Name: "duration", Kind: operator.Duration, Help: "How often a flow closes a file. Other sinks do not wait."},
 			{Name: "checkpointLocation", Help: "Accepted and ignored: a flow's state is on NATS."},
 		}
@@ -78,7 +83,7 @@ func checkOptions(d *catalog.Definition) error {
 		if value, ok := options[option.Name]; ok {
 			own[option.Name] = value
 		}
-		if !declares(d.Spec, option.Name) && option.Name != "mode" && option.Name != "duration" {
+		if !declares(d.Spec, option.Name) && (d.Spec.Verb != operator.Save || !slices.Contains([]string{"mode", "duration", "keyCol"}, option.Name)) {
 			delete(options, option.Name)
 		}
 	}
@@ -94,6 +99,8 @@ func checkOptions(d *catalog.Definition) error {
 	d.OnError, d.Time, d.Refresh = strings.ToLower(own.Text("onError")), eventTime(own), own.Duration("refresh")
 	if d.Spec.Verb == operator.Save {
 		d.Name = own.Text("name")
+	} else if own.Has("keyCol") || own.Has("retain") {
+		d.Changes = &catalog.Changes{Key: own.List("keyCol"), Version: own.Text("versionCol"), Retain: own.Duration("retain")}
 	}
 	return nil
 }

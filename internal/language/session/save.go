@@ -141,6 +141,7 @@ func (r *run) print(table *catalog.Definition, at script.Position) error {
 	if err != nil {
 		return err
 	}
+	d.Prints = true
 	return r.save(d)
 }
 

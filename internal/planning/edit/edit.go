@@ -72,12 +72,35 @@ func Admit(old, edited *plan.Plan, registry operator.Registry) (map[string]*plan
 			}
 		}
 	}
+	for _, after := range edited.Nodes {
+		if held := heldChanges(edited, after, inheriting); held != nil && !after.StateIdentity.IsZero() && !slices.Contains(inheriting, after) {
+			return nil, Misfit(edited, after, "it is new, and would get only the changes of table "+held.Name+" from now on, without the rows that this has")
+		}
+	}
 	if !slices.ContainsFunc(old.Nodes, func(n *plan.Node) bool { return n.IsSource() && heirs[n.ID] != nil }) {
 		return nil, fmt.Errorf("a flow named %[1]s is stored, and reads none of this script's sources, so it may be someone else's; "+
 			`pick another name with set flowName = "…". If it is yours you can delete it, after which its script would read its sources `+
 			"from the start and repeat the rows that it has saved: tidemark reset %[1]s", edited.Name)
 	}
 	return heirs, nil
+}
+
+// heldChanges finds a node with stored state from which changes come to a node, or gives nil.
+func heldChanges(p *plan.Plan, node *plan.Node, inheriting []*plan.Node) *plan.Node {
+	for _, id := range node.From {
+		input := p.Node(id)
+		if !input.Output.Changing {
+			continue
+		}
+		if !input.StateIdentity.IsZero() {
+			if slices.Contains(inheriting, input) {
+				return input
+			}
+		} else if held := heldChanges(p, input, inheriting); held != nil {
+			return held
+		}
+	}
+	return nil
 }
 
 // ShareMessages says whether two nodes touch some of the same messages on NATS.

@@ -11,6 +11,7 @@ import (
 	"github.com/tidemark/tidemark/internal/secret"
 	"github.com/tidemark/tidemark/pkg/operator"
 	"github.com/tidemark/tidemark/pkg/watermark"
+	"github.com/tidemark/tidemark/services/changing"
 	"github.com/tidemark/tidemark/services/query"
 )
 
@@ -29,15 +30,22 @@ type ServiceSummary struct {
 
 // OperatorSummary is one operator of a service.
 type OperatorSummary struct {
-	Name      string            `json:"name"`
-	Does      string            `json:"does"`
-	At        string            `json:"at"`
-	Inputs    []string          `json:"inputs,omitempty"`
-	Trigger   string            `json:"trigger,omitempty"`
-	Columns   string            `json:"columns,omitempty"`
-	Marks     string            `json:"marks,omitempty"`
-	Variables string            `json:"variables,omitempty"`
-	State     string            `json:"state,omitempty"`
+	Name      string   `json:"name"`
+	Does      string   `json:"does"`
+	At        string   `json:"at"`
+	Inputs    []string `json:"inputs,omitempty"`
+	Trigger   string   `json:"trigger,omitempty"`
+	Columns   string   `json:"columns,omitempty"`
+	Marks     string   `json:"marks,omitempty"`
+	Variables string   `json:"variables,omitempty"`
+	State     string   `json:"state,omitempty"`
+	// Rows says whether the table changes. Holds is what the operator keeps, and Redoes what a step works out again.
+	Rows   string `json:"rows,omitempty"`
+	Key    string `json:"key,omitempty"`
+	Holds  string `json:"holds,omitempty"`
+	Redoes string `json:"redoes,omitempty"`
+	// Unsplit says why parallelism does not split it.
+	Unsplit   string            `json:"unsplit,omitempty"`
 	Announces string            `json:"announces,omitempty"`
 	Plan      string            `json:"plan,omitempty"`
 	SQL       string            `json:"sql,omitempty"`
@@ -79,16 +87,20 @@ func summarize(p *plan.Plan, node *plan.Node) OperatorSummary {
 		Name: node.ID, Does: does(node), At: node.At, Inputs: node.From, Trigger: node.TriggerFrom, Plan: node.Logical,
 		State: secret.Mask(node.StateIdentity.String()), Marks: node.Output.Marks, Variables: strings.Join(node.Output.Variables.Spark(), ", "),
 	}
+	s.Rows, s.Key, s.Holds, s.Redoes, s.Unsplit = node.Cost.Rows, node.Cost.Key, node.Cost.Holds, node.Cost.Redoes, node.Cost.Whole
+	if node.Cost.FreedBy != "" {
+		s.Holds += ", for ever"
+	}
 	if !node.IsSink() {
 		s.Columns = strings.Join(node.Output.Used().Spark(), ", ")
 	}
-	if node.IsSource() {
+	if node.IsSource() || node.StateIdentity.Kind == plan.ChangingTable {
 		s.State = ""
 	}
 	if node.Announces != "" && node.Output.Marks != "" {
 		s.Announces = watermark.Subject(p.Name, node.Announces)
 	}
-	if node.Operator == query.Select {
+	if node.Operator == query.Select || node.Operator == (changing.Recompute{}).Operator() { // both have it under one name
 		s.SQL = secret.Mask(selectSettings(node).SQL)
 	}
 	for _, lookup := range node.Lookups {
@@ -112,6 +124,8 @@ func selectSettings(n *plan.Node) (settings query.Settings) {
 // does says in a few words what a node is. It shows no options, as they may hold secrets.
 func does(n *plan.Node) string {
 	switch {
+	case n.Cost.Does != "":
+		return n.Cost.Does
 	case n.Operator == query.Select && len(n.Tables) > 1:
 		return fmt.Sprintf("select %s, %s", strings.Join(n.Tables, " + "), selectSettings(n).Mode)
 	case n.Operator == query.Select:
@@ -135,7 +149,25 @@ func Warnings(p *plan.Plan) []string {
 			}
 		}
 	}
-	return warnings
+	return append(warnings, Costs(p)...)
+}
+
+// Costs names each table that is kept for ever, and each that costs a step more than its own rows.
+func Costs(p *plan.Plan) (notes []string) {
+	add := func(node *plan.Node, text string) {
+		if note := node.At + ": table " + node.Name + text; !slices.Contains(notes, note) {
+			notes = append(notes, note)
+		}
+	}
+	for _, node := range p.Nodes {
+		if node.Cost.Redoes != "" {
+			add(node, ": a step works out again "+node.Cost.Redoes)
+		}
+		if node.Cost.FreedBy != "" {
+			add(node, " keeps rows for ever; "+node.Cost.FreedBy+" would free them")
+		}
+	}
+	return notes
 }
 
 // Text shows the plan to a person.
@@ -151,8 +183,9 @@ func Text(p *plan.Plan) string {
 		for _, o := range service.Details {
 			fmt.Fprintf(&text, "    %s: %s (%s)\n", o.Name, o.Does, o.At)
 			lines := [][2]string{
-				{"reads", strings.Join(o.Inputs, ", ")}, {"waits for", o.Trigger}, {"columns", o.Columns},
-				{"marks of", o.Marks}, {"variables", o.Variables}, {"keeps", o.State}, {"announces", o.Announces}, {"plan", o.Plan}, {"sql", o.SQL},
+				{"reads", strings.Join(o.Inputs, ", ")}, {"waits for", o.Trigger}, {"columns", o.Columns}, {"rows", o.Rows}, {"key", o.Key},
+				{"marks of", o.Marks}, {"variables", o.Variables}, {"keeps", o.State}, {"holds", o.Holds}, {"redoes", o.Redoes}, {"not split", o.Unsplit},
+				{"announces", o.Announces}, {"plan", o.Plan}, {"sql", o.SQL},
 			}
 			for _, name := range slices.Sorted(maps.Keys(o.Lookups)) {
 				lines = append(lines, [2]string{"looks up", operator.Ident(name) + " as " + o.Lookups[name]})

@@ -174,7 +174,7 @@ func (a *Analysis) join(n *Join, left Properties, in *scope) Properties {
 	seen := a.variesSeen
 	right := a.node(n.Sides[1], in)
 	matchVaries := !right.Stream && a.variesSeen > seen
-	if atMost, atLeast := oneRow(n.Sides[1]); matchVaries && atMost && (atLeast || n.Kind == Left) {
+	if atMost, atLeast := OneRow(n.Sides[1]); matchVaries && atMost && (atLeast || n.Kind == Left) {
 		// Each row keeps its one partner, whose values change with it.
 		matchVaries, right.Change, right.Columns = false, AppendOnly, slices.Clone(right.Columns)
 		for i := range right.Columns {
@@ -206,15 +206,15 @@ func (a *Analysis) join(n *Join, left Properties, in *scope) Properties {
 			}
 			p.Columns = append(p.Columns, column)
 		}
-		if isOnlyStream {
-			p.Key = side.Key
+		if isOnlyStream && side.Key != nil {
+			p.Key = &Key{Parts: side.Key.Parts, Unique: side.Key.Unique && (n.Kind == Semi || n.Kind == Anti)}
 		}
 	}
 	return p
 }
 
-// oneRow says whether a plan gives at most one row, and at least one, whatever its tables hold.
-func oneRow(n Node) (atMost, atLeast bool) {
+// OneRow says whether a plan gives at most one row, and at least one, whatever its tables hold.
+func OneRow(n Node) (atMost, atLeast bool) {
 	switch n := n.(type) {
 	case *Opaque:
 		isEmpty := n.syntax.Text("type") == "EMPTY"
@@ -225,19 +225,19 @@ func oneRow(n Node) (atMost, atLeast bool) {
 	case *Rank:
 		return n.Limit.Child("limit").Literal() == "1" && n.Limit.Text("limit_type") != "PERCENTAGE", false
 	case *Filter:
-		atMost, _ = oneRow(n.Input)
+		atMost, _ = OneRow(n.Input)
 	case *Derived:
-		return oneRow(n.Input)
+		return OneRow(n.Input)
 	case *Project:
 		if !slices.ContainsFunc(n.Items, func(item Expr) bool { return item.Contains(sqltree.IsUnnest) }) {
-			return oneRow(n.Input)
+			return OneRow(n.Input)
 		}
 	}
 	return atMost, false
 }
 
 func (a *Analysis) aggregate(n *Aggregate, input Properties, in *scope) Properties {
-	p := Properties{Endless: input.Endless, Key: &Key{}}
+	p := Properties{Endless: input.Endless, Key: &Key{Unique: !n.HasSets()}}
 	a.evaluate(in, slices.Concat(n.Keys, n.Calls, []Expr{n.results})...)
 	switch {
 	case input.Change != AppendOnly:

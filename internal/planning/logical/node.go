@@ -71,11 +71,12 @@ type Sample struct {
 // JoinKind is "inner", "left", "right", "full", "semi" or "anti".
 type JoinKind string
 
-// The kinds of join that can go row by row.
+// The kinds of join.
 const (
 	Inner JoinKind = "inner"
 	Left  JoinKind = "left"
 	Right JoinKind = "right"
+	Full  JoinKind = "full"
 	Semi  JoinKind = "semi"
 	Anti  JoinKind = "anti"
 )

@@ -20,6 +20,11 @@ var orderedAggregates = []string{
 // DependsOnOrder says that an aggregate of that name gives an answer that depends on the order of its rows.
 func DependsOnOrder(aggregate string) bool { return slices.Contains(orderedAggregates, aggregate) }
 
+// FollowsArrival says that an aggregate of that name does, or picks by that order among rows that tie, and can be given an ORDER BY.
+func FollowsArrival(name string) bool {
+	return (DependsOnOrder(name) || strings.HasPrefix(name, "arg") || name == "mode") && !slices.Contains(sqltree.AggregateMacros, name)
+}
+
 // LacksOrder says that a node calls such an aggregate, and has no ORDER BY.
 func LacksOrder(n Expr) bool { return DependsOnOrder(n.Function()) && n.Order() == nil }
 

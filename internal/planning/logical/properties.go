@@ -34,11 +34,13 @@ const (
 )
 
 // Key is what tells rows apart: the keys of a GROUP BY, say. It goes on to the tables above even if they drop
-// some of its columns, so that an error can name what is missing. It need not be unique: a join may give one key
-// several rows, which then change together, and so may grouping sets.
+// some of its columns, so that an error can name what is missing. A join may give one key
+// several rows, which then change together.
 type Key struct {
 	// Parts has a name for each part, which [Column.KeyPart] repeats. A table of one row has none.
 	Parts []string
+	// Unique says that no two rows have the same key.
+	Unique bool
 }
 
 // Column is a column with its lineage.
@@ -96,4 +98,34 @@ func (p Properties) KeyColumns() (names []string, ok bool) {
 		names = append(names, cmp.Or(p.Columns[i].Name, part))
 	}
 	return names, true
+}
+
+// UniqueKey is KeyColumns for a key that no two rows share.
+func (p Properties) UniqueKey() (names []string, ok bool) {
+	names, ok = p.KeyColumns()
+	return names, ok && p.Key.Unique
+}
+
+// Schema is the columns' names and types.
+func (p Properties) Schema() (schema operator.Schema) {
+	for _, column := range p.Columns {
+		schema = append(schema, operator.Column{Name: column.Name, Type: column.Type})
+	}
+	return schema
+}
+
+// Keyed describes a stream. key names the columns that no two of its rows share, or is nil if there are none such.
+func Keyed(schema operator.Schema, change Change, key *[]string) Properties {
+	p := Properties{Stream: true, Endless: true, Change: change}
+	if key != nil {
+		p.Key = &Key{Parts: union(nil, *key), Unique: true}
+	}
+	for _, column := range schema {
+		c := Column{Name: column.Name, Type: column.Type, Varies: change != AppendOnly}
+		if key != nil && slices.Contains(*key, column.Name) {
+			c.KeyPart, c.MadeOf, c.Varies = column.Name, []string{column.Name}, false
+		}
+		p.Columns = append(p.Columns, c)
+	}
+	return p
 }

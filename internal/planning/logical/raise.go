@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tidemark/tidemark/internal/sql/batch"
 	"github.com/tidemark/tidemark/internal/sql/sqltree"
 )
 
@@ -13,8 +12,10 @@ import (
 func Tree(root Node) sqltree.Node { return raising{}.query(root).Clone() }
 
 // CarryingTree is [Tree] for a plan that goes [RowByRow]. After its own columns, each row has the
-// hidden ones of the stream's row that it came from.
-func CarryingTree(root Node) sqltree.Node { return raising{carry: true}.query(root).Clone() }
+// hidden ones with those names of the stream's row that it came from.
+func CarryingTree(root Node, hidden []string) sqltree.Node {
+	return raising{hidden}.query(root).Clone()
+}
 
 // Aliases lists the names by which a FROM clause offers its tables.
 func Aliases(from Node) []string { return sqltree.Aliases(raising{}.table(from)) }
@@ -35,7 +36,7 @@ func Reorders(root Node) bool {
 }
 
 // raising is the inverse of lowering. Its trees share the nodes' expressions.
-type raising struct{ carry bool }
+type raising struct{ carried []string }
 
 func (r raising) query(n Node) (query sqltree.Node) {
 	switch n := n.(type) {
@@ -67,8 +68,8 @@ func (r raising) query(n Node) (query sqltree.Node) {
 			"type": "SELECT_NODE", "select_list": sqltree.List(n.Items), "aggregate_handling": "STANDARD_HANDLING", "cte_map": sqltree.Node{"map": []any{}},
 		}
 		r.clauses(query, n.Input)
-		if r.carry && n.Stream {
-			passOn(query, streamIn(From(n)), batch.Hidden.Names()...)
+		if r.carried != nil && n.Stream {
+			passOn(query, streamIn(From(n)), r.carried...)
 		}
 	case *Opaque:
 		query = maps.Clone(n.syntax)

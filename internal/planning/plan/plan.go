@@ -39,6 +39,8 @@ type Node struct {
 	Lookups []Lookup `json:"lookups,omitempty"`
 	// Logical shows the typed plan of a select, or of an operator that was cut out of one. It is not stored.
 	Logical string `json:"-"`
+	// Cost is not stored either.
+	Cost Cost `json:"-"`
 	// Announces is the name under which the node's finished marks are announced, or "".
 	Announces string `json:"announces,omitempty"`
 	// Processes lists the calls that the node lies in, outermost first.
@@ -49,6 +51,20 @@ type Node struct {
 	// Listed is then the path of the whole source.
 	Partitions int    `json:"partitions,omitempty"`
 	Listed     string `json:"listed,omitempty"`
+}
+
+// Cost is what people are told of a node's table, and of the work behind it. Any of it may be "".
+type Cost struct {
+	// Does is what the operator does, where its name does not say.
+	Does string
+	// Rows says whether they change, and Key what tells them apart.
+	Rows, Key string
+	// Holds is what it keeps. FreedBy is set if it keeps that for ever, to what would free it.
+	Holds, FreedBy string
+	// Redoes is what a step works out again beside its own rows.
+	Redoes string
+	// Whole says why set parallelism does not split it.
+	Whole string
 }
 
 // Lookup is a bounded table that a node's SQL reads by name.
@@ -151,6 +167,9 @@ type Target struct {
 func (n *Node) Target() Target {
 	return Target{Operator: n.Operator, Place: fmt.Sprintf("%.8x", sha256.Sum256([]byte(n.Path+"\x00"+n.Server())))}
 }
+
+// ChangingTable is the kind of state of every node that takes or gives changes.
+const ChangingTable = "a changing table"
 
 // BoundedIdentity is that of a source which runs one bounded query: how far it has got is kept for what the query loads.
 func BoundedIdentity(query *bounded.Query) operator.StateIdentity {

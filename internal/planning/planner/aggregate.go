@@ -24,7 +24,7 @@ type grouping struct {
 	node        *logical.Aggregate
 	keys, calls []term
 	// before is what the operator is given.
-	before projection
+	before logical.Projection
 }
 
 // term is a key or an aggregate.
@@ -40,7 +40,8 @@ func (c *cutter) cutAggregate(ctx context.Context, at site) (err error) {
 	if !ok {
 		return nil
 	}
-	g := &grouping{node: node, before: projection{taken: []string{window.Column}}}
+	g := &grouping{node: node}
+	g.before.Reserve(window.Column)
 	keys, err := g.takeWindow()
 	if err != nil {
 		return err
@@ -79,8 +80,8 @@ func (g *grouping) takeWindow() ([]logical.Expr, error) {
 	if w.Gap == 0 {
 		g.Fixed = &window.Fixed{Size: w.Size, Slide: w.Slide, Offset: w.Offset}
 	}
-	g.Time = g.before.reserve(cmp.Or(w.Time.ColumnName(), "time"))
-	g.before.items = append(g.before.items, w.Column.Named(g.Time))
+	g.Time = g.before.Reserve(cmp.Or(w.Time.ColumnName(), "time"))
+	g.before.Items = append(g.before.Items, w.Column.Named(g.Time))
 	w.Item.Become(w.Time.Named(w.Item.Alias()))
 
 	isWindow := func(n logical.Expr) bool { return sqltree.Same(n, w.Column) }
@@ -88,7 +89,7 @@ func (g *grouping) takeWindow() ([]logical.Expr, error) {
 	isOther := func(n logical.Expr) bool { return n.ColumnName() != "" && !isWindow(n) }
 	others := slices.DeleteFunc(slices.Clone(g.node.Keys), func(key logical.Expr) bool { return readsWindow(key) && !key.Contains(isOther) })
 	if !slices.ContainsFunc(g.node.Keys, isWindow) || slices.ContainsFunc(slices.Concat(others, g.node.Calls), readsWindow) {
-		return nil, errors.New("over a stream the window must be a key of its own, and no aggregate or other key can read it. " + overStoredRows)
+		return nil, errors.New("over a stream the window must be a key of its own, and no aggregate or other key can read it")
 	}
 	return others, nil
 }
@@ -141,17 +142,17 @@ func (c *cutter) storedSpelling(ctx context.Context, text string) string {
 // aggregate plans the select before the operator, and the operator.
 func (c *cutter) aggregate(ctx context.Context, g *grouping, at site) (*vertex, error) {
 	for i, key := range g.keys {
-		g.keys[i].column = g.before.add(key.expression, "key")
+		g.keys[i].column = g.before.Add(key.expression, "key")
 		g.Keys = append(g.Keys, g.keys[i].column)
 	}
 	calls := make([]logical.Expr, len(g.calls))
 	for i, call := range g.calls {
 		calls[i] = overColumns(call.expression, &g.before, c.storedWithRank(g.calls))
 	}
-	if len(g.before.items) == 0 {
-		g.before.add(sqltree.Constant("INTEGER", "1"), "row")
+	if len(g.before.Items) == 0 {
+		g.before.Add(sqltree.Constant("INTEGER", "1"), "row")
 	}
-	rows, err := c.rows(ctx, "rows", at.scoped(&logical.Project{Input: g.node.Input, Items: g.before.items}))
+	rows, err := c.rows(ctx, "rows", at.scoped(&logical.Project{Input: g.node.Input, Items: g.before.Items}))
 	if err != nil {
 		return nil, err
 	}
@@ -164,7 +165,7 @@ func (c *cutter) aggregate(ctx context.Context, g *grouping, at site) (*vertex, 
 		return nil, err
 	}
 	for i, value := range values {
-		g.calls[i].column = g.before.reserve("aggregate")
+		g.calls[i].column = g.before.Reserve("aggregate")
 		output = append(output, operator.Column{Name: g.calls[i].column, Type: value.Type})
 	}
 	groups, err := c.keyed(ctx, keyedOperator{

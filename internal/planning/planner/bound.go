@@ -14,9 +14,7 @@ import (
 	"github.com/tidemark/tidemark/services/join"
 )
 
-var errNoBound = errors.New("a join of two streams would keep every row for ever unless on bounds their times both ways. " +
-	"If rows that match are never far apart, declare eventTime on both loads, and compare those columns, or window_time(window) after a window, " +
-	"as in: and b.ts between a.ts and a.ts + interval 10 minutes. Rows further apart then do not match. " + overStoredRows)
+var errNoBound = errors.New("the condition does not bound the two event times both ways")
 
 // shifted is the operand to which an expression adds a constant interval, or nil.
 func shifted(expression logical.Expr) logical.Expr {
@@ -95,12 +93,6 @@ func (c *cutter) findBound(ctx context.Context, j *joining, inputs [2]*vertex) e
 	}
 	if settings.Least > math.MinInt64 && settings.Most < math.MaxInt64 {
 		return nil
-	}
-	for _, input := range inputs {
-		if in := input.Inputs[0]; len(in.TimeColumns) == 0 {
-			_, err := in.EventTime()
-			return fmt.Errorf("%w; %w", errNoBound, err)
-		}
 	}
 	return errNoBound
 }

@@ -36,14 +36,24 @@ type builder struct {
 	// path is the definitions that are being built, outermost first.
 	path []*catalog.Definition
 	ids  map[string]bool
+	made []*vertex
+	*hindsight
 	// These are worked out on first use.
 	functions    *sqltree.Functions
 	spellings    map[string]string
 	format1Terms map[string]sqltree.Node
 }
 
-func (p Planner) builder(flow *catalog.Flow, previous *plan.Plan) *builder {
-	return &builder{Planner: p, flow: flow, previous: previous, built: map[*catalog.Definition]*vertex{}, ids: map[string]bool{}}
+// build calls plan with a new builder until that has learned nothing new of what readers need.
+func build[T any](p Planner, flow *catalog.Flow, previous *plan.Plan, plan func(*builder) (T, error)) (T, error) {
+	learned := &hindsight{retracts: map[*catalog.Definition]bool{}, limits: map[*catalog.Definition]map[string]int64{}}
+	for {
+		learned.isNew = false
+		planned, err := plan(&builder{Planner: p, flow: flow, previous: previous, built: map[*catalog.Definition]*vertex{}, ids: map[string]bool{}, hindsight: learned})
+		if !learned.isNew {
+			return planned, err
+		}
+	}
 }
 
 // Stores says whether a flow keeps its logs, and so resumes where it stopped.
@@ -60,7 +70,11 @@ func (planner Planner) Build(ctx context.Context, flow *catalog.Flow, previous *
 	if partSuffix.MatchString(flow.Name) {
 		return nil, flow.Saves[0].Fail(fmt.Errorf(`the name %s ends as those of a script's earlier flows do; pick another: set flowName = "…";`, flow.Name))
 	}
-	b := planner.builder(flow, previous)
+	return build(planner, flow, previous, func(b *builder) (*plan.Plan, error) { return b.whole(ctx) })
+}
+
+func (b *builder) whole(ctx context.Context) (*plan.Plan, error) {
+	flow := b.flow
 	var sinks []*vertex
 	for _, save := range flow.Saves {
 		sink, err := b.vertex(ctx, save)
@@ -70,12 +84,19 @@ func (planner Planner) Build(ctx context.Context, flow *catalog.Flow, previous *
 		sinks = append(sinks, sink)
 	}
 	vertices := connect(sinks)
+	for _, v := range vertices {
+		if !takesUpserts(v) {
+			return nil, b.needChanges(v.runningAggregate)
+		}
+	}
 	if err := check(vertices, Stores(flow)); err != nil {
 		return nil, err
 	}
 	prune(vertices)
 	fuse(vertices)
 	vertices = connect(sinks)
+	findRegions(vertices)
+	vertices = byRegion(vertices)
 	p := &plan.Plan{Name: flow.Name, Part: flow.Part, Stored: Stores(flow), Zone: b.Env.Zone.String()}
 	for _, v := range vertices {
 		if v.selection != nil {
@@ -83,6 +104,7 @@ func (planner Planner) Build(ctx context.Context, flow *catalog.Flow, previous *
 				return nil, err
 			}
 		}
+		v.describe(flow)
 		p.Nodes = append(p.Nodes, v.Node)
 	}
 	p.Services = pack(vertices, flow)
@@ -91,11 +113,11 @@ func (planner Planner) Build(ctx context.Context, flow *catalog.Flow, previous *
 
 // Describe gives the columns of a table in a flow.
 func (p Planner) Describe(ctx context.Context, d *catalog.Definition) (operator.Schema, error) {
-	v, err := p.builder(&catalog.Flow{}, nil).vertex(ctx, d)
+	v, err := build(p, &catalog.Flow{}, nil, func(b *builder) (*vertex, error) { return b.vertex(ctx, d) })
 	if err != nil {
 		return nil, err
 	}
-	return v.Output.Schema, nil
+	return v.shown(), nil
 }
 
 // vertex plans a definition, and all that it needs.
@@ -125,6 +147,9 @@ func (b *builder) vertex(ctx context.Context, d *catalog.Definition) (v *vertex,
 		v, err = b.splitSource(d, v, paths)
 	} else if err == nil {
 		v, err = b.timed(d, v)
+	}
+	if err == nil {
+		v, err = b.changingLoad(ctx, d, v)
 	}
 	if err != nil {
 		return nil, d.Fail(err)

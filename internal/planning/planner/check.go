@@ -2,6 +2,7 @@ package planner
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/tidemark/tidemark/internal/planning/edit"
@@ -15,8 +16,8 @@ func check(vertices []*vertex, stored bool) error {
 		if !stored && v.IsSource() && v.footprint().Consumer != "" {
 			return v.def.Fail(operator.BadOption("consumer", "a script that only prints would take this consumer's messages for good; save them somewhere too"))
 		}
-		if v.Output.StreamSet && len(v.readers) > 1 {
-			return v.readers[1].def.Fail(fmt.Errorf("%[1]s is a stream set, which cannot be read twice, and %[2]s reads it already; "+
+		if other := slices.IndexFunc(v.readers, func(reader *vertex) bool { return reader.def != v.readers[0].def }); v.Output.StreamSet && other >= 0 {
+			return v.readers[other].def.Fail(fmt.Errorf("%[1]s is a stream set, which cannot be read twice, and %[2]s reads it already; "+
 				"let both read a copy: run %[1]s as StreamCopy.`` as copied;", v.Name, v.readers[0].Name))
 		}
 		for _, reader := range v.readers {
@@ -25,16 +26,8 @@ func check(vertices []*vertex, stored bool) error {
 					"give each its own: run %[2]s as DatasetCopy.`` as copied;", spec.Name, v.Name))
 			}
 		}
-		if err := checkChanges(v); err != nil {
-			return v.def.Fail(err)
-		}
 		if !v.IsSink() {
 			continue
-		}
-		if saveMode(v) == "complete" && v.Inputs[0].Unbounded {
-			if err := planComplete(v); err != nil {
-				return v.def.Fail(&operator.OptionError{Name: "mode", Err: err})
-			}
 		}
 		if name := strings.ToLower(v.Announces); name != "" && saves[name] {
 			return v.def.Fail(operator.BadOption("name", "another save is named %s too, so its trigger would not say which has finished; give each a name of its own", v.Name))

@@ -21,8 +21,8 @@ type joining struct {
 	// terms is the conjuncts of the condition.
 	terms []logical.Expr
 	// before is what each side gives the operator, and after what the operator gives the query.
-	before [2]projection
-	after  projection
+	before [2]logical.Projection
+	after  logical.Projection
 }
 
 // cutJoin makes an operator of a join of two streams, with a select before it on each side.
@@ -55,8 +55,8 @@ func (c *cutter) cutJoin(ctx context.Context, at site) error {
 	*at.node = &logical.Scan{Alias: alias}
 	for side, aliases := range j.aliases {
 		logical.EachReference(at.project, aliases, func(reference logical.Expr, path []string) {
-			given := j.before[side].add(sqltree.ColumnReference(path[:2]...), path[1])
-			column := j.after.add(sqltree.ColumnReference(join.Aliases[side], given), given)
+			given := j.before[side].Add(sqltree.ColumnReference(path[:2]...), path[1])
+			column := j.after.Add(sqltree.ColumnReference(join.Aliases[side], given), given)
 			reference.ReadColumn(append([]string{alias, column}, path[2:]...)...)
 		})
 	}
@@ -72,10 +72,10 @@ func (c *cutter) cutJoin(ctx context.Context, at site) error {
 func (c *cutter) join(ctx context.Context, j *joining, at site) (_ *vertex, err error) {
 	var inputs [2]*vertex
 	for side, role := range []string{"left", "right"} {
-		if len(j.before[side].items) == 0 {
+		if len(j.before[side].Items) == 0 {
 			return nil, errNoBound
 		}
-		if inputs[side], err = c.rows(ctx, role, at.scoped(&logical.Project{Input: j.sides[side], Items: j.before[side].items})); err != nil {
+		if inputs[side], err = c.rows(ctx, role, at.scoped(&logical.Project{Input: j.sides[side], Items: j.before[side].Items})); err != nil {
 			return nil, err
 		}
 	}
@@ -99,7 +99,7 @@ func (c *cutter) join(ctx context.Context, j *joining, at site) (_ *vertex, err 
 		role: "join", name: join.Streams, settings: j.Settings, identity: identity.With("condition", strings.ReplaceAll(unguarded, operator.HiddenPrefix, "")),
 		inputs: inputs[:], aliases: join.Aliases, keys: j.equalColumns(inputs), schema: schema,
 		plan: func(sides []logical.Node) logical.Node {
-			return &logical.Project{Items: j.after.items, Input: &logical.Join{Sides: [2]logical.Node(sides), Kind: kind, On: condition, Times: j.Times}}
+			return &logical.Project{Items: j.after.Items, Input: &logical.Join{Sides: [2]logical.Node(sides), Kind: kind, On: condition, Times: j.Times}}
 		},
 	})
 	if err == nil {
@@ -110,10 +110,10 @@ func (c *cutter) join(ctx context.Context, j *joining, at site) (_ *vertex, err 
 
 // columns spells the operator's output.
 func (j *joining) columns(inputs [2]*vertex) (schema operator.Schema) {
-	if len(j.after.items) == 0 {
-		j.after.add(sqltree.ColumnReference(join.Aliases[0], j.Times[0]), "time")
+	if len(j.after.Items) == 0 {
+		j.after.Add(sqltree.ColumnReference(join.Aliases[0], j.Times[0]), "time")
 	}
-	for _, item := range j.after.items {
+	for _, item := range j.after.Items {
 		side, column := inputColumn(item, inputs)
 		schema = append(schema, operator.Column{Name: item.Alias(), Type: column.Type})
 		j.Columns = append(j.Columns, fmt.Sprintf("%s.%s as %s", join.Aliases[side], operator.Ident(column.Name), operator.Ident(item.Alias())))
@@ -166,7 +166,7 @@ func (j *joining) overSides(condition logical.Expr) {
 			return true
 		}
 		side := slices.Index(reads[:], true)
-		n.ReadColumn(join.Aliases[side], j.before[side].add(n, "value"))
+		n.ReadColumn(join.Aliases[side], j.before[side].Add(n, "value"))
 		return false
 	})
 }

@@ -22,6 +22,9 @@ func (b *builder) operation(ctx context.Context, d *catalog.Definition) (*vertex
 			return nil, err
 		}
 	}
+	if err := b.adapt(ctx, d, inputs); err != nil {
+		return nil, err
+	}
 	var trigger *vertex
 	if d.Trigger != nil && !d.Trigger.Done {
 		var err error
@@ -51,7 +54,7 @@ func (b *builder) operation(ctx context.Context, d *catalog.Definition) (*vertex
 		return nil, err
 	}
 	if isCopy(v) {
-		v.lineage = inputs[0].lineage
+		v.lineage, v.order, v.inRegion = inputs[0].lineage, inputs[0].order, v.Output.Changing
 	}
 	spec := d.Spec
 	if spec.Name == mark.Add && v.Options.Has("window") {
@@ -62,6 +65,20 @@ func (b *builder) operation(ctx context.Context, d *catalog.Definition) (*vertex
 		v.Operator = spec.Name
 	}
 	return v, b.plan(ctx, v, spec, trigger)
+}
+
+// adapt gives an operator its inputs in a form that it can take, or refuses one.
+func (b *builder) adapt(ctx context.Context, d *catalog.Definition, inputs []*vertex) (err error) {
+	if d.Node.Verb == operator.Save {
+		inputs[0], err = b.exit(ctx, d, inputs[0])
+		return err
+	}
+	for _, input := range inputs {
+		if input.Output.Changing && !copies(d.Spec.Name) {
+			return refuseChanges(d, input)
+		}
+	}
+	return nil
 }
 
 // internal plans an operator that the script implies, and that nothing announces.
@@ -103,7 +120,7 @@ func (b *builder) plan(ctx context.Context, v *vertex, spec *operator.Spec, trig
 		return err
 	}
 	for _, column := range v.Output.Schema {
-		if strings.HasPrefix(strings.ToLower(column.Name), operator.HiddenPrefix) {
+		if strings.HasPrefix(strings.ToLower(column.Name), operator.HiddenPrefix) && v.order == nil {
 			return fmt.Errorf("column %s cannot be in a flow, where names that begin with %s are reserved; rename it", column.Name, operator.HiddenPrefix)
 		}
 	}

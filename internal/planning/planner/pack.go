@@ -1,6 +1,7 @@
 package planner
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -25,7 +26,8 @@ func fuse(vertices []*vertex) {
 		}
 		first := v.inputs[0]
 		if !rowByRow(first) || len(first.readers) > 1 || first.awaited || first.def.Process != v.def.Process ||
-			first.Strict != v.Strict || len(first.selection.before) >= longestChain {
+			first.Strict != v.Strict || first.Output.Changing != v.Output.Changing || first.selection.Remembers || v.selection.Remembers ||
+			len(first.selection.before) >= longestChain {
 			continue
 		}
 		s := v.selection
@@ -56,22 +58,41 @@ func pack(vertices []*vertex, flow *catalog.Flow) []*plan.Service {
 	serial := map[*catalog.Process]*packing{}
 	names, shared := map[string]bool{}, map[string]*packing{}
 	for _, v := range vertices {
-		var reads []*packing
-		for _, input := range append(slices.Clip(v.inputs), v.trigger) {
-			if input != nil {
-				reads = append(reads, home[input])
-			}
+		if home[v] != nil {
+			continue
 		}
+		members := []*vertex{v}
+		if v.region != nil {
+			members = v.region.list(vertices)
+		}
+		var reads []*packing
 		process, isSerial := serialProcess(v, flow)
+		for _, member := range members {
+			for _, input := range member.upstream() {
+				if home[input] != nil {
+					reads = append(reads, home[input])
+				}
+			}
+			around, inSerial := serialProcess(member, flow)
+			isSerial = isSerial && inSerial && around == process
+		}
 		if isSerial && v.IsSink() {
 			isSerial = !v.savesApart(vertices, flow)
+		} else if isSerial && v.hostsSink {
+			isSerial = !v.readers[0].savesApart(vertices, flow)
 		}
 		name, into := v.ID, (*packing)(nil)
-		if isSerial {
+		if len(v.inputs) > 0 && v.inputs[0].hostsSink {
+			into = home[v.inputs[0]]
+		} else if isSerial {
 			name, into = flow.Name, serial[process]
 			if process != nil {
 				name = callPath(process)
 			}
+		} else if v.region != nil {
+			name = regionName(members)
+		} else if v.hostsSink {
+			name = v.readers[0].ID
 		} else if v.picksPartition || v.joinsInput(flow) && (!home[v.inputs[0]].hasSource || v.selection == nil || v.selection.Mode == query.RowByRow) {
 			into = home[v.inputs[0]]
 		} else if v.service != "" {
@@ -85,8 +106,10 @@ func pack(vertices []*vertex, flow *catalog.Flow) []*plan.Service {
 			}
 			all, names[into.Name], shared[v.service] = append(all, into), true, into
 		}
-		into.hasSource = into.hasSource || v.IsSource()
-		into.Nodes, home[v] = append(into.Nodes, v.ID), into
+		for _, member := range members {
+			into.hasSource = into.hasSource || member.IsSource()
+			into.Nodes, home[member] = append(into.Nodes, member.ID), into
+		}
 		if isSerial {
 			serial[process] = into
 		}
@@ -98,6 +121,16 @@ func pack(vertices []*vertex, flow *catalog.Flow) []*plan.Service {
 		services[i] = p.Service
 	}
 	return services
+}
+
+// regionName is that of its last table.
+func regionName(members []*vertex) string {
+	for _, v := range slices.Backward(members) {
+		if v.def.Node.Verb != operator.Save {
+			return cmp.Or(v.service, v.ID)
+		}
+	}
+	return members[0].ID
 }
 
 // read notes that p, and so every service that needs it, now needs these too.

@@ -73,17 +73,17 @@ var recipes = func() map[string]recipe {
 
 // overColumns is a call whose arguments, filter and order are columns of a projection, or constants.
 // The sort key of an extreme stays an expression over its value, unless withRank is set.
-func overColumns(call logical.Expr, before *projection, withRank bool) logical.Expr {
+func overColumns(call logical.Expr, before *logical.Projection, withRank bool) logical.Expr {
 	var inputs []logical.Expr
 	if !withRank && isExtreme(call) {
-		call = extremeOver(call, func(value logical.Expr) string { return before.add(value, "value") })
+		call = extremeOver(call, func(value logical.Expr) string { return before.Add(value, "value") })
 	} else {
 		call = call.Clone()
 		inputs = call.Arguments()
 	}
 	for _, input := range slices.Concat(inputs, []logical.Expr{call.Filter()}, call.Order()) {
 		if input != nil && !sqltree.IsConstant(input) {
-			input.ReadColumn(before.add(input, "value"))
+			input.ReadColumn(before.Add(input, "value"))
 		}
 	}
 	return call
@@ -184,8 +184,7 @@ func (b *builder) addParts(ctx context.Context, g *window.Grouping, r recipe, ca
 
 // inOrderOfArrival makes an aggregate whose answer depends on the order of its rows see them as they came.
 func inOrderOfArrival(call logical.Expr) {
-	name := call.Function()
-	if (logical.DependsOnOrder(name) || strings.HasPrefix(name, "arg") || name == "mode") && !slices.Contains(sqltree.AggregateMacros, name) {
+	if logical.FollowsArrival(call.Function()) {
 		call.OrderBy(window.SequenceColumn)
 	}
 }

@@ -2,6 +2,7 @@ package planner
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -31,16 +32,25 @@ type keyedOperator struct {
 
 // keyed plans an operator, once for each partition.
 func (c *cutter) keyed(ctx context.Context, o keyedOperator) (*vertex, error) {
+	for _, input := range o.inputs {
+		if input.lineage.Change != logical.AppendOnly {
+			return nil, errors.New("the rows that it reads change")
+		}
+	}
 	partitions, hashed := c.flow.Parallelism, slices.Clone(o.inputs)
 	if partitions < 2 || keyText(o.inputs[0].Output.Schema, o.keys[0]) == "" {
 		return c.instance(o, o.role, o.inputs)
 	}
-	column := (&projection{taken: slices.Concat(o.inputs[0].Output.Schema.Names(), o.inputs[len(o.inputs)-1].Output.Schema.Names())}).reserve("partition")
+	var names logical.Projection
+	for _, name := range slices.Concat(o.inputs[0].Output.Schema.Names(), o.inputs[len(o.inputs)-1].Output.Schema.Names()) {
+		names.Reserve(name)
+	}
+	column := names.Reserve("partition")
 	for i, input := range o.inputs {
 		// MD5, and not DuckDB's own hash, as a key must stay in its partition through every upgrade.
 		hash := fmt.Sprintf("('0x' || left(md5(%s), 8))::bigint %% %d as %s", keyText(input.Output.Schema, o.keys[i]), partitions, operator.Ident(column))
 		var err error
-		if hashed[i], err = c.over(ctx, "keys", input, input.Output.Schema.List()+", "+hash, "true"); err != nil {
+		if hashed[i], err = c.over(ctx, c.def, "keys", input, input.Output.Schema.List()+", "+hash, "true"); err != nil {
 			return nil, err
 		}
 		hashed[i].service, hashed[i].hashesKeys = hashed[i].ID, true
@@ -50,7 +60,7 @@ func (c *cutter) keyed(ctx context.Context, o keyedOperator) (*vertex, error) {
 		role, inputs := fmt.Sprint("part", p+1), slices.Clone(hashed)
 		var err error
 		for i, input := range hashed {
-			if inputs[i], err = c.over(ctx, role+"_rows", input, o.inputs[i].Output.Schema.List(), fmt.Sprint(operator.Ident(column), " = ", p)); err != nil {
+			if inputs[i], err = c.over(ctx, c.def, role+"_rows", input, o.inputs[i].Output.Schema.List(), fmt.Sprint(operator.Ident(column), " = ", p)); err != nil {
 				return nil, err
 			}
 			inputs[i].picksPartition = true
@@ -76,12 +86,15 @@ func (c *cutter) instance(o keyedOperator, role string, inputs []*vertex) (*vert
 }
 
 // over plans a plain select over one vertex.
-func (c *cutter) over(ctx context.Context, role string, input *vertex, list, where string) (*vertex, error) {
+func (b *builder) over(ctx context.Context, d *catalog.Definition, role string, input *vertex, list, where string) (*vertex, error) {
+	if err := b.prepareDatabase(ctx); err != nil {
+		return nil, err
+	}
+	c := &cutter{builder: b, def: d, vertices: map[string]*vertex{input.relation(): input}, waitsForNone: true}
 	tree, err := sqltree.Parse(ctx, c.Env.DB, "select "+list+" from "+operator.Ident(input.relation())+" where "+where)
 	if err != nil {
 		return nil, err
 	}
-	c.vertices[input.relation()] = input
 	return c.rows(ctx, role, logical.Lower(tree, map[string]logical.Properties{strings.ToLower(input.relation()): input.properties()}, c.functions))
 }
 
@@ -115,8 +128,8 @@ func (b *builder) gather(d *catalog.Definition, parts []*vertex, settings window
 
 // splitPaths has a path for each part of a source that can be read in parts. It is nil for any other table.
 func (b *builder) splitPaths(d *catalog.Definition, v *vertex) []string {
-	if v == nil || v.def != d || d.Spec == nil || d.Spec.Split == nil || !v.Output.Unbounded {
-		return nil
+	if v == nil || v.def != d || d.Spec == nil || d.Spec.Split == nil || !v.Output.Unbounded || d.Changes != nil && d.Changes.Key != nil {
+		return nil // a key's changes must stay in order, whichever subjects they come on
 	}
 	return d.Spec.Split(&v.Node.Node, b.flow.Parallelism)
 }

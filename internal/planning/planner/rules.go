@@ -2,9 +2,7 @@ package planner
 
 import (
 	"context"
-	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/tidemark/tidemark/internal/language/catalog"
 	"github.com/tidemark/tidemark/internal/planning/logical"
@@ -43,19 +41,23 @@ type cutter struct {
 	// What the tables in the plan stand for, by their names.
 	vertices map[string]*vertex
 	lookups  map[string]*catalog.Definition
+	// waitsForNone has a select take the rows of a bounded vertex as they come, and not as a lookup table.
+	waitsForNone bool
 }
 
-// cut makes operators of a select that does not go row by row, and leaves to its own vertex what comes after them.
-func (b *builder) cut(ctx context.Context, v *vertex, root logical.Node) error {
-	if err := refuseObstacles(root, v); err != nil {
-		return err
-	}
-	if v.def.Query == nil {
-		return errNotRowByRow
-	}
+// cutter begins with the inputs and the lookup tables of a select that has been translated.
+func (b *builder) cutter(v *vertex) *cutter {
 	c := &cutter{builder: b, def: v.def, vertices: map[string]*vertex{}, lookups: v.selection.lookups}
 	for _, input := range v.inputs {
 		c.vertices[input.relation()] = input
+	}
+	return c
+}
+
+// cutInto makes operators of a select that does not go row by row, and leaves to a vertex what comes after them.
+func (c *cutter) cutInto(ctx context.Context, v *vertex, root logical.Node) error {
+	if c.def.Query == nil || !logical.CanStayAppendOnly(root) {
+		return errNotRowByRow
 	}
 	if err := c.apply(ctx, site{node: &root}); err != nil {
 		return err
@@ -114,18 +116,45 @@ func (c *cutter) rows(ctx context.Context, role string, root logical.Node) (*ver
 }
 
 // fill makes a vertex the row-by-row select of a plan, with the inputs and lookup tables that the plan reads.
-func (c *cutter) fill(ctx context.Context, v *vertex, root logical.Node) (err error) {
+func (c *cutter) fill(ctx context.Context, v *vertex, root logical.Node) error {
 	v.selection, v.Lookups, v.follows = &selection{}, nil, true
 	v.analyse(root)
-	if !logical.PropertiesOf(root).Stream || logical.Obstacles(root) != nil {
+	if !logical.PropertiesOf(root).Stream || !logical.AllRowByRow(root) {
 		return errNotRowByRow
 	}
-	tree := logical.CarryingTree(root)
 	var inputs []*vertex
-	own := map[string]string{} // each vertex has lookup tables of its own
+	logical.Tree(root).Walk(func(n sqltree.Node) bool {
+		inputs = append(inputs, c.vertices[n.Table()])
+		return true
+	})
+	v.read(topFirst(inputs)...)
+	v.setInputs(func(i int) bool { return v.Inputs[i].Unbounded || c.waitsForNone })
+	readsChanges := slices.ContainsFunc(v.Inputs, func(in operator.Table) bool { return in.Changing })
+	// A sorted table changes even if its rows do not, as a new row may go anywhere among them.
+	v.Output.Schema, v.Output.Changing = nil, readsChanges || v.order != nil
+	tree := logical.CarryingTree(root, v.carried().Names())
+	if err := c.ownLookups(ctx, v, tree); err != nil {
+		return err
+	}
+	if err := c.emitRowByRow(ctx, v, tree); err != nil || !v.Output.Changing {
+		return err
+	}
+	v.inRegion, v.Output.Timed, v.Output.TimeColumns = true, false, nil
+	if v.lineage.Change == logical.AppendOnly {
+		v.lineage.Change = logical.Retracts
+	}
+	if v.selection.Remembers = readsChanges && (v.Lookups != nil || !logical.Repeatable(tree, c.functions)); v.selection.Remembers {
+		v.Cost.Holds, v.Cost.FreedBy = "its result, to delete each row as it was inserted", freedBy(v)
+		v.StateIdentity = c.changesIdentity(v, "select")
+	}
+	return nil
+}
+
+// ownLookups gives a vertex lookup tables of its own for those that a tree reads, and has the tree read these.
+func (c *cutter) ownLookups(ctx context.Context, v *vertex, tree sqltree.Node) (err error) {
+	own := map[string]string{}
 	tree.Walk(func(n sqltree.Node) bool {
 		name := n.Table()
-		inputs = append(inputs, c.vertices[name])
 		if d := c.lookups[name]; d != nil && err == nil {
 			if own[name] == "" {
 				lookup, failure := c.lookup(ctx, v, d)
@@ -135,68 +164,5 @@ func (c *cutter) fill(ctx context.Context, v *vertex, root logical.Node) (err er
 		}
 		return true
 	})
-	if err != nil {
-		return err
-	}
-	v.read(topFirst(inputs)...)
-	v.setInputs(func(i int) bool { return v.Inputs[i].Unbounded })
-	v.Output.Schema = nil
-	return c.emitRowByRow(ctx, v, tree)
-}
-
-// overStoredRows is the one way out that gives any select's rows. Marks are none: SQL runs over each
-// mark alone, so a lag, a rank or a join would silently miss the rows of the others.
-const overStoredRows = `To run it once, over the messages that are stored now, load them with bounded="true" (a folder: without watch)`
-
-// refuseObstacles is the error for the first part of a select that no rule can cut out, if it has a name.
-func refuseObstacles(root logical.Node, v *vertex) error {
-	for _, obstacle := range logical.Obstacles(root) {
-		if obstacle.Name != "" {
-			return refusal(obstacle, v.def, v.Inputs[0].Name)
-		}
-	}
-	return nil
-}
-
-func refusal(obstacle logical.Obstacle, d *catalog.Definition, stream string) error {
-	switch {
-	case d.Query == nil:
-		obstacle = logical.Obstacle{Name: d.Spec.Name}
-	case obstacle.Name == "":
-		obstacle.Name = "this select"
-		obstacle.Instead = "Over a stream, SQL can filter, compute, group, union all, and join a bounded table or, within a time bound, a stream"
-	}
-	if obstacle.Instead != "" {
-		obstacle.Instead += ". "
-	}
-	return fmt.Errorf("%s cannot run on the stream %s: it needs all of the rows, and those never end. %s%s", obstacle.Name, stream, obstacle.Instead, overStoredRows)
-}
-
-// projection collects the expressions that a select must work out for an operator.
-type projection struct {
-	items []logical.Expr
-	// taken has the names that are in use.
-	taken []string
-}
-
-// add gives an expression a column, once, and returns its name. A plain column keeps its own, which rejects show.
-func (p *projection) add(expression logical.Expr, fallback string) string {
-	if i := slices.IndexFunc(p.items, func(item logical.Expr) bool { return sqltree.Same(item, expression) }); i >= 0 {
-		return p.items[i].Alias()
-	}
-	if name := expression.ColumnName(); name != "" && !strings.HasPrefix(name, operator.HiddenPrefix) {
-		fallback = name
-	}
-	name := p.reserve(fallback)
-	p.items = append(p.items, expression.Named(name))
-	return name
-}
-
-func (p *projection) reserve(wanted string) string {
-	name := wanted
-	for n := 2; sqltree.HasName(p.taken, name); n++ {
-		name = fmt.Sprint(wanted, "_", n)
-	}
-	p.taken = append(p.taken, name)
-	return name
+	return err
 }

@@ -1,7 +1,6 @@
 package planner
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,6 +13,7 @@ import (
 	"github.com/tidemark/tidemark/internal/sql/batch"
 	"github.com/tidemark/tidemark/internal/sql/sqltree"
 	"github.com/tidemark/tidemark/pkg/operator"
+	"github.com/tidemark/tidemark/services/changing"
 	"github.com/tidemark/tidemark/services/query"
 )
 
@@ -66,26 +66,46 @@ func (b *builder) selection(ctx context.Context, d *catalog.Definition, top *ver
 			}
 		}
 	}
-	v, failure := b.planSelect(ctx, d, inputs, top != nil)
-	if failure == nil || top != nil || !topFirst(inputs)[0].endless() {
-		return v, failure
+	if top != nil || !topFirst(inputs)[0].endless() {
+		return b.planSelect(ctx, d, inputs, top != nil)
 	}
+	readsChanges := slices.ContainsFunc(inputs, func(input *vertex) bool { return input != nil && input.Output.Changing })
+	if d.Spec != nil && d.Spec.Name == changing.Changes {
+		if readsChanges {
+			return b.changes(ctx, d, inputs[0], nil)
+		} else if inputs[0].runningAggregate != nil {
+			return nil, b.needChanges(inputs[0].runningAggregate)
+		}
+	}
+	if !readsChanges && !b.retracts[d] {
+		undo := b.attempt(d)
+		if v := b.withoutChanges(ctx, d, slices.Clone(inputs)); v != nil {
+			return v, nil
+		}
+		undo()
+	}
+	return b.incremental(ctx, d, inputs)
+}
+
+// withoutChanges plans a select over endless streams by the rules that take no row back, or gives nil.
+func (b *builder) withoutChanges(ctx context.Context, d *catalog.Definition, inputs []*vertex) *vertex {
+	v, err := b.planSelect(ctx, d, inputs, false)
 	// Two kinds of select go row by row on a second try. A bounded table in a union is no lookup table, as its
 	// rows go out once. And a window over a lookup table is plain SQL, which the dialect spells out if it is let.
-	if errors.Is(failure, errBoundedSide) {
+	if errors.Is(err, errBoundedSide) {
 		for i, input := range d.Inputs {
-			if inputs[i], err = b.vertex(ctx, input); err != nil {
-				return nil, err
+			if inputs[i], _ = b.vertex(ctx, input); inputs[i] == nil {
+				return nil
 			}
 		}
 	}
-	if v, err := b.planSelect(ctx, d, inputs, true); err == nil {
-		return v, nil
+	if err != nil {
+		v, err = b.planSelect(ctx, d, inputs, true)
 	}
-	if errors.Is(failure, errNotRowByRow) {
-		failure = refusal(logical.Obstacle{}, d, topFirst(inputs)[0].Output.Name)
+	if err != nil || v.runningAggregate != nil && (v.Output.Changing || !takesUpserts(v)) {
+		return nil
 	}
-	return nil, failure
+	return v
 }
 
 // planSelect plans a select whose inputs are those vertices, and lookup tables where there is none.
@@ -109,23 +129,32 @@ func (b *builder) planSelect(ctx context.Context, d *catalog.Definition, inputs 
 	hasUnion := logical.Has(root, func(n *logical.Union) bool { return n.Operation == "union" })
 	hasBoundedSide := logical.Has(root, func(n *logical.Union) bool { return n.Stream && n.HasBoundedSide() })
 	switch {
+	case top.endless() && logical.Has(root, isAsOfNow):
+		return nil, errNotRowByRow
 	case top.Output.Marks != "" && (hasUnion || !v.StateIdentity.IsZero()): // it pairs the marks of several inputs
 		return v, b.eachMark(ctx, v)
 	case top.endless() && hasBoundedSide:
 		if b.rowByRow(ctx, v, b.lower(v, func(int) bool { return true })) == nil {
 			return v, nil
 		}
-		return nil, cmp.Or(refuseObstacles(root, v), errBoundedSide)
+		return nil, errBoundedSide
 	}
 	switch err := b.rowByRow(ctx, v, root); {
 	case !errors.Is(err, errNotRowByRow) || onlyRowByRow:
 		return v, err
 	case top.endless():
-		return v, b.cut(ctx, v, root)
+		return v, b.cutter(v).cutInto(ctx, v, root)
 	case top.Output.Marks != "":
 		return v, b.eachMark(ctx, v)
 	}
 	return v, b.atEnd(ctx, v)
+}
+
+// isAsOfNow says that a join takes a stream as it stands.
+func isAsOfNow(n *logical.Join) bool {
+	return slices.ContainsFunc(n.Sides[:], func(side logical.Node) bool {
+		return logical.PropertiesOf(side).Stream && strings.HasPrefix(logical.Aliases(side)[0], dialect.AsOfNow)
+	})
 }
 
 // lower gives the typed plan of a select that takes some inputs as streams, and waits for all rows of the others.
@@ -164,7 +193,12 @@ func (b *builder) rowByRow(ctx context.Context, v *vertex, root logical.Node) er
 		return errNotRowByRow
 	}
 	v.analyse(root)
-	return b.emitRowByRow(ctx, v, logical.CarryingTree(root))
+	return b.emitRowByRow(ctx, v, logical.CarryingTree(root, v.carried().Names()))
+}
+
+// carried is the hidden columns that a row-by-row select passes on.
+func (v *vertex) carried() operator.Schema {
+	return slices.Concat(batch.Columns(operator.Table{Changing: v.Output.Changing}), batch.Hidden)
 }
 
 // emitRowByRow completes a select that has been analysed, with the tree that carries its hidden columns.
@@ -182,7 +216,7 @@ func (b *builder) emitRowByRow(ctx context.Context, v *vertex, tree sqltree.Node
 	}
 	// DuckDB refuses an aggregate that a macro hides beside the hidden columns, and a part that reads the query around it.
 	schema, err := b.Env.DB.Describe(ctx, standIns(v, sql))
-	own := len(schema) - len(batch.Hidden)
+	own := len(schema) - len(v.carried())
 	if err != nil || own < 1 || v.Output.Schema != nil && own != len(v.Output.Schema) {
 		return errors.Join(ctx.Err(), errNotRowByRow)
 	}
@@ -215,7 +249,7 @@ func standIns(v *vertex, sql string) string {
 	}
 	tables := []string{query.MarksTable + " as (" + marks.Empty() + ")"}
 	for i, input := range v.selection.Inputs {
-		rows := batch.Empty(v.Inputs[i].Schema)
+		rows := "(" + slices.Concat(v.Inputs[i].Schema, v.carried()).Empty() + ")"
 		if input.Whole {
 			rows = "(" + v.Inputs[i].Schema.Empty() + ")"
 		}

@@ -18,6 +18,9 @@ func (b *builder) timed(d *catalog.Definition, input *vertex) (*vertex, error) {
 	if d.Time == nil {
 		return input, nil
 	}
+	if input.Output.Changing {
+		return nil, fmt.Errorf("the rows of table %s change, so it has no event time; put eventTime on its load, or on its changes: run %[1]s as Changes.`` as changes;", input.Name)
+	}
 	column, err := input.Output.Column(d.Time.Column)
 	if err == nil && column.Type != operator.Timestamp && column.Type != operator.LocalTimestamp {
 		err = fmt.Errorf(`the event time %s is a %s, and must be a timestamp; declare it so with schema="%[1]s timestamp, …", and epochUnit if it is a number`,
@@ -55,7 +58,11 @@ func sourcesOf(v *vertex) []*vertex {
 	return nil
 }
 
-func isCopy(v *vertex) bool { return v.Operator == "StreamCopy" || v.Operator == "DatasetCopy" }
+func isCopy(v *vertex) bool { return copies(v.Operator) }
+
+func copies(operatorName string) bool {
+	return operatorName == "StreamCopy" || operatorName == "DatasetCopy"
+}
 
 // inheritedTime finds, for a bounded query that is run whole, the time columns above it that it still has.
 func inheritedTime(d *catalog.Definition, schema operator.Schema) (names []string) {

@@ -19,7 +19,7 @@ func (b *builder) translate(ctx context.Context, v *vertex, inputs []*vertex, st
 	tables := make([]dialect.Table, len(inputs))
 	for i, input := range inputs {
 		if input != nil {
-			tables[i] = dialect.Table{Relation: input.relation(), Schema: input.Output.Schema}
+			tables[i] = dialect.Table{Relation: input.relation(), Schema: input.shown()}
 			continue
 		}
 		lookup, err := b.lookup(ctx, v, v.def.Inputs[i])

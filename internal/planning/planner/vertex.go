@@ -11,6 +11,7 @@ import (
 	"github.com/tidemark/tidemark/internal/planning/plan"
 	"github.com/tidemark/tidemark/internal/sql/sqltree"
 	"github.com/tidemark/tidemark/pkg/operator"
+	"github.com/tidemark/tidemark/services/changing"
 )
 
 // vertex is a node while it is being planned.
@@ -39,6 +40,20 @@ type vertex struct {
 	lineage logical.Properties
 	// runningAggregate is the nearest one that the rows come from, which may be the vertex itself, or nil.
 	runningAggregate *vertex
+
+	// order is set for a sorted table, whose last columns are then those that it names. ranks is for [incremental.Table].
+	order []changing.Sort
+	ranks []string
+	// whyChanging is for an error, if a table changes that was likely meant not to.
+	whyChanging string
+	// inRegion is set for a vertex that takes or gives changes. region is that of any vertex, or nil.
+	inRegion bool
+	region   *region
+	// catchesUp is the input that must catch up after each start, before the vertex gives any rows.
+	catchesUp *vertex
+	// hostsSink puts the save that reads the vertex in its service.
+	hostsSink bool
+	digest    string
 }
 
 // relation is the name by which SQL reads a vertex.
@@ -127,15 +142,15 @@ func (b *builder) newVertex(d *catalog.Definition, name string, node operator.No
 	}
 	b.ids[v.ID], v.Name, v.Announces = true, name, qualified
 	v.read(inputs...)
-	v.Output.Name = name
+	v.Output.Name, b.made = name, append(b.made, v)
 	return v
 }
 
 // helper makes a vertex that does part of a table's work, under that table's name.
 func (b *builder) helper(d *catalog.Definition, role, operatorName string, inputs ...*vertex) *vertex {
-	v := b.newVertex(d, d.Name+"_"+role, operator.Node{Verb: operator.Run, Operator: operatorName}, inputs...)
+	v := b.newVertex(d, nameOf(d)+"_"+role, operator.Node{Verb: operator.Run, Operator: operatorName}, inputs...)
 	v.service = strings.ToLower(strings.TrimSuffix(v.Announces, "_"+role))
-	v.Name, v.Output.Name, v.Announces = d.Name, d.Name, ""
+	v.Name, v.Output.Name, v.Announces = nameOf(d), nameOf(d), ""
 	return v
 }
 
@@ -149,7 +164,22 @@ func (v *vertex) read(inputs ...*vertex) {
 			v.Output.Name, v.Output.StreamSet, v.Output.Copied = v.Name, false, false
 		}
 		v.Output.Unbounded = v.Output.Unbounded || input.Output.Unbounded
+		v.whyChanging = cmp.Or(v.whyChanging, input.whyChanging)
 		v.runningAggregate = cmp.Or(v.runningAggregate, input.runningAggregate)
 	}
 	v.Strict = strict(v.def)
+}
+
+// describe completes what people are told of a vertex's table.
+func (v *vertex) describe(flow *catalog.Flow) {
+	if v.IsSink() || !v.endless() {
+		return
+	}
+	v.Cost.Rows = [...]string{logical.AppendOnly: "append-only", logical.Upserts: "changing, and never losing a key", logical.Retracts: "changing"}[v.lineage.Change]
+	if key, ok := v.lineage.UniqueKey(); ok {
+		v.Cost.Key = cmp.Or(commas(key), "none, as it has one row")
+	}
+	if v.region != nil && v.Cost.Holds != "" && flow.Parallelism > 1 {
+		v.Cost.Whole = "changing tables that read one another are one service, so that each step is one answer"
+	}
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 
 	"github.com/tidemark/tidemark/internal/language/catalog"
+	"github.com/tidemark/tidemark/internal/planning/explain"
 	"github.com/tidemark/tidemark/internal/planning/plan"
 	"github.com/tidemark/tidemark/internal/planning/planner"
 	"github.com/tidemark/tidemark/internal/running/bus"
@@ -35,6 +36,9 @@ func (f Flows) Run(ctx context.Context, flow *catalog.Flow, compiler *catalog.Co
 	planned, err := f.planner(compiler).Build(ctx, flow, previous)
 	if err != nil {
 		return err
+	}
+	for _, note := range explain.Costs(planned) {
+		f.Env.Log.Info().Msg(note)
 	}
 	return f.Planned(ctx, conn, planned)
 }

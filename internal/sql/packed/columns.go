@@ -135,6 +135,11 @@ type Order struct {
 	NullsFirst bool `json:"nullsFirst,omitempty"`
 }
 
+// SQL is what follows the expression in a term of ORDER BY.
+func (o Order) SQL() string {
+	return map[bool]string{true: " desc"}[o.Descending] + map[bool]string{true: " nulls first", false: " nulls last"}[o.NullsFirst]
+}
+
 // Sortable says whether [Layout.AppendSortKey] follows DuckDB's order for a type.
 func Sortable(t operator.Type) bool {
 	return Carrier(t) == t && !strings.Contains(string(t), "UBIGINT") && !strings.Contains(string(t), "UHUGEINT")

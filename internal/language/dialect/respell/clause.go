@@ -3,6 +3,7 @@ package respell
 import (
 	"slices"
 	"strconv"
+	"strings"
 )
 
 // lateralView: lateral view outer f(x) t as a, b becomes , view(f(x), true) as t(a, b).
@@ -203,4 +204,30 @@ func tableSample(p *pass) bool {
 func setMinus(p *pass) bool {
 	t, next := p.peek(0), p.peek(1)
 	return t.is("minus") && (next.is("select", "all", "distinct", "values") || next.isQuery()) && p.replace(1, t.as(word, "except"))
+}
+
+// AsOfNow begins the alias of a table that is joined for system_time as of now().
+const AsOfNow = Mark + "now "
+
+// asOfNow makes that phrase part of its table's alias, which may stand before it, after it, or nowhere.
+func asOfNow(p *pass) bool {
+	t, alias := p.peek(0), p.last(0)
+	if !t.is("for") || !p.peek(1).is("system_time") || !p.peek(2).is("as") || !p.peek(3).is("of") || !p.peek(4).is("now", "current_timestamp") {
+		return false
+	}
+	end := 5
+	if p.peek(end).isParens() {
+		end++
+	}
+	switch {
+	case p.peek(end).is("as") && p.peek(end+1).isName():
+		alias, end = p.peek(end+1), end+2
+	case isAlias(p.peek(end)):
+		alias, end = p.peek(end), end+1
+	case p.last(1).is("as"):
+		p.done = p.done[:len(p.done)-2]
+	case alias.isName() && !p.last(1).is("join", "from", ",", "."):
+		p.done = p.done[:len(p.done)-1]
+	}
+	return p.replace(end, t.as(word, "as"), alias.as(quoted, AsOfNow+strings.TrimPrefix(alias.text, Mark)))
 }

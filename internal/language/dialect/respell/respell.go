@@ -95,7 +95,7 @@ type rule func(*pass) bool
 
 var rules = []rule{
 	joinStrings, typedLiteral, suffixedNumber, interval, simpleCase, cast, postfixCast, identifier,
-	lateralView, values, commaJoin, joinKind, groupingSuffix, distribution, tableSample, setMinus, star, aliasList,
+	asOfNow, lateralView, values, commaJoin, joinKind, groupingSuffix, distribution, tableSample, setMinus, star, aliasList,
 	quantifiedLike, infixOperator, complement, bitGroup, callSuffix, starArgument, starsInList, namedRow, call, bareAlias, quoteName,
 }
 
