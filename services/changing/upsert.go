@@ -17,6 +17,8 @@ type Upsert struct {
 	Key []string `json:"key"`
 	// Op, if set, is a column of text that says what each row does: see [zset.OpColumn].
 	Op string `json:"op,omitempty"`
+	// OwnOps says that the source writes that column itself, so that it may also hold what no message may say.
+	OwnOps bool `json:"ownOps,omitempty"`
 	// Version, if set, is a column by which a change is ignored if its key has had a higher one.
 	Version string `json:"version,omitempty"`
 	Retain
@@ -172,7 +174,7 @@ func (o upserter) read(ctx context.Context, s *step) (*messages, error) {
 		}
 		var why error
 		switch {
-		case op == zset.Truncate:
+		case op == zset.Truncate && o.OwnOps:
 			m.keys, m.list, m.truncates = zset.Keys{}, m.list[:0], true
 			return nil
 		case op == zset.Delete:

@@ -35,6 +35,8 @@ func newGrid(l *load) (grid, error) {
 	return grid{load: l, header: l.node.Options.Bool("header"), skip: skip}, nil
 }
 
+func (g grid) hasHeader() bool { return g.header }
+
 func (grid) diagnose(context.Context, part) error { return nil }
 
 func (grid) line(p part, row int64) int64 { return p.lines.at(row) }
@@ -148,7 +150,7 @@ func (g grid) match(p part, columns operator.Schema) error {
 	for i, position := range g.positions(p, columns) {
 		if position >= 0 {
 			unmatched[position] = ""
-		} else if _, inPath := p.partition(columns[i].Name); !inPath {
+		} else if _, inPath := p.partition(columns[i].Name); !inPath && !g.load.mayLack(columns[i]) {
 			missing = append(missing, columns[i].Name)
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tidemark/tidemark/internal/sql/zset"
 	"github.com/tidemark/tidemark/pkg/operator"
 	"github.com/tidemark/tidemark/services/files/cells"
 )
@@ -38,6 +39,9 @@ func (l *load) shapeOf(ctx context.Context, parts []part) (found shape, err erro
 	}
 	if found.Columns == nil {
 		found.Columns, found.madeUp = slices.Clone(l.columnsOfNothing()), true
+	}
+	if l.readsOps() {
+		found.Columns = zset.WithOpColumn(found.Columns)
 	}
 	for _, name := range partitionColumns(parts) {
 		if _, ok := found.Columns.Find(name); ok {
@@ -71,6 +75,15 @@ func (l *load) shapeOf(ctx context.Context, parts []part) (found shape, err erro
 	return found, nil
 }
 
+// readsOps says that the load is keyed, and that its files name their columns, so that any of them may have one that says what each row does.
+func (l *load) readsOps() bool {
+	table, isGrid := l.reader.(interface{ hasHeader() bool })
+	return l.node.Options.Has(zset.KeyOption) && (!isGrid || table.hasHeader())
+}
+
+// mayLack says that a file without a column is nothing to warn of.
+func (l *load) mayLack(column operator.Column) bool { return l.readsOps() && zset.IsOpColumn(column) }
+
 // columnsOfNothing is what a save of no rows noted in the folder, or else noColumns.
 func (l *load) columnsOfNothing() operator.Schema {
 	if note, err := os.ReadFile(filepath.Join(l.path, columnsNote)); err == nil && l.path != "" {
@@ -91,7 +104,7 @@ func (l *load) schema(found shape) operator.Schema {
 // readsAsBefore says whether the stored flow's types still apply.
 func (l *load) readsAsBefore() bool {
 	before := l.node.Previous
-	return before != nil && before.Path == l.node.Path && !slices.ContainsFunc(typingOptions, func(name string) bool {
+	return before != nil && before.Path == l.node.Path && before.Options.Has(zset.KeyOption) == l.node.Options.Has(zset.KeyOption) && !slices.ContainsFunc(typingOptions, func(name string) bool {
 		return before.Options[name] != l.node.Options[name]
 	})
 }

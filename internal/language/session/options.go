@@ -8,6 +8,7 @@ import (
 	"github.com/tidemark/tidemark/internal/language/catalog"
 	"github.com/tidemark/tidemark/internal/language/script"
 	"github.com/tidemark/tidemark/internal/secret"
+	"github.com/tidemark/tidemark/internal/sql/zset"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
@@ -67,6 +68,12 @@ func declares(spec *operator.Spec, name string) bool {
 	return slices.ContainsFunc(spec.Options, func(o operator.Option) bool { return o.Name == name })
 }
 
+// seenByOperator lists the statement's options that stay with its node.
+var seenByOperator = map[operator.Verb][]string{
+	operator.Load: {zset.KeyOption, zset.VersionOption},
+	operator.Save: {"mode", "duration", "keyCol"},
+}
+
 // checkOptions gives the statement's options to d, and the operator's to its node.
 func checkOptions(d *catalog.Definition) error {
 	options, err := WithStatementOptions(d.Spec).Check(d.Written.Map())
@@ -83,7 +90,7 @@ func checkOptions(d *catalog.Definition) error {
 		if value, ok := options[option.Name]; ok {
 			own[option.Name] = value
 		}
-		if !declares(d.Spec, option.Name) && (d.Spec.Verb != operator.Save || !slices.Contains([]string{"mode", "duration", "keyCol"}, option.Name)) {
+		if !declares(d.Spec, option.Name) && !slices.Contains(seenByOperator[d.Spec.Verb], option.Name) {
 			delete(options, option.Name)
 		}
 	}
@@ -99,10 +106,10 @@ func checkOptions(d *catalog.Definition) error {
 	d.OnError, d.Time, d.Refresh = strings.ToLower(own.Text("onError")), eventTime(own), own.Duration("refresh")
 	if d.Spec.Verb == operator.Save {
 		d.Name = own.Text("name")
-	} else if own.Has("keyCol") || own.Has("retain") {
-		d.Changes = &catalog.Changes{Key: own.List("keyCol"), Version: own.Text("versionCol"), Retain: own.Duration("retain")}
+	} else {
+		d.Changes, err = changesOf(d.Spec, own)
 	}
-	return nil
+	return err
 }
 
 func eventTime(options operator.Options) *catalog.EventTime {
@@ -120,6 +127,12 @@ func serves(c *script.Connect, spec *operator.Spec) bool {
 	return c.Format.Is(spec.Name) || spec.Connect != "" && c.Format.Is(spec.Connect)
 }
 
+// isShared says whether a connection can give a format an option. A key that is meant for one format's saves
+// must not change what the others do.
+func isShared(spec *operator.Spec, option string) bool {
+	return option != zset.KeyOption || declares(spec, option)
+}
+
 func (r *run) connect(c *script.Connect) error {
 	known := &operator.Spec{Name: c.Format.String()}
 	for _, spec := range r.Registry {
@@ -129,7 +142,7 @@ func (r *run) connect(c *script.Connect) error {
 		known.OtherOptions = spec.OtherOptions
 		for _, option := range WithStatementOptions(spec).Options {
 			option.Required = false
-			if !declares(known, option.Name) {
+			if !declares(known, option.Name) && isShared(spec, option.Name) {
 				known.Options = append(known.Options, option)
 			}
 		}
@@ -164,7 +177,7 @@ func (r *run) throughConnection(spec *operator.Spec, s *script.Operation) (strin
 			option, _ := whole.Option(own.Name)
 			return option.Name == declared.Name
 		})
-		if applies && !overridden {
+		if applies && !overridden && isShared(spec, declared.Name) {
 			options = append(options, shared)
 		}
 	}

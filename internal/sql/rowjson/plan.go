@@ -7,6 +7,7 @@ import (
 	"os"
 	"slices"
 
+	"github.com/tidemark/tidemark/internal/sql/zset"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
@@ -42,12 +43,18 @@ func Plan(ctx context.Context, env *operator.Env, node *operator.Node, sample it
 		if previous.Options.Bool(Metadata.Name) {
 			schema = schema[:len(schema)-len(metadataColumns)]
 		}
+		if previous.Options.Has(zset.KeyOption) {
+			schema = slices.DeleteFunc(slices.Clone(schema), zset.IsOpColumn)
+		}
 	}
 	if schema == nil {
 		var err error
 		if schema, err = inferMessages(ctx, env, node, sample); err != nil {
 			return err
 		}
+	}
+	if node.Options.Has(zset.KeyOption) {
+		schema = zset.WithOpColumn(schema)
 	}
 	if node.Options.Bool(Metadata.Name) {
 		for _, column := range metadataColumns {
