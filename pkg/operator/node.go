@@ -66,6 +66,8 @@ type Table struct {
 	// Changing says that rows can be deleted, and so come with a [WeightColumn]. Of the operators that a script names,
 	// only a sink whose spec has [Spec.Deletes] is given such a table.
 	Changing bool `json:"changing,omitempty"`
+	// Upserts is set for such a sink where a table changes and never loses a key. Its rows have no weights, and count as if each had 1.
+	Upserts bool `json:"upserts,omitempty"`
 	// StreamSet says that the table can have one consumer only.
 	StreamSet bool `json:"streamSet,omitempty"`
 	// Copied says that each consumer gets datasets of its own.

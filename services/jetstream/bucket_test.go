@@ -76,3 +76,21 @@ func TestABucketIsLoadedWholeWhileItsKeysAreRewritten(t *testing.T) {
 		}
 	}
 }
+
+func TestAZombieCanNeitherBringBackADeletedKeyNorDeleteANewOne(t *testing.T) {
+	b := newBus(t)
+	start := func() *optest.Harness {
+		table := operator.Table{Name: "t", Schema: must(operator.ParseSchema("k string, n int")), Unbounded: true, Changing: true}
+		return must(b.plan(operator.Save, "kv", optest.Config{Path: "totals", Options: options{"keyCol": "k", "create": "true"}, Inputs: []operator.Table{table}}))
+	}
+	changes := func(values string) string {
+		return "from (values " + values + ") t(k, n, " + operator.WeightColumn + ")"
+	}
+	zombie := start()
+	crashAt(zombie, "intent stored")
+	_, err := zombie.Try(rowsOf(changes("('a', 1, 1), ('b', 1, -1)")))
+	wantError(t, err, "crash")
+	start().Feed(changes("('a', 1, -1), ('b', 2, 1), ('c', 1, 1), ('c', 1, -1), ('d', 1, -1), ('d', 2, 1), (null, 1, 1), (repeat('k', 100000), 1, -1)"))
+	zombie.Step(optest.Input{})
+	want(t, b.bucket("totals"), `{"k":"b","n":2}`, `{"k":"d","n":2}`, `{"k":null,"n":1}`)
+}

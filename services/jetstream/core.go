@@ -202,6 +202,7 @@ func (b *backlog) close() int64 {
 type coreSink struct {
 	link
 	*renderer
+	env *operator.Env
 	// allowed has subjects on which the server has taken a message.
 	allowed map[string]bool
 }
@@ -219,7 +220,7 @@ func planCoreSink(_ context.Context, env *operator.Env, node *operator.Node) err
 }
 
 func newCoreSink(ctx context.Context, env *operator.Env, node *operator.Node) (_ operator.Sink, err error) {
-	s := &coreSink{allowed: map[string]bool{}}
+	s := &coreSink{env: env, allowed: map[string]bool{}}
 	if s.renderer, err = subjectRenderer(env, node, func(string) bool { return true }); err != nil {
 		return nil, err
 	}

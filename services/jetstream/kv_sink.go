@@ -44,8 +44,13 @@ func bucketRenderer(env *operator.Env, node *operator.Node) (*renderer, error) {
 		return nil, operator.BadOption("keyCol", "keyCol must name a column")
 	}
 	tooLong := fmt.Errorf("the key is longer than %d bytes once it is escaped", subject.MaxLength)
+	table := node.Inputs[0]
+	object := rowjson.Object(table.Schema, env.Zone)
+	if table.Changing {
+		object = fmt.Sprintf("case when %s > 0 then %s else '' end", operator.WeightColumn, object)
+	}
 	return &renderer{
-		env: env, schema: node.Inputs[0].Schema, packer: packer{perMessage: 1},
+		object: object, deletes: table.Changing || table.Upserts, packer: packer{perMessage: 1},
 		// Once a key is written, its older rows count as overtaken. All are rendered, so that
 		// what is rejected does not depend on how the rows were batched.
 		newestFirst: true,
@@ -106,6 +111,7 @@ func planBucketSave(ctx context.Context, env *operator.Env, node *operator.Node)
 type bucketSink struct {
 	link
 	*renderer
+	env   *operator.Env
 	name  string
 	inbox publish.Inbox
 	// prepared is the bucket as the last intent found it.
@@ -118,7 +124,7 @@ type bucketSink struct {
 const maxRevisions = 1 << 14
 
 func newBucketSink(ctx context.Context, env *operator.Env, node *operator.Node) (_ operator.Sink, err error) {
-	s := &bucketSink{name: node.Path, revisions: map[string]uint64{}}
+	s := &bucketSink{env: env, name: node.Path, revisions: map[string]uint64{}}
 	if s.renderer, err = bucketRenderer(env, node); err != nil {
 		return nil, err
 	}
@@ -161,7 +167,7 @@ func (s *bucketSink) Prepare(ctx context.Context, step *operator.Step) (operator
 	return intent, err
 }
 
-// Publish writes each key unless it has been written since the intent was made: by an earlier try,
+// Publish writes or deletes each key unless it has been written since the intent was made: by an earlier try,
 // or by someone with a newer value. So a repeat, however late, cannot bring an old value back.
 func (s *bucketSink) Publish(ctx context.Context, intent operator.Intent) error {
 	puts, err := outbox.Open(intent)
@@ -198,6 +204,9 @@ func (s *bucketSink) Publish(ctx context.Context, intent operator.Intent) error 
 				revision = 0
 			}
 			put.Header = nats.Header{jetstream.ExpectedLastSubjSeqHeader: {strconv.FormatUint(revision, 10)}}
+			if len(put.Data) == 0 { // the marker has a revision, and so keeps a late put out as a value does
+				put.Header.Set("KV-Operation", "DEL")
+			}
 			return older
 		})
 		for len(window) > 0 {

@@ -63,6 +63,12 @@ func (p *packer) add(subject, row string) (err error) {
 	return nil
 }
 
+// addEmpty adds a message without a payload.
+func (p *packer) addEmpty(subject string) {
+	p.flush()
+	p.out.Add(subject, nil)
+}
+
 func (p *packer) flush() {
 	if p.rows == 0 {
 		return

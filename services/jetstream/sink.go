@@ -28,6 +28,7 @@ func planSave(ctx context.Context, env *operator.Env, node *operator.Node) error
 type sink struct {
 	link
 	*renderer
+	env    *operator.Env
 	outbox outbox.Outbox
 	sender outbox.Sender
 	target *outbox.Target
@@ -36,7 +37,7 @@ type sink struct {
 }
 
 func newSink(ctx context.Context, env *operator.Env, node *operator.Node) (_ operator.Sink, err error) {
-	s := &sink{}
+	s := &sink{env: env}
 	held := func(literal string) bool { return subject.AnyCovers(s.target.Info.Config.Subjects, literal) }
 	if s.renderer, err = subjectRenderer(env, node, held); err != nil {
 		return nil, err
@@ -83,13 +84,15 @@ func (s *sink) Close() error {
 
 // renderer turns the rows of a step into the messages of an intent, and rejects those that cannot be sent.
 type renderer struct {
-	env    *operator.Env
-	schema operator.Schema
+	// object is the SQL for a row's JSON.
+	object string
 	// address is the SQL for the text that subject turns into a row's subject.
 	address     string
 	subject     func(address *string) (string, error)
 	newestFirst bool
-	packer      packer
+	// deletes says that a message without a payload deletes its key. A row that is refused gives one too.
+	deletes bool
+	packer  packer
 }
 
 // render writes the step's input, and counts the messages.
@@ -99,9 +102,9 @@ func (r *renderer) render(ctx context.Context, step *operator.Step, h outbox.Hea
 		if err != nil || len(refusals) == 0 {
 			return intent, count, err
 		}
-		// A mark is all or nothing, and its first rows were written by the time a bad one was met.
-		if rows, err = step.Refuse(ctx, rows, refusals); err != nil {
-			return operator.Intent{}, 0, err
+		// A mark is all or nothing, and its first rows were written by the time a bad one was met. A changing table has no marks.
+		if rows, err = step.Refuse(ctx, rows, refusals); err != nil || r.deletes {
+			return intent, count, err
 		}
 	}
 }
@@ -119,14 +122,21 @@ func (r *renderer) write(ctx context.Context, step *operator.Step, rows string) 
 	var row int64
 	var address *string
 	var object string
-	query := fmt.Sprintf("select %s, %s, %s from %s", operator.RowColumn, r.address, rowjson.Object(r.schema, r.env.Zone), rows)
+	query := fmt.Sprintf("select %s, %s, %s from %s", operator.RowColumn, r.address, r.object, rows)
 	if r.newestFirst {
 		query += " order by 1 desc"
 	}
 	err = batch.EffectsOf(step).Each(ctx, query, []any{&row, &address, &object}, func() error {
 		subject, err := r.subject(address)
-		if err == nil {
+		isDelete := object == ""
+		if err == nil && !isDelete {
 			err = r.packer.add(subject, object)
+		}
+		if r.deletes && subject != "" && (isDelete || err != nil) {
+			r.packer.addEmpty(subject)
+		}
+		if isDelete { // a key that cannot be spelled was never written
+			return nil
 		}
 		if errors.As(err, new(sizeError)) {
 			refusals = append(refusals, operator.Refusal{Number: row, Reason: operator.TooLarge, Err: err})
@@ -148,7 +158,7 @@ func subjectRenderer(env *operator.Env, node *operator.Node, held func(literal s
 	if strings.Contains(pattern, ",") {
 		return nil, fmt.Errorf("a save takes one subject, not the list %s; use a wildcard and subjectCol, or a save for each", pattern)
 	}
-	r := &renderer{env: env, schema: input.Schema, packer: packer{perMessage: node.Options.Count("rowsPerMessage")}}
+	r := &renderer{object: rowjson.Object(input.Schema, env.Zone), packer: packer{perMessage: node.Options.Count("rowsPerMessage")}}
 	if node.Options.Text(rowjson.ValueFormat.Name) == "msgpack" {
 		r.packer.msgpack = input.Schema.Struct()
 	}

@@ -83,14 +83,14 @@ func Specs() []*operator.Spec {
 		Touches: touchesBucket, Plan: planBucketLoad, Query: queryBucket,
 	}, {
 		Verb: operator.Save, Name: "kv", Connect: "nats",
-		Help: "Keeps the latest row for each key in a bucket, whole, as JSON.",
+		Help: "Keeps the latest row for each key in a bucket, whole, as JSON. A key that a changing table loses is deleted.",
 		Path: "the bucket's name",
 		Options: slices.Concat([]operator.Option{
 			{Name: "keyCol", Required: true, Help: "The column that is the key, or several with commas between them. Any text will do."},
 			createOption,
 		}, serverOptions),
-		KeyOption: "keyCol",
-		Touches:   touchesBucket, Plan: planBucketSave, Sink: newBucketSink,
+		KeyOption: "keyCol", Deletes: true,
+		Touches: touchesBucket, Plan: planBucketSave, Sink: newBucketSink,
 	}}
 }
 

@@ -50,6 +50,9 @@ func (b *builder) operation(ctx context.Context, d *catalog.Definition) (*vertex
 	if d.Name == "" {
 		v.Announces = ""
 	}
+	if d.Spec.Deletes && keyOption(d) != "" {
+		v.Inputs[0].Upserts = v.runningAggregate != nil
+	}
 	if err := b.translateOptions(ctx, v, d.Spec); err != nil {
 		return nil, err
 	}
