@@ -24,9 +24,10 @@ func (t *target) readTraits(ctx context.Context) error {
 		exists (select from behind, lateral (select attcollation from pg_attribute where attrelid = id
 			union all select unnest(indcollation) from pg_index where indrelid = id) as used(c)
 			where c != 0 and not (select collisdeterministic from pg_collation where oid = c)),
-		exists (select from behind join pg_trigger on tgrelid = id where `+beforeEachRow+`)`, t.name)
+		exists (select from behind join pg_trigger on tgrelid = id where `+beforeEachRow+`),
+		has_table_privilege(to_regclass($1), 'delete')`, t.name)
 	if err == nil {
-		t.nondeterministicCollation, t.rewritesRows = rows[0][0] == "t", rows[0][1] == "t"
+		t.nondeterministicCollation, t.rewritesRows, t.mayDelete = rows[0][0] == "t", rows[0][1] == "t", rows[0][2] == "t"
 	}
 	return err
 }

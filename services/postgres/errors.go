@@ -20,6 +20,8 @@ const (
 	sequenceExhausted  = "2200H"
 	notInEncoding      = "22021"
 	notNullViolation   = "23502"
+	uniqueViolation    = "23505"
+	exclusionViolation = "23P01"
 	readOnly           = "25006"
 	idleTooLong        = "25P03"
 	notPermitted       = "42501"

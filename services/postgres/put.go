@@ -63,10 +63,13 @@ func (t *target) put(ctx context.Context, file io.ReaderAt, spans ...span) (refu
 	}
 	attempts := make([]attempt, len(spans))
 	for i, lines := range spans {
-		if t.keys == nil {
+		switch {
+		case t.keys == nil:
 			attempts[i] = attempt{"copy " + t.name.String() + " (" + strings.Join(names, ", ") + ") from stdin", lines.in(file)}
-		} else {
-			attempts[i] = attempt{"copy " + stage + " from stdin;" + t.upsert(lines), withOffsets(file, lines)}
+		case t.deletes():
+			attempts[i] = attempt{"copy " + t.stage + " from stdin;" + t.delete(lines), withOffsets(file, lines)}
+		default:
+			attempts[i] = attempt{"copy " + t.stage + " from stdin;" + t.upsert(lines), withOffsets(file, lines)}
 		}
 	}
 	if refused, err = t.try(ctx, attempts...); t.keys != nil && codeOf(err) == noConflictIndex {
@@ -74,25 +77,39 @@ func (t *target) put(ctx context.Context, file io.ReaderAt, spans ...span) (refu
 			t.name, t.keyList(namesOf(t.columns))))
 	}
 	for _, why := range refused {
-		if why != nil && err == nil {
+		if why != nil && err == nil && !t.deletes() {
 			err = t.checkRowsFault(ctx, why)
 		}
 	}
 	return refused, err
 }
 
-// putFile is put for all of a file.
-func (t *target) putFile(ctx context.Context, path string) (refused, err error) {
+// openLines opens a file that was rendered, and gives the span of all of it.
+func openLines(path string) (*os.File, span, error) {
+	info, err := os.Stat(path)
+	if err != nil {
+		return nil, span{}, err
+	}
 	file, err := os.Open(path)
+	return file, span{0, info.Size()}, err
+}
+
+// putFile is putWhole for all of a file.
+func (t *target) putFile(ctx context.Context, path string) (refused, err error) {
+	file, whole, err := openLines(path)
 	if err != nil {
 		return nil, err
 	}
 	defer func() { _ = file.Close() }()
-	info, err := file.Stat()
-	if err != nil {
+	return t.putWhole(ctx, file, whole)
+}
+
+// putWhole is the first put of some lines.
+func (t *target) putWhole(ctx context.Context, file io.ReaderAt, lines span) (refused, err error) {
+	if err := t.clearStage(ctx); err != nil {
 		return nil, err
 	}
-	each, err := t.put(ctx, file, span{0, info.Size()})
+	each, err := t.put(ctx, file, lines)
 	if err != nil {
 		return nil, err
 	}

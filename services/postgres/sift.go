@@ -25,50 +25,57 @@ type unit struct {
 // write puts the input's rows in the open transaction, and rejects those that the table refuses.
 // It returns the file of the others, or "" if there are none.
 func (s *sink) write(ctx context.Context, step *operator.Step) (_ string, err error) {
-	rows, size := step.In[0].Rows, step.In[0].Count*rowSize
+	rows := step.In[0].Rows
 	if why := encodingError(s.schema, s.columns); why != "" {
 		if rows, err = step.Screen(ctx, rows, operator.WrongType, why); err != nil {
 			return "", err
 		}
 	}
-	path := step.TempFile(size)
-	if count, err := s.renderStep(ctx, step, rows, path); err != nil || count == 0 {
-		return "", err
+	path, refusals, err := s.offer(ctx, step, rows)
+	if err == nil {
+		_, err = step.Refuse(ctx, rows, refusals)
 	}
-	if refused, err := s.putFile(ctx, path); err != nil || refused == nil {
-		return path, err
+	return path, err
+}
+
+// offer is write for some of the input's rows, and leaves it to the caller to reject any.
+func (t *target) offer(ctx context.Context, step *operator.Step, rows string) (_ string, refusals []operator.Refusal, err error) {
+	size := step.In[0].Count * rowSize
+	path := step.TempFile(size)
+	if count, err := t.renderStep(ctx, step, rows, path); err != nil || count == 0 {
+		return "", nil, err
+	}
+	if refused, err := t.putFile(ctx, path); err != nil || refused == nil {
+		return path, nil, err
 	}
 	file, err := os.Open(path)
 	if err != nil {
-		return "", err
+		return "", nil, err
 	}
 	defer func() { _ = file.Close() }()
 	units, err := unitsOf(ctx, step.DB, rows, file)
 	if err != nil {
-		return "", err
+		return "", nil, err
 	}
-	if err := s.sift(ctx, file, units); err != nil {
-		return "", err
+	if err := t.sift(ctx, file, units); err != nil {
+		return "", nil, err
 	}
-	var refusals []operator.Refusal
 	for _, u := range units {
 		if reason, refused := refusal(u.refused); refused {
 			refusals = append(refusals, operator.Refusal{Number: u.row, Reason: reason, Err: u.cause()})
 		}
 	}
-	if _, err := step.Refuse(ctx, rows, refusals); err != nil {
-		return "", err
-	}
-	return copyAccepted(file, units, step.TempFile(size))
+	path, err = copyAccepted(file, units, step.TempFile(size))
+	return path, refusals, err
 }
 
-// putAgain writes a file that write returned. Upserts that were taken one after the other may be refused
+// putAgain writes lines that offer returned. Upserts that were taken one after the other may be refused
 // all at once, as when one frees a unique value for the next, so those are sifted again.
-func (t *target) putAgain(ctx context.Context, path string) (refused, err error) {
-	if refused, err = t.putFile(ctx, path); refused == nil || t.keys == nil {
+func (t *target) putAgain(ctx context.Context, file io.ReaderAt, lines span) (refused, err error) {
+	if refused, err = t.putWhole(ctx, file, lines); refused == nil || t.keys == nil {
 		return refused, err
 	}
-	content, err := os.ReadFile(path)
+	content, err := io.ReadAll(lines.in(file))
 	if err != nil {
 		return nil, err
 	}
@@ -94,7 +101,7 @@ func (t *target) putAgain(ctx context.Context, path string) (refused, err error)
 // So a lone bad row costs a few round trips, and thousands of them hardly more.
 func (t *target) sift(ctx context.Context, file io.ReaderAt, units []unit) error {
 	if t.keys != nil { // each attempt reads its own part of the stage
-		if err := t.exec(ctx, "create index on "+stage+" ("+offsetColumn+")"); err != nil {
+		if err := t.exec(ctx, "create index on "+t.stage+" ("+offsetColumn+")"); err != nil {
 			return err
 		}
 	}

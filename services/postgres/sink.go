@@ -48,6 +48,8 @@ type transaction struct {
 	Version  int   `msgpack:"version"`
 	Position int64 `msgpack:"position"`
 	Replace  bool  `msgpack:"replace"`
+	// Parts divides the file of a changing table.
+	Parts []part `msgpack:"parts,omitempty"`
 }
 
 // planSink does not connect: a flow starts while its database is down, and waits for it.
@@ -105,7 +107,9 @@ func (s *sink) Prepare(ctx context.Context, step *operator.Step) (intent operato
 		s.checked = true
 	}
 	// Beside rows, there is a table to create at the start, or one to empty at the end of an empty input.
-	needed := missing || s.state.Replacing && in.End
+	// A changing table that has no rows yet is an answer too.
+	table := s.node.Inputs[0]
+	needed := missing || s.state.Replacing && (in.End || table.Changing)
 	if s.state.Ignoring || in.Count == 0 && !needed {
 		return intent, nil
 	}
@@ -118,10 +122,13 @@ func (s *sink) Prepare(ctx context.Context, step *operator.Step) (intent operato
 	if err := s.open(ctx, next.Replace); err != nil {
 		return intent, err
 	}
-	if in.Count > 0 {
-		if intent.File, err = s.write(ctx, step); err != nil {
-			return intent, err
-		}
+	if in.Count > 0 && (table.Changing || table.Upserts) {
+		intent.File, next.Parts, err = s.writeChanges(ctx, step)
+	} else if in.Count > 0 {
+		intent.File, err = s.write(ctx, step)
+	}
+	if err != nil {
+		return intent, err
 	}
 	if intent.File == "" && !needed {
 		return intent, s.exec(ctx, "rollback")
@@ -160,7 +167,7 @@ func (s *sink) repeat(ctx context.Context, intent operator.Intent) (begun bool, 
 	if err := s.open(ctx, stored.Replace); err != nil || intent.File == "" {
 		return true, err
 	}
-	if refused, err := s.putAgain(ctx, intent.File); refused != nil {
+	if refused, err := s.putPartsAgain(ctx, intent.File, stored.Parts); refused != nil {
 		// Their marks are logged as ok, so the rows can neither be rejected nor left out.
 		return false, operator.Fatal(fmt.Errorf("table %s took some rows before a restart and refuses them now, when it is too late to reject them: %w. "+
 			"Nothing is lost. Let the table take them, by deleting the row that they clash with or by lifting the constraint for a moment; "+

@@ -37,11 +37,11 @@ func Specs() []*operator.Spec {
 		Verb: operator.Save, Name: "jdbc", Path: path, DottedAlias: true,
 		Help: "Writes a table of PostgreSQL exactly once, and creates it if it is missing. A reader sees all rows of a mark or none.",
 		Options: slices.Concat(serverOptions, []operator.Option{
-			{Name: "idCol", Help: "The key's columns, with commas between them. A row takes the place of the one that has its key."},
+			{Name: "idCol", Help: "The key's columns, with commas between them. A row takes the place of the one that has its key, and a key that a changing table loses is deleted."},
 			{Name: "truncate", Kind: operator.Bool, Default: "true", Help: "Whether overwrite empties the table. If not, it drops the table and creates it anew."},
 		}),
-		KeyOption: "idCol",
-		Touches:   touches, Confine: confine, Plan: planSink, Write: save, Sink: newSink,
+		KeyOption: "idCol", Deletes: true,
+		Touches: touches, Confine: confine, Plan: planSink, Write: save, Sink: newSink,
 	}}
 }
 

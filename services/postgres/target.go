@@ -21,6 +21,9 @@ type target struct {
 	schema operator.Schema
 	// keys has the places of idCol's columns in the schema.
 	keys []int
+	// stage is the table through which keyed rows go. hasStage says that this transaction has made it.
+	stage    string
+	hasStage bool
 
 	// columns has the table's column for each of the schema's, after open.
 	columns []field
@@ -28,12 +31,14 @@ type target struct {
 	nondeterministicCollation bool
 	// rewritesRows says that a trigger may change a row, and so its key, before it is stored.
 	rewritesRows bool
+	// mayDelete says that the role has that right.
+	mayDelete bool
 	// rowsFaults has the kinds of refusal that checkRowsFault has looked into, in this transaction.
 	rowsFaults map[[5]string]bool
 }
 
 func newTarget(env *operator.Env, node *operator.Node, table operator.Table) (_ *target, err error) {
-	t := &target{env: env, node: node, schema: table.Schema}
+	t := &target{env: env, node: node, schema: table.Schema, stage: upsertStage}
 	if len(node.PartitionBy) > 0 {
 		return nil, errors.New("jdbc takes no partitionBy; create a partitioned table in PostgreSQL, and save to that")
 	}
@@ -104,10 +109,11 @@ func (t *target) open(ctx context.Context, replace bool) error {
 	if err := t.match(ctx); err != nil || t.keys == nil {
 		return err
 	}
-	if err := t.readTraits(ctx); err != nil {
+	t.hasStage = false
+	if err := t.readTraits(ctx); err != nil || t.mayDelete || !t.node.Inputs[0].Changing {
 		return err
 	}
-	return t.createStage(ctx)
+	return operator.Fatal(fmt.Errorf("table %s can lose rows, and this role may not delete from %s; in PostgreSQL, run: grant delete on %[2]s to ROLE", t.node.Inputs[0].Name, t.name))
 }
 
 func (t *target) create() string {

@@ -13,8 +13,8 @@ import (
 )
 
 const (
-	// stage is where an upsert's rows wait, since COPY itself can only insert. It lasts for one transaction.
-	stage = "pg_temp.tidemark_upsert"
+	// upsertStage is where an upsert's rows wait, since COPY itself can only insert. It lasts for one transaction.
+	upsertStage = "pg_temp.tidemark_upsert"
 	// offsetColumn has the place in the file where each staged row begins.
 	offsetColumn = operator.HiddenPrefix + "offset"
 )
@@ -22,7 +22,14 @@ const (
 // exactTypes are those of which two equal values are the same value. Text is too, unless a collation says otherwise.
 var exactTypes = []string{"smallint", "integer", "bigint", "boolean", "uuid", "bytea", "date", "timestamp with time zone", "timestamp without time zone"}
 
-func (t *target) createStage(ctx context.Context) error {
+// clearStage readies the stage for the lines of another file.
+func (t *target) clearStage(ctx context.Context) error {
+	if t.keys == nil {
+		return nil
+	} else if t.hasStage {
+		return t.exec(ctx, "truncate "+t.stage)
+	}
+	t.hasStage = true
 	definition := offsetColumn + " bigint"
 	for i, column := range t.columns {
 		definition += ", " + operator.Ident(column.name) + " " + column.full
@@ -31,7 +38,12 @@ func (t *target) createStage(ctx context.Context) error {
 			definition += " not null"
 		}
 	}
-	return t.exec(ctx, "create table "+stage+" ("+definition+") on commit drop")
+	return t.exec(ctx, "create table "+t.stage+" ("+definition+") on commit drop")
+}
+
+// staged is what to write after FROM for the rows of a span.
+func (t *target) staged(lines span) string {
+	return fmt.Sprintf("%s where %s between %d and %d", t.stage, offsetColumn, lines.start, lines.end-1)
 }
 
 // hasLooseEquality says whether the server may take two different values of a key's column for equal.
@@ -62,7 +74,7 @@ func (t *target) upsert(lines span) string {
 	insert := func(rows string) string {
 		return fmt.Sprintf("insert into %s (%s) overriding system value %s on conflict (%s) do %s", t.name, list, rows, keys, action)
 	}
-	staged := fmt.Sprintf("%s where %s between %d and %d", stage, offsetColumn, lines.start, lines.end-1)
+	staged := t.staged(lines)
 	atOnce := insert(fmt.Sprintf("select distinct on (%[1]s) %[2]s from %[3]s order by %[1]s, %[4]s desc", keys, list, staged, offsetColumn))
 	if !mayClash {
 		return atOnce

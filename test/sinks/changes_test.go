@@ -9,7 +9,7 @@ import (
 	"github.com/tidemark/tidemark/internal/testkit/flowtest"
 )
 
-const keyed = "load jetstream.`in` where schema='id int, k string, size int, _op string' and keyCol='id' as rows;"
+const keyed = "load jetstream.`in` where schema='id int, k string, size int' and keyCol='id' as rows;"
 
 // keeper is a sink that holds the table t(k, id, s), by k. It refuses a row whose size is tooLarge.
 type keeper func(*testing.T, *flowtest.World) (before, save, load string)
@@ -19,6 +19,11 @@ const tooLarge = 2_000_000
 var keepers = map[string]keeper{
 	"kv": func(*testing.T, *flowtest.World) (string, string, string) {
 		return "", "kv.`out` where keyCol='k'", "kv.`out` where schema='k string, id int'"
+	},
+	"jdbc": func(t *testing.T, w *flowtest.World) (string, string, string) {
+		connect, query := postgres(t, w)
+		query("create table t (k text primary key, id int, s varchar(8))")
+		return connect, "jdbc.`db.t` where idCol='k'", "jdbc.`db.t`"
 	},
 }
 

@@ -95,18 +95,23 @@ func subscribed(_ *testing.T, w *flowtest.World) (string, func() []string) {
 	}
 }
 
-func postgresTable(t *testing.T, w *flowtest.World) (string, func() []string) {
+// postgres starts a server, and gives the statement that connects to it as db.
+func postgres(t *testing.T, w *flowtest.World) (connect string, query func(string) []string) {
 	pgtest.Need(t)
 	server := &pgtest.Server{}
 	t.Cleanup(server.Remove)
 	w.Check(server.Create())
-	query := func(statement string) []string {
+	query = func(statement string) []string {
 		rows, err := server.Query("postgres", statement)
 		w.Check(err)
 		return rows
 	}
+	return fmt.Sprintf("connect jdbc where url='jdbc:postgresql://127.0.0.1:%d/postgres' and user='tester' and password='%s' as db;", server.Port, pgtest.Password), query
+}
+
+func postgresTable(t *testing.T, w *flowtest.World) (string, func() []string) {
+	connect, query := postgres(t, w)
 	query("create table t (n int, s varchar(8) not null check (s != 'no'))")
-	connect := fmt.Sprintf("connect jdbc where url='jdbc:postgresql://127.0.0.1:%d/postgres' and user='tester' and password='%s' as db;", server.Port, pgtest.Password)
 	return connect, func() []string { return query(`select '{"n":' || n || '}' from t order by n`) }
 }
 

@@ -1,0 +1,68 @@
+package postgres_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/tidemark/tidemark/internal/testkit/flowtest"
+)
+
+const mirror = `load jetstream.´in´ where schema="a string, b int, n int" and keyCol="a,b" as t; save append t as jdbc.´db.t´ where idCol="a,b";`
+
+// change publishes one step's messages, and runs a script that has to write the step twice.
+func (w *world) change(script string, messages ...string) {
+	w.t.Helper()
+	w.Publish("in", strings.Join(messages, "\n"))
+	w.run(script, flowtest.CrashAt(flowtest.Point{Service: "save_t", Name: "intent stored"}, 1))
+}
+
+func put(a string, b, n int) string { return fmt.Sprintf(`{"a":%s,"b":%d,"n":%d}`, a, b, n) }
+func del(a string, b int) string    { return fmt.Sprintf(`{"a":%s,"b":%d,"_op":"delete"}`, a, b) }
+
+const mirrored = "select concat(a, b, '=', n) from t order by a, b"
+
+func TestAChangingTableIsCreatedAndFollowed(t *testing.T) {
+	w := newWorld(t)
+	const odd = `"'\t\\N"`
+	w.change(mirror, put(`"x"`, 1, 1), put(`"x"`, 2, 2), put("null", 1, 3), put(odd, 1, 4), put(`"\u0000"`, 1, 5))
+	w.has("select count(*) from t", "3")
+	w.change(mirror, del(`"x"`, 1), put(`"x"`, 2, 20), del("null", 1), del(odd, 1), del(`"\u0000"`, 1))
+	w.has(mirrored, "x2=20")
+	if rejects := w.rejects("PostgreSQL says"); len(rejects) != 2 {
+		t.Errorf("only the two inserts are to be rejected: %q", rejects)
+	}
+}
+
+func TestAnEmptyChangingTableOverwrites(t *testing.T) {
+	w := newWorld(t)
+	w.sql("create table t (a text, b int, n int, unique (a, b)); insert into t values ('old', 1, 1)")
+	script := strings.Replace(mirror, "append", "overwrite", 1)
+	w.change(script, del(`"x"`, 1))
+	w.has(mirrored)
+	w.change(script, put(`"x"`, 1, 1))
+	w.change(script, put(`"y"`, 1, 1))
+	w.has(mirrored, "x1=1", "y1=1")
+}
+
+func TestRowsSwapTheirUniqueValues(t *testing.T) {
+	w := newWorld(t)
+	w.sql("create table t (a text, b int, n int unique, primary key (a, b))")
+	w.change(mirror, put(`"x"`, 1, 1), put(`"y"`, 1, 2), put(`"z"`, 1, 3))
+	w.change(mirror, put(`"x"`, 1, 2), put(`"y"`, 1, 1), put(`"z"`, 1, 1))
+	w.has(mirrored, "x1=2", "y1=1")
+	if rejects := w.rejects("duplicate key"); len(rejects) != 1 {
+		t.Errorf("only z is to be rejected: %q", rejects)
+	}
+}
+
+func TestADeleteThatTheTableRefusesIsRejected(t *testing.T) {
+	w := newWorld(t)
+	w.sql("create table t (a text, b int unique, n int references t (b), primary key (a, b))")
+	w.change(mirror, put(`"x"`, 1, 1), put(`"x"`, 2, 2), put(`"x"`, 3, 1), put(`"x"`, 4, 2))
+	w.change(mirror, del(`"x"`, 1), del(`"x"`, 2), put(`"x"`, 4, 4))
+	w.has(mirrored, "x1=1", "x3=1", "x4=4")
+	if rejects := w.rejects("cannot be deleted"); len(rejects) != 1 {
+		t.Errorf("only the row that is still referred to is to be rejected: %q", rejects)
+	}
+}
