@@ -38,6 +38,8 @@ type Settings struct {
 	Times [2]string `json:"times"`
 	Least int64     `json:"least"`
 	Most  int64     `json:"most"`
+	// Lateness is how many microseconds longer an inner join takes rows, whose matches then correct the windows after it.
+	Lateness int64 `json:"lateness,omitempty"`
 }
 
 // reach is how far apart the times of a match can be.
@@ -51,7 +53,7 @@ func (j Settings) slack() [2]int64 {
 	if j.Outer {
 		return [2]int64{j.wait(), j.reach()}
 	}
-	return [2]int64{j.reach(), j.reach()}
+	return [2]int64{j.reach() + j.Lateness, j.reach() + j.Lateness}
 }
 
 // lifetimes is how far event time must pass a row of each side before it is released: until no row

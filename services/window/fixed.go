@@ -117,19 +117,25 @@ type panes struct {
 	Fixed
 	column string
 	zone   *time.Location
+	// lateness is how long after its end a window still takes rows.
+	lateness int64
 }
 
 // admit rejects the rows that are too late for all their windows. It returns the others, and the
-// columns that name their open windows. closed is the end up to which windows have gone out.
+// columns that name their open windows. closed is the end up to which windows take no more.
 func (p panes) admit(ctx context.Context, s *operator.Step, closed int64) (rows string, columns []string, err error) {
 	count := p.Count(operator.Ident(p.column))
-	reached := fmt.Sprintf("greatest(%s, %s)", p.Count(operator.TimeColumn), operator.Varying(closed))
+	reached := fmt.Sprintf("greatest(%s, %s)", p.Count(lessLateness(p.lateness)), operator.Varying(closed))
 	last := p.Latest(count)
 	first := last
 	if p.Slide < p.Size {
 		first = fmt.Sprintf("%s + %d", p.Latest(fmt.Sprintf("(greatest(%s, %s) - %d)", count, reached, p.Size)), p.Slide)
 	}
-	rows, err = batch.OnTime(ctx, s, s.In[0].Rows, p.column, fmt.Sprintf("%s + %d <= %s", last, p.Size, reached), "its window")
+	what := "its window"
+	if p.lateness > 0 {
+		what += ", with its allowedLateness,"
+	}
+	rows, err = batch.OnTime(ctx, s, s.In[0].Rows, p.column, fmt.Sprintf("%s + %d <= %s", last, p.Size, reached), what)
 	return rows, []string{first + " as " + firstStart, last + " as " + lastStart}, err
 }
 

@@ -29,8 +29,10 @@ type Grouping struct {
 	Time  string `json:"time,omitempty"`
 	Fixed *Fixed `json:"fixed,omitempty"`
 	// Gap is the silence that ends a session, in microseconds.
-	Gap  int64    `json:"gap,omitempty"`
-	Keys []string `json:"keys,omitempty"`
+	Gap int64 `json:"gap,omitempty"`
+	// Lateness is how long late rows correct a window after its end, in microseconds. With any, the output is changing.
+	Lateness int64    `json:"lateness,omitempty"`
+	Keys     []string `json:"keys,omitempty"`
 	// Kept has the columns that parts keep beside the keys, such as the argument of a distinct count.
 	Kept []string `json:"kept,omitempty"`
 	// Rows says that some aggregate needs every row, so that parts are not aggregated at all.
@@ -65,6 +67,9 @@ func (g Grouping) Identity(zone *time.Location) operator.StateIdentity {
 	return operator.StateIdentity{Kind: "a running aggregate"}
 }
 
+// OnePart says that the parts of a group merge into one.
+func (g Grouping) OnePart() bool { return !g.Rows && len(g.Kept) == 0 }
+
 // grouper is what the three kinds of aggregate share.
 type grouper struct {
 	Grouping
@@ -76,21 +81,32 @@ type grouper struct {
 		Folds  int64 `msgpack:"folds"`
 		// Folded is the number of parts that the last fold of fixed windows left.
 		Folded int64 `msgpack:"folded"`
+		// With a Lateness, Final is the end up to which windows can no longer change, and Sent the number of rows that can.
+		Final int64 `msgpack:"final,omitempty"`
+		Sent  int64 `msgpack:"sent,omitempty"`
 	}
 }
 
 func newAggregate(_ context.Context, env *operator.Env, node *operator.Node) (operator.Operator, error) {
 	g := &grouper{node: node}
-	g.state.Closed = never
-	switch err := node.GetSettings(&g.Grouping); {
-	case err != nil:
+	if err := node.GetSettings(&g.Grouping); err != nil {
 		return nil, err
-	case g.Fixed != nil:
-		return &fixedGrouper{g, panes{*g.Fixed, g.Time, env.Zone}}, nil
+	}
+	g.state.Closed = never
+	if g.Lateness > 0 {
+		g.state.Final = never
+	}
+	switch {
 	case g.Gap > 0:
 		return sessionGrouper{g}, nil
+	case g.Fixed == nil:
+		return &runningGrouper{grouper: g}, nil
 	}
-	return &runningGrouper{grouper: g}, nil
+	fixed := fixedGrouper{g, panes{*g.Fixed, g.Time, env.Zone, g.Lateness}}
+	if g.Lateness > 0 {
+		return &fixedCorrector{fixed}, nil
+	}
+	return &fixed, nil
 }
 
 func (g *grouper) State() any { return &g.state }
@@ -155,9 +171,14 @@ func (g *grouper) values(expressions []string) []string {
 }
 
 // emitGroups emits a row for each window and key of some parts, in that order. by names the columns
-// that tell windows apart. A group whose aggregate fails is rejected, and its neighbours go on.
-// Groups that do not fit in memory together go out in pieces.
+// that tell windows apart.
 func (g *grouper) emitGroups(ctx context.Context, s *operator.Step, parts, window string, by ...string) error {
+	return g.finishGroups(ctx, s, parts, window, by, func(query string) error { return batch.EmitDataset(ctx, s, query) })
+}
+
+// finishGroups runs a query of the rows of [grouper.emitGroups]. A group whose aggregate fails is rejected, and its neighbours go on.
+// Groups that do not fit in memory together are run in pieces.
+func (g *grouper) finishGroups(ctx context.Context, s *operator.Step, parts, window string, by []string, run func(query string) error) error {
 	var lead []string
 	groups, arrival := commas(by, idents(g.Keys)), ""
 	if window != "" {
@@ -170,7 +191,7 @@ func (g *grouper) emitGroups(ctx context.Context, s *operator.Step, parts, windo
 		groups, clauses = "true", ""
 	}
 	emit := func(parts string) error {
-		return batch.EmitDataset(ctx, s, "select *"+arrival+" from (select "+commas(lead, g.values(g.Values))+" from "+parts+clauses+")")
+		return run("select *" + arrival + " from (select " + commas(lead, g.values(g.Values), by) + " from " + parts + clauses + ")")
 	}
 	if err := emit(parts); !batch.Divisible(err) {
 		return err
@@ -208,14 +229,16 @@ func (g *grouper) freshParts(ctx context.Context, s *operator.Step, rows string,
 	return pieces, total, err
 }
 
-// onePart says that the parts of a group merge into one.
-func (g *grouper) onePart() bool { return !g.Rows && len(g.Kept) == 0 }
-
 // byKeysOf is the rows of a relation whose keys another has, with a semi join, or has not, with an anti join.
 func (g *grouper) byKeysOf(relation, join, other string) string {
+	return fmt.Sprintf("(select __tm_a.* from %s __tm_a %s join %s __tm_b on %s)", relation, join, other, g.sameKey("__tm_a", "__tm_b"))
+}
+
+// sameKey is the condition that rows of two aliases have one key.
+func (g *grouper) sameKey(a, b string) string {
 	condition := "true"
 	for _, key := range idents(g.Keys) {
-		condition += fmt.Sprintf(" and __tm_a.%[1]s is not distinct from __tm_b.%[1]s", key)
+		condition += fmt.Sprintf(" and %[1]s.%[3]s is not distinct from %[2]s.%[3]s", a, b, key)
 	}
-	return fmt.Sprintf("(select __tm_a.* from %s __tm_a %s join %s __tm_b on %s)", relation, join, other, condition)
+	return condition
 }

@@ -91,7 +91,7 @@ func (o *runningGrouper) store(ctx context.Context, s *operator.Step, groups ope
 	if earlier == "" {
 		return s.Put(ctx, groups, "from "+fresh)
 	}
-	fold := o.onePart()
+	fold := o.OnePart()
 	if !fold && !o.Rows {
 		var known int64
 		if err := batch.EffectsOf(s).Each(ctx, "select count(*) from "+earlier, []any{&known}, nil); err != nil {

@@ -25,7 +25,7 @@ const (
 
 type sessionGrouper struct{ *grouper }
 
-// open has the parts of the sessions that have not gone out.
+// open has the parts of the sessions that are not final.
 func (o sessionGrouper) open() operator.Keyed {
 	return operator.Keyed{Name: "parts", Key: idents(o.Keys), Expires: endColumn}
 }
@@ -77,9 +77,16 @@ func (o sessionGrouper) Step(ctx context.Context, s *operator.Step) error {
 		upTo, s.Out.EventTime = in.EventTime.UnixMicro()-1, in.EventTime.Add(-time.Microsecond)
 	}
 	var err error
-	if upTo > o.state.Closed {
+	switch {
+	case o.Lateness > 0:
+		o.state.Closed = max(o.state.Closed, upTo)
+		if s.Stopping && !in.End { // what is late must not depend on when the flow was stopped
+			upTo--
+		}
+		err = o.correct(ctx, s, upTo-o.Lateness)
+	case upTo > o.state.Closed:
 		o.state.Closed = upTo
-		err = o.close(ctx, s)
+		err = o.close(ctx, s, upTo)
 	}
 	if !s.IsEmpty(o.open()) {
 		s.Report.Waiting = waitsFor(in.EventTime)
@@ -107,7 +114,12 @@ func (o sessionGrouper) take(ctx context.Context, s *operator.Step) error {
 		return err
 	}
 	fresh := operator.Concat(pieces...)
-	if o.onePart() { // so a session that never ends takes no more room, nor time, as it goes on
+	if o.Lateness > 0 {
+		if err := o.touch(ctx, s, fresh); err != nil {
+			return err
+		}
+	}
+	if o.OnePart() { // so a session that never ends takes no more room, nor time, as it goes on
 		earlier, err := s.Get(ctx, o.open(), "from "+fresh)
 		if err != nil {
 			return err
@@ -138,12 +150,14 @@ func (o sessionGrouper) sessions(spans string) string {
 	return fmt.Sprintf("(select *, max(%s) over (partition by %s, %s) as %s from (%s))", endColumn, keys, sessionStart, sessionEnd, starts)
 }
 
-// close looks at the sessions with a part that has ended. It emits those that have ended too, and
-// makes one part of what has ended of each other one.
-func (o sessionGrouper) close(ctx context.Context, s *operator.Step) error {
-	upTo := operator.Varying(o.state.Closed)
-	s.Expire(o.ended(), o.state.Closed)
-	keys, err := s.Due(ctx, ends, o.state.Closed)
+const sessionWindow = `struct_pack("start" := make_timestamptz(` + sessionStart + `), "end" := make_timestamptz(` + sessionEnd + `))`
+
+// close looks at the sessions with a part that has ended by a time. Those that have ended too are final, and it emits them
+// unless they went out a Lateness ago. It makes one part of what has ended of each other one.
+func (o sessionGrouper) close(ctx context.Context, s *operator.Step, final int64) error {
+	upTo := operator.Varying(final)
+	s.Expire(o.ended(), final)
+	keys, err := s.Due(ctx, ends, final)
 	if err != nil || keys == "" {
 		return err
 	}
@@ -155,11 +169,13 @@ func (o sessionGrouper) close(ctx context.Context, s *operator.Step) error {
 	if err != nil || count == 0 {
 		return err
 	}
-	s.Expire(o.open(), o.state.Closed)
+	s.Expire(o.open(), final)
 
 	closed := fmt.Sprintf("(from %s where %s <= %s)", due, sessionEnd, upTo)
-	window := fmt.Sprintf(`struct_pack("start" := make_timestamptz(%s), "end" := make_timestamptz(%s))`, sessionStart, sessionEnd)
-	if err := o.emitGroups(ctx, s, closed, window, sessionEnd, sessionStart); err != nil || s.In[0].End {
+	if o.Lateness == 0 {
+		err = o.emitGroups(ctx, s, closed, sessionWindow, sessionEnd, sessionStart)
+	}
+	if err != nil || s.In[0].End {
 		return err
 	}
 	// The timer of the part that ends such a session is set already.
@@ -179,7 +195,11 @@ var errSessionClosed = errors.New("its session had closed when the row arrived; 
 // rejectLate rejects the rows whose session had closed when they arrived, and returns the others.
 // That depends on the rows before them, so the keys with a row behind event time are replayed.
 func (o sessionGrouper) rejectLate(ctx context.Context, s *operator.Step, rows string) (string, error) {
-	closed := fmt.Sprintf("greatest(epoch_us(%s) - 1, %s)", operator.TimeColumn, operator.Varying(o.state.Closed))
+	final := o.state.Closed
+	if o.Lateness > 0 {
+		final = o.state.Final
+	}
+	closed := fmt.Sprintf("greatest(epoch_us(%s) - %d, %s)", operator.TimeColumn, o.Lateness+1, operator.Varying(final))
 	behind := fmt.Sprintf("(from %s where %s <= %s)", rows, o.micros(), closed)
 	var found int64
 	if err := batch.EffectsOf(s).Each(ctx, "select count(*) from "+behind, []any{&found}, nil); err != nil || found == 0 {

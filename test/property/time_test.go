@@ -26,7 +26,7 @@ func eachSeed(t *testing.T, test func(*testing.T, uint64)) {
 	}
 }
 
-const delay = 5
+const delay, lateness = 5, 12
 
 var epoch = time.Date(2026, 3, 1, 0, 0, 0, 0, time.UTC)
 
@@ -65,12 +65,19 @@ type timeCase struct {
 	overFiles string
 	// sorted says that the rows begin with their window's end, and come in that order.
 	sorted bool
+	// corrects gives the loads an allowedLateness, so that the result is what its changes add up to.
+	corrects bool
 }
 
 func floor(n, by int) int { return n - (n%by+by)%by }
 
 func lateForWindow(size int) func(event) bool {
 	return func(e event) bool { return floor(e.second, size)+size <= e.reached }
+}
+
+// lateForCorrection is for windows that begin every 10 seconds.
+func lateForCorrection(size int) func(event) bool {
+	return func(e event) bool { return floor(e.second, 10)+size+lateness <= e.reached }
 }
 
 const (
@@ -110,6 +117,24 @@ var timeCases = []timeCase{
 			select w.end, count(*) as n, sum(id) as ids from matches where w.end > reached group by w as out;`},
 	{name: "window of a union", sorted: true, late: lateForWindow(10),
 		sql: "select window.end, k, sum(id) as ids from (select * from a union all select * from b) group by window(ts, '10 seconds'), k as out;"},
+	{name: "corrected tumbling", corrects: true, late: lateForCorrection(10),
+		sql: "select window.end, k, " + partials + " from a group by window(ts, '10 seconds'), k as out;"},
+	{name: "corrected sliding rows", corrects: true, late: lateForCorrection(15),
+		sql: "select window.end, k, " + everyRow + " from a group by window(ts, '15 seconds', '10 seconds'), k having count(*) < 4 as out;",
+		overFiles: `select window(ts, '15 seconds', '10 seconds') as w, * from a as windowed;
+			select w.end, k, ` + everyRow + ` from windowed where w.end + interval 12 seconds > reached group by w, k having count(*) < 4 as out;`},
+	{name: "corrected session", corrects: true,
+		sql: "select session_window.end, session_window.start, k, sum(id) as ids, last(id) as last from a group by session_window(ts, '4 seconds'), k as out;"},
+	{name: "corrected session rows", corrects: true,
+		sql: "select session_window.end, " + everyRow + " from a group by session_window(ts, '2 seconds') as out;"},
+	{name: "window of a corrected union", corrects: true, late: lateForCorrection(10),
+		sql: `with small as (select window_time(window) as t, k, sum(id) as ids from (select * from a union all select * from b) group by window(ts, '10 seconds'), k)
+			select window.end, max(ids) as most, count(*) as n from small group by window(t, '30 seconds') as out;`},
+	{name: "corrected window of a join", corrects: true, late: func(e event) bool { return e.second+6+lateness < e.reached },
+		sql: "select window.end, count(*) as n, sum(b.id) as ids from a, b where a.k = b.k and a.ts between b.ts and b.ts + interval 6 seconds group by window(a.ts, '20 seconds') as out;",
+		overFiles: `select window(a.ts, '20 seconds') as w, b.id, greatest(a.reached, b.reached) - interval 18 seconds as reached from a, b
+				where a.k = b.k and a.ts between b.ts and b.ts + interval 6 seconds as matches;
+			select w.end, count(*) as n, sum(id) as ids from matches where w.end > reached group by w as out;`},
 	{name: "deduplicate", late: func(e event) bool { return e.second+12 <= e.reached },
 		sql: "run a as Deduplicate.`` where by='k' and within='12 seconds' as once; select id from once as out;"},
 }
@@ -124,11 +149,15 @@ func (c timeCase) check(t *testing.T, seed uint64) {
 	dice, w := rand.New(rand.NewPCG(seed, uint64(len(c.sql)))), flowtest.New(t)
 	streams := map[string][]event{"a": disordered(dice, 0, 120), "b": disordered(dice, 1000, 120)}
 	script := fmt.Sprintf("set parallelism = %d; set schedule = %q;\n", 1+dice.IntN(3), []string{"parallel", "parallel", "serial"}[dice.IntN(3)])
+	allowed, mode := "", ""
+	if c.corrects {
+		allowed, mode = fmt.Sprintf("and allowedLateness='%d seconds'", lateness), "where mode='changes'"
+	}
 	for name := range streams {
 		w.Publish(name)
-		script += fmt.Sprintf("load jetstream.`%s` where schema='id int, k string, v int, ts timestamp' and eventTime='ts' and delay='%d seconds' as %[1]s;\n", name, delay)
+		script += fmt.Sprintf("load jetstream.`%s` where schema='id int, k string, v int, ts timestamp' and eventTime='ts' and delay='%d seconds' %[3]s as %[1]s;\n", name, delay, allowed)
 	}
-	script += c.sql + "save append out as jetstream.`out`;"
+	script += c.sql + "save append out as jetstream.`out` " + mode + ";"
 	t.Log(script)
 	feed(w, dice, script, streams)
 
@@ -149,6 +178,9 @@ func (c timeCase) check(t *testing.T, seed uint64) {
 		files += fmt.Sprintf("load json.`${dir}/%s.json` where schema='id int, k string, v int, ts timestamp, reached timestamp' as %[1]s;\n", name)
 	}
 	got := slices.DeleteFunc(w.Read("out"), func(row string) bool { return strings.HasPrefix(row, `{"id":120`) })
+	if c.corrects {
+		got = afterChanges(t, got)
+	}
 	if c.sorted && !slices.IsSortedFunc(got, func(a, b string) int { return strings.Compare(a[:28], b[:28]) }) {
 		t.Errorf("the windows are out of order: %v", got)
 	}
@@ -164,6 +196,22 @@ func (c timeCase) check(t *testing.T, seed uint64) {
 		t.Errorf("the case is too easy: %d rows, %d rejects", len(want), len(rejected))
 	}
 	w.Want(slices.Sorted(slices.Values(got)), slices.Sorted(slices.Values(want)))
+}
+
+// afterChanges is the rows that some changes leave. None may delete a row that is not there.
+func afterChanges(t *testing.T, changes []string) (rows []string) {
+	t.Helper()
+	for _, change := range changes {
+		op, rest, _ := strings.Cut(change, ",")
+		if at := slices.Index(rows, "{"+rest); op == `{"_op":"insert"` {
+			rows = append(rows, "{"+rest)
+		} else if at >= 0 {
+			rows = slices.Delete(rows, at, at+1)
+		} else {
+			t.Fatalf("%s deletes a row that is not there", change)
+		}
+	}
+	return rows
 }
 
 // feed publishes the events in random batches, between stops and crashes.
@@ -206,7 +254,7 @@ func (c timeCase) rejectedIDs(t *testing.T, w *flowtest.World, streams map[strin
 			}
 		}
 		w.Check(json.Unmarshal([]byte(line), &reject))
-		if c.name == "window of a join" && strings.HasPrefix(reject.Error, "its window") {
+		if strings.HasSuffix(c.name, "window of a join") && strings.HasPrefix(reject.Error, "its window") {
 			continue // a match, and no event
 		}
 		e := streams[reject.Origin.Subject][reject.Origin.Sequence-1]

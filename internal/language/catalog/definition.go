@@ -63,6 +63,8 @@ type Definition struct {
 type EventTime struct {
 	Column                string
 	Delay, MaxAhead, Idle time.Duration
+	// Lateness is how long after its end late rows correct a window.
+	Lateness time.Duration
 }
 
 // Changes says how the rows of a load are replaced and deleted.

@@ -15,6 +15,7 @@ import (
 
 // StreamWindow names a function of a [Scope] over streams. A grouped select's window is then a call
 // of it with the time and three constants: size, slide and offset, or a session's gap and two zeros.
+// If it gives "", that window is spelled out as it is over files.
 const StreamWindow = operator.HiddenPrefix + "window"
 
 func (r *rewriter) isTimeWindow(n node) bool {
@@ -48,9 +49,13 @@ func (r *rewriter) timeWindow(call, selection node, from source, s *scope) sourc
 	time := r.eventTime(given[0])
 	condition := r.optional(selection.Child("where_clause"), s)
 	where := " where " + time.SQL + " is not null" + clause(" and ", condition)
-	switch grouped := len(s.keys) > 0 || groupsByAll(selection); {
-	case grouped && r.names.Functions[StreamWindow] != nil:
-		from = r.extend(from, clause(" where ", condition), column{name: name, value: r.streamWindow(name, time, given[1:])})
+	var left value
+	if (len(s.keys) > 0 || groupsByAll(selection)) && r.names.Functions[StreamWindow] != nil {
+		left = r.streamWindow(name, time, given[1:])
+	}
+	switch {
+	case left.SQL != "":
+		from = r.extend(from, clause(" where ", condition), column{name: name, value: left})
 	case name == "window":
 		from = r.extend(from, where, column{name: name, value: r.fixedWindow(time, r.fixed(time, given[1:]))})
 	default:
@@ -102,7 +107,7 @@ func (r *rewriter) fixedWindow(time value, f windows.Fixed) value {
 	return r.unnest(r.Apply("list_transform("+starts+", lambda _s: "+f.Window("_s")+")", time).Typed(windowType(time) + "[]"))
 }
 
-// streamWindow leaves a window to the planner.
+// streamWindow leaves a window to the planner, unless that declines it.
 func (r *rewriter) streamWindow(name string, time value, durations []value) value {
 	var f windows.Fixed
 	switch {
@@ -118,6 +123,9 @@ func (r *rewriter) streamWindow(name string, time value, durations []value) valu
 	}
 	call, err := r.names.Functions[StreamWindow]([]string{time.SQL, fmt.Sprintf("'%d', '%d', '%d'", f.Size, f.Slide, f.Offset)})
 	r.Must(err)
+	if call == "" {
+		return value{}
+	}
 	return expr.New("cast("+call+" as "+string(windowType(time))+")", windowType(time), expr.Variable)
 }
 

@@ -30,6 +30,7 @@ func StatementOptions(verb operator.Verb) []operator.Option {
 				Help: "What a row that cannot be used does. By default it stops a script over bounded input, and is rejected from an unbounded one."},
 			{Name: "eventTime", Help: "The timestamp column that windows and joins go by."},
 			{Name: "delay", Kind: operator.Duration, Help: "How long to wait for rows that are out of order."},
+			{Name: "allowedLateness", Kind: operator.Duration, Help: "How long after its end late rows still correct a window, which makes the windows a changing table."},
 			maxAheadOption, idleOption,
 			{Name: "keyCol", Help: "The column that is the key, or several with commas between them. A row replaces the one with its key, and one whose `_op` is `delete` deletes it."},
 			{Name: "versionCol", Help: "With keyCol: a change is ignored if its key has had a higher value in this column."},
@@ -97,7 +98,7 @@ func checkOptions(d *catalog.Definition) error {
 	if err := secret.CheckOptions(WithStatementOptions(d.Spec), own); err != nil {
 		return err
 	}
-	for _, name := range []string{"delay", "maxAhead", "idle"} {
+	for _, name := range []string{"delay", "allowedLateness", "maxAhead", "idle"} {
 		if _, written := d.Written.Find(name); written && own.Has(name) && !own.Has("eventTime") {
 			return operator.BadOption(name, `%s needs eventTime="…", the column that holds each row's time`, name)
 		}
@@ -118,7 +119,7 @@ func eventTime(options operator.Options) *catalog.EventTime {
 	}
 	return &catalog.EventTime{
 		Column: options.Text("eventTime"), Delay: options.Duration("delay"),
-		MaxAhead: options.Duration("maxAhead"), Idle: options.Duration("idle"),
+		MaxAhead: options.Duration("maxAhead"), Idle: options.Duration("idle"), Lateness: options.Duration("allowedLateness"),
 	}
 }
 

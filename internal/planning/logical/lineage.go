@@ -73,7 +73,18 @@ func (a *Analysis) lineage(expression Expr, in *scope) (made Column) {
 	if read, whole := in.resolve(WindowOfTime(expression)); whole {
 		made.Time = read[0].Time
 	}
+	if read, whole := in.resolve(windowOfBound(expression)); whole && read[0].IsWindow {
+		made.KeyPart = read[0].KeyPart
+	}
 	return made
+}
+
+// windowOfBound is the window whose start, end or last instant an expression may be, or nil.
+func windowOfBound(expression Expr) Expr {
+	if expression.Function() == "struct_extract" {
+		return expression.Arguments()[0]
+	}
+	return WindowOfTime(expression)
 }
 
 // evaluate notes that expressions are worked out for every row, and says whether an upsert may change any.

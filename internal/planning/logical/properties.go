@@ -57,6 +57,8 @@ type Column struct {
 	// it is worked out from: such a value may be the same for two keys.
 	KeyPart string
 	MadeOf  []string
+	// IsWindow is set for a window in a key, whose start, end or last instant tells rows apart as well as it does itself.
+	IsWindow bool
 
 	// origins has the columns of scans that it passes on. They are needed only if it is.
 	origins []Origin

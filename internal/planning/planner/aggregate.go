@@ -168,11 +168,15 @@ func (c *cutter) aggregate(ctx context.Context, g *grouping, at site) (*vertex, 
 		g.calls[i].column = g.before.Reserve("aggregate")
 		output = append(output, operator.Column{Name: g.calls[i].column, Type: value.Type})
 	}
-	groups, err := c.keyed(ctx, keyedOperator{
+	o := keyedOperator{
 		role: "groups", name: window.Aggregate, settings: g.Grouping, identity: g.identity(rows.Output.Schema, c.Env.Zone),
 		inputs: []*vertex{rows}, keys: [][]string{g.Keys}, schema: output, windows: g.node.Window != nil,
 		plan: func(inputs []logical.Node) logical.Node { return g.over(inputs[0], calls) },
-	})
+	}
+	if load := latenessOf(rows); load != nil && g.node.Window != nil {
+		return c.correctedWindows(o, g.Grouping, load)
+	}
+	groups, err := c.keyed(ctx, o)
 	if err != nil {
 		return nil, err
 	}

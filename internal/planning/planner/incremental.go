@@ -57,28 +57,41 @@ func (b *builder) incremental(ctx context.Context, d *catalog.Definition, inputs
 			return nil, b.needChanges(input.runningAggregate)
 		}
 	}
-	undo := b.attempt(d)
-	v, err := b.planIncrements(ctx, d, inputs, true)
+	undo, windows := b.attempt(d), 0
+	v, err := b.planIncrements(ctx, d, inputs, func(window int) bool { windows = window + 1; return true })
 	if !errors.Is(err, incremental.ErrNotFinal) {
 		return v, err
 	}
 	undo()
 	_, why, _ := strings.Cut(err.Error(), incremental.ErrNotFinal.Error()+": ")
-	if v, err = b.planIncrements(ctx, d, inputs, false); err == nil && why != "" {
+	if v, err = b.planIncrements(ctx, d, inputs, b.closableWindows(ctx, d, inputs, windows)); err == nil && why != "" && v.whyChanging == "" {
 		v.whyChanging = "Its windows never close: " + why
 	}
 	return v, err
 }
 
-// planIncrements leaves windows to the rules for event time if closeWindows is set, and otherwise groups by them as by any value.
-func (b *builder) planIncrements(ctx context.Context, d *catalog.Definition, inputs []*vertex, closeWindows bool) (*vertex, error) {
+// closableWindows is for a select with some windows, not all of which event time can close. It finds those that it can, or gives nil.
+func (b *builder) closableWindows(ctx context.Context, d *catalog.Definition, inputs []*vertex, count int) (closes func(window int) bool) {
+	for tried := 0; count > 1 && tried < count; tried++ {
+		before, undo := closes, b.attempt(d)
+		closes = func(window int) bool { return window == tried || before != nil && before(window) }
+		if _, err := b.planIncrements(ctx, d, inputs, closes); err != nil {
+			closes = before
+		}
+		undo()
+	}
+	return closes
+}
+
+// planIncrements leaves the windows that closes names to the rules for event time, and groups by the others as by any value.
+func (b *builder) planIncrements(ctx context.Context, d *catalog.Definition, inputs []*vertex, closes func(window int) bool) (*vertex, error) {
 	v := b.newVertex(d, d.Name, operator.Node{Verb: operator.Run, Operator: query.Select}, topFirst(inputs)...)
 	if err := joinMarks(v); err != nil {
 		return nil, err
 	}
 	isWindow := func(n sqltree.Node) bool { return n.Function() == dialect.StreamWindow }
-	err := b.translate(ctx, v, inputs, closeWindows)
-	if closeWindows && (err != nil || !v.selection.tree.Contains(isWindow)) {
+	err := b.translate(ctx, v, inputs, closes)
+	if closes != nil && (err != nil || !v.selection.tree.Contains(isWindow)) {
 		return nil, incremental.ErrNotFinal
 	} else if err != nil {
 		return nil, err

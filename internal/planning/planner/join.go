@@ -93,6 +93,8 @@ func (c *cutter) join(ctx context.Context, j *joining, at site) (_ *vertex, err 
 	kind, identity := logical.Inner, operator.StateIdentity{Kind: "an inner join"}
 	if j.Outer {
 		kind, identity.Kind = logical.Left, "a left join"
+	} else if load := latenessOf(inputs[:]...); load != nil {
+		j.Lateness, identity = load.Time.Lateness.Microseconds(), identity.With("allowedLateness", load.Time.Lateness.String())
 	}
 	schema := j.columns(inputs)
 	joined, err := c.keyed(ctx, keyedOperator{

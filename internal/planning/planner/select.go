@@ -121,7 +121,11 @@ func (b *builder) planSelect(ctx context.Context, d *catalog.Definition, inputs 
 	if err := joinMarks(v); err != nil {
 		return nil, err
 	}
-	if err := b.translate(ctx, v, inputs, top.endless() && !onlyRowByRow); err != nil {
+	var windows func(int) bool
+	if top.endless() && !onlyRowByRow {
+		windows = everyWindow
+	}
+	if err := b.translate(ctx, v, inputs, windows); err != nil {
 		return nil, err
 	}
 	isStream := func(i int) bool { return i == 0 || v.Inputs[i].Unbounded }

@@ -13,8 +13,9 @@ import (
 )
 
 // translate gives a select's vertex its query in DuckDB's SQL, its columns and its lookup tables. inputs is
-// parallel to the definition's, with nil for each lookup table. streamWindows leaves the windows of a GROUP BY to us.
-func (b *builder) translate(ctx context.Context, v *vertex, inputs []*vertex, streamWindows bool) (err error) {
+// parallel to the definition's, with nil for each lookup table. leaves says which windows of a GROUP BY are left to us, by their
+// places in the order of translation. It is nil if none is.
+func (b *builder) translate(ctx context.Context, v *vertex, inputs []*vertex, leaves func(window int) bool) (err error) {
 	s := &selection{lookups: map[string]*catalog.Definition{}}
 	tables := make([]dialect.Table, len(inputs))
 	for i, input := range inputs {
@@ -33,8 +34,12 @@ func (b *builder) translate(ctx context.Context, v *vertex, inputs []*vertex, st
 		return err
 	}
 	functions := markFunctions(v.Output, v.Inputs[0].Name)
-	if streamWindows {
+	if leaves != nil {
+		met := 0
 		functions[dialect.StreamWindow] = func(arguments []string) (string, error) {
+			if met++; !leaves(met - 1) {
+				return "", nil
+			}
 			return dialect.StreamWindow + "(" + strings.Join(arguments, ", ") + ")", nil
 		}
 	}
@@ -51,6 +56,8 @@ func (b *builder) translate(ctx context.Context, v *vertex, inputs []*vertex, st
 	v.selection, v.Output.Schema, v.follows = s, translated.Schema, true
 	return nil
 }
+
+func everyWindow(int) bool { return true }
 
 // prepareDatabase defines the functions that stand in translated SQL until we replace them, and reads which are aggregates.
 func (b *builder) prepareDatabase(ctx context.Context) (err error) {
