@@ -38,15 +38,16 @@ type nexmarkTraits struct {
 
 var nexmarkScripts = map[string]nexmarkTraits{
 	"q3":  {reads: "person+auction"},
+	"q4":  {reads: "auction+bid"},
 	"q5":  {end: "until"},
+	"q6":  {reads: "auction+bid"},
 	"q7":  {end: "time_bucket(interval 10 seconds, dateTime) + interval 10 seconds"},
 	"q8":  {reads: "person+auction", end: "since + interval 10 seconds"},
-	"q9":  {reads: "auction+bid", key: "id"},
+	"q9":  {reads: "auction+bid"},
 	"q11": {end: "until"},
 	"q15": {key: "day"},
 	"q16": {key: "channel, day"},
 	"q17": {key: "auction, day"},
-	"q18": {key: "auction, bidder"},
 	"q20": {reads: "auction+bid"},
 }
 
@@ -173,6 +174,10 @@ func (q nexmarkQuery) comparison(l *lab) string {
 	got, want := rows("streamed"), rows(q.boundedFolder(l))
 	if q.key != "" {
 		got += " qualify row_number() over (partition by " + q.key + " order by filename desc, file_row_number desc) = 1"
+	}
+	if strings.Contains(q.text, `mode="changes"`) {
+		got = fmt.Sprintf("select * exclude (_op) %[1]s where _op = 'insert' except all select * exclude (_op) %[1]s where _op = 'delete'", got)
+		want = "select * exclude (_op) " + want
 	}
 	if q.end != "" {
 		want += fmt.Sprintf(" where %s <= (select min(reached) from '%s/reached/*.parquet')", q.end, q.boundedFolder(l))

@@ -16,7 +16,7 @@ import (
 const settings = `set events = "24000"; set rate = "200"; set seed = "test"; set batchSize = "2003"; set out = "${dir}";`
 
 // keys has the key of each query whose later rows replace its earlier ones.
-var keys = map[string]string{"q9": "id", "q15": "day", "q16": "channel, day", "q17": "auction, day", "q18": "auction, bidder"}
+var keys = map[string]string{"q15": "day", "q16": "channel, day", "q17": "auction, day"}
 
 func TestEachScriptGivesTheRowsOfItsQuery(t *testing.T) {
 	events := flowtest.New(t)
@@ -37,11 +37,16 @@ func TestEachScriptGivesTheRowsOfItsQuery(t *testing.T) {
 			w := flowtest.New(t)
 			reference, err := os.ReadFile(filepath.Join("testdata", name+".sql"))
 			w.Check(err)
+			text, err := os.ReadFile(script)
+			w.Check(err)
 			w.Once(settings+"include local.`"+script+"`;", flowtest.CrashAtRandom(uint64(seed), 0.02, 3))
 
 			got := "from read_parquet('${dir}/" + name + "/**/*.parquet', hive_types_autocast = false)"
 			if key := keys[name]; key != "" {
 				got += " qualify row_number() over (partition by " + key + " order by filename desc, file_row_number desc) = 1"
+			}
+			if strings.Contains(string(text), `mode="changes"`) {
+				got = "select * exclude (_op) " + got + " where _op = 'insert' except all select * exclude (_op) " + got + " where _op = 'delete'"
 			}
 			both := "with " + strings.Join(tables, ", ") + ", got as (" + got + "), want as (" + string(reference) + ") "
 			names := func(table string) string { return "select column_name from (describe " + both + "from " + table + ")" }
