@@ -1,6 +1,7 @@
 package operator
 
 import (
+	"fmt"
 	"strings"
 	"time"
 
@@ -73,6 +74,21 @@ type Dataset struct {
 	Mark   int64 `msgpack:"m,omitempty"`
 	// Failed says that the dataset was rejected whole, and has no rows.
 	Failed bool `msgpack:"f,omitempty"`
+	// Preview says that it is the first rows of a table that is [Table.Whole], for a screen, and Omitted how many others that has.
+	// Only the format that prints is given one, in the same step.
+	Preview bool  `msgpack:"-"`
+	Omitted int64 `msgpack:"-"`
+}
+
+// Newest picks, from a batch of a table that is [Table.Whole], the dataset that is the table now. rows is "" if there is none.
+func (b Batch) Newest(table Table) (rows string, dataset Dataset) {
+	switch {
+	case table.Upserts && b.Count > 0: // it cannot be emptied, so a dataset without rows says nothing
+		return fmt.Sprintf("(from %[1]s where %[2]s = (select max(%[2]s) from %[1]s) order by %[3]s)", b.Rows, DatasetColumn, RowColumn), Dataset{}
+	case table.Upserts || len(b.Datasets) == 0:
+		return "", Dataset{}
+	}
+	return b.Rows, b.Datasets[0]
 }
 
 // Concat is a relation of the rows of each relation in turn, or "" if all of them are "".

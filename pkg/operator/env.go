@@ -19,6 +19,8 @@ type Env struct {
 	Stdout io.Writer
 	// PrintFormat is how tables are printed: "table", "json" or "csv".
 	PrintFormat string
+	// PreviewRows is how many rows of a printed changing table somebody can watch as it changes, or 0. See [Dataset.Preview].
+	PreviewRows int64
 	// Once says that sources take what is there now, and no more.
 	Once bool
 	// DryRun says that the script is only being checked: create nothing.

@@ -66,7 +66,9 @@ type Table struct {
 	// Changing says that rows can be deleted, and so come with a [WeightColumn]. Of the operators that a script names,
 	// only a sink whose spec has [Spec.Deletes] is given such a table.
 	Changing bool `json:"changing,omitempty"`
-	// Upserts is set for such a sink where a table changes and never loses a key. Its rows have no weights, and count as if each had 1.
+	// Whole says that each dataset is the whole table, and replaces the one before. Only a sink whose spec has [Spec.Replaces] is given one.
+	Whole bool `json:"whole,omitempty"`
+	// Upserts is set for either kind of sink where a table changes and never loses a key. Its rows have no weights, and count as if each had 1.
 	Upserts bool `json:"upserts,omitempty"`
 	// StreamSet says that the table can have one consumer only.
 	StreamSet bool `json:"streamSet,omitempty"`

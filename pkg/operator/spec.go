@@ -69,7 +69,7 @@ type Spec struct {
 	// weight 1, which replace their key's row, and rows with -1, which leave their key none. Of one key's the last counts.
 	// A row with 1 that it refuses leaves its key none too.
 	Deletes bool
-	// Replaces says that a sink can take mode="complete". Each step's dataset, even one without rows, is then the whole table.
+	// Replaces says that a sink can take mode="complete". Over a stream its input is then [Table.Whole]; see [Batch.Newest].
 	Replaces bool
 	// Split deals the path of an unbounded source out into at most n paths, which are read side by side.
 	// It gives fewer than two for a node that cannot be split.

@@ -19,9 +19,26 @@ var changesSpec = &operator.Spec{
 		"A row of a table that does not change is an insert.",
 	// The planner puts a [Changelog] in its place if the table changes.
 	Query: func(_ context.Context, _ *operator.Env, node *operator.Node, inputs []string) (operator.Query, error) {
-		schema, err := WithOp(node.Inputs[0])
-		return operator.Query{SQL: fmt.Sprintf("select '%s' as %s, %s from %s", zset.Insert, zset.OpColumn, node.Inputs[0].Schema.List(), inputs[0]), Schema: schema}, err
+		return BoundedChanges(node.Inputs[0], inputs[0], nil)
 	},
+}
+
+// BoundedChanges is the changes that make a bounded table: an insert for each row, or with keyCol an upsert for the last of each key.
+func BoundedChanges(table operator.Table, relation string, keyCol []string) (operator.Query, error) {
+	schema, err := WithOp(table)
+	if err != nil {
+		return operator.Query{}, err
+	}
+	op := zset.Insert
+	if keyCol != nil {
+		key, err := KeyOf(table, "keyCol", keyCol)
+		if err != nil {
+			return operator.Query{}, err
+		}
+		op, relation = zset.Upsert, fmt.Sprintf("(select %s, row_number() over () as %s from %s) qualify %[2]s = max(%[2]s) over (partition by %[4]s) order by %[2]s",
+			table.Schema.List(), operator.RowColumn, relation, key.List())
+	}
+	return operator.Query{SQL: fmt.Sprintf("select '%s' as %s, %s from %s", op, zset.OpColumn, table.Schema.List(), relation), Schema: schema}, nil
 }
 
 // WithOp is the columns of a table's changes.

@@ -22,6 +22,23 @@ type Latest struct {
 // Operator implements [Settings].
 func (Latest) Operator() string { return operator.HiddenPrefix + "latest" }
 
+// KeyOf finds the columns that an option names as the key of a table's changes.
+func KeyOf(table operator.Table, option string, names []string) (key operator.Schema, err error) {
+	for _, name := range names {
+		column, err := table.Column(name)
+		if err != nil {
+			return nil, &operator.OptionError{Name: option, Err: err}
+		}
+		if !slices.Contains(key, column) {
+			key = append(key, column)
+		}
+	}
+	if key == nil {
+		return nil, operator.BadOption(option, "%s must name a column", option)
+	}
+	return key, nil
+}
+
 // latestKeeper has the rows of each key in an index, each after a number that falls, so that the newest comes first.
 type latestKeeper struct {
 	Latest

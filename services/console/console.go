@@ -21,6 +21,9 @@ func Specs() []*operator.Spec {
 		Touches: func(*operator.Node) operator.Footprint { return operator.Footprint{Stdout: true} },
 		Write:   write, Replaces: true,
 		Sink: func(_ context.Context, env *operator.Env, node *operator.Node) (operator.Sink, error) {
+			if node.Inputs[0].Whole {
+				return &wholeSink{sink: sink{env: env, started: true}, table: node.Inputs[0]}, nil
+			}
 			return &sink{env: env, format: newFormat(env, node.Inputs[0].Schema, node.Inputs[0].Unbounded)}, nil
 		},
 	}, {
@@ -36,18 +39,22 @@ func Specs() []*operator.Spec {
 }
 
 func write(ctx context.Context, env *operator.Env, node *operator.Node, query string) error {
-	format := newFormat(env, node.Inputs[0].Schema, false)
 	out := bufio.NewWriterSize(stdout{env.Stdout}, 64<<10)
+	return cmp.Or(writeTable(ctx, env, node.Inputs[0].Schema, "("+query+"\n)", out), out.Flush())
+}
+
+// writeTable lays out all rows of a relation.
+func writeTable(ctx context.Context, env *operator.Env, schema operator.Schema, relation string, out io.Writer) error {
+	format := newFormat(env, schema, false)
 	// The header waits for the first rows: they set its widths, and a query that fails prints nothing.
 	started := false
-	err := render(ctx, env.DB, format, "("+query+"\n)", func(text []byte) error {
+	return render(ctx, env.DB, format, relation, func(text []byte) error {
 		if !started {
 			started, text = true, append(format.header(), text...)
 		}
 		_, err := out.Write(text)
 		return err
 	})
-	return cmp.Or(err, out.Flush())
 }
 
 // stdout makes a failed write final: nobody is reading any more.

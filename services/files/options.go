@@ -95,7 +95,7 @@ var folderOptions = []operator.Option{
 }
 
 var sinkOptions = []operator.Option{
-	{Name: "duration", Kind: operator.Duration, Default: "60 seconds", Help: "How long a flow gathers rows for one file. A marked table's file is closed when a mark ends."},
+	{Name: "duration", Kind: operator.Duration, Default: "60 seconds", Help: "How long a flow gathers rows for one file. A marked table's file is closed when a mark ends. With mode=\"complete\" it is the least time between two replacements, and 10 seconds unless given."},
 	{Name: "fileNum", Kind: operator.Count, Help: "Accepted, and not needed: a save writes one file for each partition."},
 }
 

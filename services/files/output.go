@@ -69,10 +69,13 @@ func (f format) newOutput(env *operator.Env, node *operator.Node) (*output, erro
 	}
 	o := &output{Env: env, node: node, path: localpath.Real(path), extension: f.extensions[0]}
 	named := slices.Contains(f.extensions, filepath.Ext(strings.TrimSuffix(strings.ToLower(path), ".gz")))
-	o.single = f.alwaysSingle || named && !table.Unbounded && len(node.PartitionBy) == 0 && !isFolder(o.path)
+	grows := table.Unbounded && !table.Whole
+	o.single = f.alwaysSingle || named && !grows && len(node.PartitionBy) == 0 && !isFolder(o.path)
 	switch {
-	case o.single && table.Unbounded:
-		return nil, fmt.Errorf("a workbook is written once, and table %s never ends; save it as csv or parquet", table.Name)
+	case o.single && grows:
+		return nil, fmt.Errorf(`a workbook is written once, and table %s never ends; save it as csv or parquet, or have mode="complete" write all of it again and again`, table.Name)
+	case table.Whole && len(node.PartitionBy) > 0:
+		return nil, errors.New(`mode="complete" replaces one file, so that a reader never finds half a table; leave out partitionBy`)
 	case o.single && len(node.PartitionBy) > 0:
 		return nil, errors.New("a workbook cannot be partitioned; leave out partitionBy")
 	case o.single && isFolder(o.path):
@@ -137,6 +140,8 @@ func (o *output) admit() (bool, error) {
 		return false, nil
 	case taken && mode == operator.ErrorIfExists:
 		return false, fmt.Errorf("%s already exists; say what to do with it: save overwrite, save append or save ignore", o.node.Path)
+	case o.single && mode == operator.Append && o.node.Inputs[0].Whole:
+		return false, fmt.Errorf(`%s already exists, and mode="complete" would replace it; say so with save overwrite, or name another file`, o.node.Path)
 	case o.single && !info.Mode().IsRegular():
 		return false, fmt.Errorf("%s is not an ordinary file", o.node.Path)
 	case !o.single && !info.IsDir():
@@ -183,7 +188,7 @@ func (o *output) fill(ctx context.Context, query, stage, stem string) (int64, er
 	if o.single {
 		to := destination{path: filepath.Join(stage, filepath.Base(o.path)+stagedSuffix)}
 		old, err := os.Stat(o.path)
-		if err == nil && o.mode() == operator.Append && old.Size() > 0 {
+		if err == nil && o.mode() == operator.Append && old.Size() > 0 && !o.node.Inputs[0].Whole {
 			to.after = o.path
 		}
 		rows, err := o.write(ctx, query, to)

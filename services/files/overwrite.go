@@ -68,7 +68,11 @@ func isInUse(path string, entry fs.DirEntry) bool {
 
 // replacing has the delivery remove old entries, but none whose place a new file takes.
 func (d *delivery) replacing(old []string) {
-	d.Replaced = slices.DeleteFunc(old, func(name string) bool { return name == columnsNote && slices.Contains(d.Files, name) })
+	taken := map[string]bool{}
+	for _, name := range d.Files {
+		taken[name] = true
+	}
+	d.Replaced = slices.DeleteFunc(old, func(name string) bool { return taken[name] })
 }
 
 // ownInput is the files at a save's path that its query has read, by absolute path. It is nil if the query did not look there.

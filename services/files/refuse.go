@@ -168,6 +168,9 @@ func (s *sink) screen(ctx context.Context, step *operator.Step, rows string) (re
 }
 
 func (s *sink) refuse(ctx context.Context, step *operator.Step, rows string, refusals []operator.Refusal) (string, error) {
+	if s.table.Whole {
+		return s.refuseOnce(ctx, step, rows, refusals)
+	}
 	if s.writesOnce() && len(refusals) > 0 {
 		// These marks leave in a later step, which will not know that they failed in this one.
 		var number int64

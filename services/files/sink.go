@@ -31,7 +31,9 @@ type sink struct {
 	swept bool
 	// inherited says that some of the held rows are from an earlier instance.
 	inherited bool
-	state     sinkState
+	// rejected is the state's Refused as the step found it.
+	rejected map[uint64]bool
+	state    sinkState
 }
 
 type sinkState struct {
@@ -47,6 +49,8 @@ type sinkState struct {
 	RowSize float64 `msgpack:"rowSize"`
 	// Marks wait with their rows, if those are written only at the end of input.
 	Marks []watermark.Mark `msgpack:"marks"`
+	// Refused has a hash of each row that the last whole table lacks, so that it is not rejected again.
+	Refused []uint64 `msgpack:"refused,omitempty"`
 }
 
 // planSink notes the state of the folder, if the flow both reads and overwrites it. A stored flow keeps what it noted.
@@ -88,6 +92,9 @@ func (s *sink) Prepare(ctx context.Context, step *operator.Step) (operator.Inten
 func (s *sink) prepare(ctx context.Context, step *operator.Step) (operator.Intent, error) {
 	if err := s.start(ctx); err != nil || s.state.Ignoring {
 		return operator.Intent{}, err
+	}
+	if s.table.Whole {
+		return s.replaceTable(ctx, step)
 	}
 	in, err := s.screenInput(ctx, step)
 	if err != nil {
@@ -177,6 +184,9 @@ func (s *sink) flush(ctx context.Context, step *operator.Step, in operator.Batch
 	at := max(step.Now.UnixMicro(), s.state.Last+1)
 	stage := fmt.Sprintf("%s-%d-%d", s.marker(), s.Instance.Claim, at)
 	stem := partName(time.UnixMicro(at), s.Instance.ID)
+	if s.table.Whole {
+		stem = wholeStem
+	}
 	d, rows, err := s.stage(ctx, s.rowsOf(pending), stage, stem)
 	if batch.IsDataError(err) {
 		if pending, err = s.sift(ctx, step, pending); err == nil {
@@ -188,6 +198,8 @@ func (s *sink) flush(ctx context.Context, step *operator.Step, in operator.Batch
 	}
 	if err == nil && first && !s.single && s.mode() == operator.Overwrite {
 		err = s.replaceAll(&d)
+	} else if s.table.Whole && !s.single && rows > 0 {
+		d.Replaced = []string{columnsNote}
 	}
 	if err != nil {
 		return operator.Intent{}, err

@@ -67,7 +67,7 @@ var formats = []format{
 		name: "excel", newReader: newExcelReader, newWriter: newExcelWriter, extensions: []string{".xlsx"}, alwaysSingle: true,
 		loadHelp:    "Reads one sheet of .xlsx workbooks. Columns are strings unless there is a schema or inferSchema.",
 		loadOptions: slices.Concat(gridOptions, excelOptionsIn),
-		saveHelp:    "Writes a bounded table as one .xlsx workbook. Append adds a sheet to it. Text is never a formula.",
+		saveHelp:    "Writes a table as one .xlsx workbook. Append adds a sheet to it. Text is never a formula.",
 		saveOptions: []operator.Option{headerOut, sheetOption, addressOption},
 	},
 }
@@ -113,7 +113,7 @@ func (f format) infers(node *operator.Node) operator.Inference {
 }
 
 func (f format) saveSpec() *operator.Spec {
-	path := "a folder, or one file if it ends in " + f.extensions[0] + " and the table is bounded"
+	path := "a folder, or one file if it ends in " + f.extensions[0] + ` and the table is bounded or has mode="complete"`
 	if f.alwaysSingle {
 		path = "a file"
 	}
@@ -121,6 +121,6 @@ func (f format) saveSpec() *operator.Spec {
 		Verb: operator.Save, Name: f.name, Help: f.saveHelp, Extensions: f.extensions,
 		Path: path, Touches: operator.TouchesFiles,
 		Options: slices.Concat(f.saveOptions, sinkOptions),
-		Write:   f.save, Plan: f.planSink, Sink: f.sink,
+		Write:   f.save, Plan: f.planSink, Sink: f.sink, Replaces: true,
 	}
 }

@@ -4,12 +4,14 @@ import (
 	"cmp"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/tidemark/tidemark/internal/language/catalog"
 	"github.com/tidemark/tidemark/internal/language/script"
 	"github.com/tidemark/tidemark/internal/localpath"
 	"github.com/tidemark/tidemark/internal/secret"
 	"github.com/tidemark/tidemark/pkg/operator"
+	"github.com/tidemark/tidemark/services/changing"
 )
 
 // PrintFormat is the format through which a script's last table is printed.
@@ -18,6 +20,9 @@ const PrintFormat = "console"
 // save runs the save of a plain table at once, as it does one to a format that cannot be part of
 // a flow. Any other is left for the flow.
 func (r *run) save(d *catalog.Definition) (err error) {
+	if err := checkKeyCol(d); err != nil {
+		return d.Fail(err)
+	}
 	free := d.Awaits == "" || d.Trigger != nil && d.Trigger.Done
 	if free && (d.Inputs[0].Plain() || d.Spec.Sink == nil && !d.Unbounded()) {
 		err = r.saveNow(d)
@@ -29,6 +34,26 @@ func (r *run) save(d *catalog.Definition) (err error) {
 		r.frame.Announce(d.Name, d)
 	}
 	return err
+}
+
+func writesChanges(save *catalog.Definition) bool {
+	return strings.EqualFold(save.Node.Options.Text("mode"), "changes")
+}
+
+// checkKeyCol refuses a key that nothing would go by.
+func checkKeyCol(save *catalog.Definition) error {
+	switch written, has := save.Node.Options.List("keyCol"), save.Node.Options.Has("keyCol"); {
+	case !has || declares(save.Spec, "keyCol"):
+		return nil
+	case writesChanges(save) && len(written) == 0:
+		return operator.BadOption("keyCol", "keyCol must name a column")
+	case writesChanges(save):
+		return nil
+	case save.Spec.KeyOption != "":
+		return operator.BadOption("keyCol", `%s replaces rows by %s, and not by keyCol; write %[2]s="%s"`, save.Spec.Name, save.Spec.KeyOption, strings.Join(written, ","))
+	}
+	return operator.BadOption("keyCol", `%s cannot replace a row by its key, so keyCol means nothing here; `+
+		`leave it out, or add mode="changes" to write an upsert or a delete for each key that changes`, save.Spec.Name)
 }
 
 func (r *run) saveNow(d *catalog.Definition) error {
@@ -49,9 +74,15 @@ func (r *run) saveNow(d *catalog.Definition) error {
 	if err != nil {
 		return err
 	}
-	return d.Fail(r.withQuery(r.compiler(), table, func(query operator.Query) error {
-		node := d.Node
-		node.Inputs, node.Reads = []operator.Table{{Name: d.Inputs[0].Name, Schema: query.Schema}}, query.Files
+	return d.Fail(r.withQuery(r.compiler(), table, func(query operator.Query) (err error) {
+		node, input := d.Node, operator.Table{Name: d.Inputs[0].Name, Schema: query.Schema}
+		node.Reads = query.Files
+		if writesChanges(d) {
+			if query, err = changing.BoundedChanges(input, "("+query.SQL+"\n)", node.Options.List("keyCol")); err != nil {
+				return err
+			}
+		}
+		node.Inputs = []operator.Table{{Name: input.Name, Schema: query.Schema}}
 		return d.Spec.Write(r.ctx, r.Env, &node, query.SQL)
 	}))
 }

@@ -1,10 +1,12 @@
 package planner
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/tidemark/tidemark/internal/language/catalog"
 	"github.com/tidemark/tidemark/internal/planning/incremental"
@@ -14,6 +16,9 @@ import (
 	"github.com/tidemark/tidemark/pkg/operator"
 	"github.com/tidemark/tidemark/services/changing"
 )
+
+// replaceEvery is how often mode="complete" writes a table again, unless it prints or has a duration.
+const replaceEvery = 10 * time.Second
 
 func saveMode(save *catalog.Definition) string {
 	return strings.ToLower(save.Node.Options.Text("mode"))
@@ -53,6 +58,13 @@ func (b *builder) exit(ctx context.Context, save *catalog.Definition, table *ver
 	return b.leave(save, table, changing.Changelog{Columns: table.shown().Names(), OnlyRows: true}, table.shown(), incremental.Cost{Does: "the new rows"})
 }
 
+// describeUpserts tells a sink how the rows of a running aggregate replace one another, where it can act on that.
+func describeUpserts(save *catalog.Definition, table *operator.Table) {
+	isKeyed := keyOption(save) != ""
+	table.Whole = !isKeyed && saveMode(save) == "complete"
+	table.Upserts = table.Whole || isKeyed && save.Spec.Deletes
+}
+
 func refuseAppend(save *catalog.Definition, table *vertex) error {
 	modes := `mode="changes" writes each insert and delete, or with keyCol="…" each key's new row`
 	if table.lineage.Change == logical.Upserts {
@@ -89,11 +101,14 @@ func (b *builder) changes(ctx context.Context, d *catalog.Definition, table *ver
 	switch op := zset.Insert; {
 	case err != nil:
 		return nil, err
-	case key != nil && table.endless():
+	case key != nil && table.Output.Marks == "":
 		return b.latest(d, table, "keyCol", key, schema)
 	case table.Output.Changing:
 		return b.leave(d, table, changing.Changelog{Columns: table.shown().Names()}, schema, incremental.Cost{Does: "the inserts and deletes"})
 	case key != nil:
+		if _, err := changing.KeyOf(operator.Table{Name: table.Name, Schema: table.shown()}, "keyCol", key); err != nil {
+			return nil, err
+		}
 		op = zset.Upsert
 		fallthrough
 	default: // so marks and datasets stay
@@ -103,22 +118,16 @@ func (b *builder) changes(ctx context.Context, d *catalog.Definition, table *ver
 
 // latest gives the newest row of each key that a step has changed. If schema has only the table's own columns, it does so by weights.
 func (b *builder) latest(d *catalog.Definition, table *vertex, option string, names []string, schema operator.Schema) (*vertex, error) {
-	settings := changing.Latest{Columns: table.shown().Names()}
-	for _, name := range names {
-		column, err := operator.Table{Name: table.Name, Schema: table.shown()}.Column(name)
-		if err != nil {
-			return nil, &operator.OptionError{Name: option, Err: err}
-		}
-		settings.Key = append(settings.Key, column.Name)
+	key, err := changing.KeyOf(operator.Table{Name: table.Name, Schema: table.shown()}, option, names)
+	if err != nil {
+		return nil, err
 	}
-	if settings.Key == nil {
-		return nil, operator.BadOption(option, "%s must name a column", option)
-	}
+	settings := changing.Latest{Columns: table.shown().Names(), Key: key.Names()}
 	own, isKeyed := table.lineage.UniqueKey()
 	settings.Stateless = !table.Output.Changing || isKeyed && !slices.ContainsFunc(own, func(name string) bool { return !slices.Contains(settings.Key, name) })
 	cost := incremental.Cost{Does: "the newest row of each " + commas(settings.Key)}
 	if !settings.Stateless {
-		cost.Holds = "its rows, as the plan does not show that no two share that key"
+		cost.Holds, cost.Bounded = "its rows, as the plan does not show that no two share that key", true
 	}
 	v, err := b.leave(d, table, settings, schema, cost)
 	v.Output.Changing = len(schema) == len(settings.Columns)
@@ -132,9 +141,6 @@ func (b *builder) snapshot(save *catalog.Definition, table *vertex) (*vertex, er
 			"and kv with keyCol, or jdbc with idCol, holds the whole table", save.Spec.Name)
 	}
 	settings := changing.Snapshot{Columns: table.shown().Names(), Order: table.order, AtEnd: save.Prints}
-	if !save.Footprint().Stdout {
-		settings.Every = save.Node.Options.Duration("duration")
-	}
 	if key, ok := table.lineage.UniqueKey(); ok { // so that a row keeps its place when it is updated
 		for _, name := range key {
 			if column, _ := table.Output.Schema.Find(name); table.order == nil && packed.Sortable(column.Type) {
@@ -142,9 +148,15 @@ func (b *builder) snapshot(save *catalog.Definition, table *vertex) (*vertex, er
 			}
 		}
 	}
-	v, err := b.leave(save, table, settings, table.shown(), incremental.Cost{Does: "the whole table", Holds: "its rows"})
-	v.inRegion, v.hostsSink = false, true
-	return v, err
+	v, err := b.leave(save, table, settings, table.shown(), incremental.Cost{Does: "the whole table", Holds: "its rows", Bounded: table.Output.Changing}) // as bounded as that table
+	v.inRegion, v.hostsSink, v.Output.Whole = false, true, true
+	// The interval is set once the state has its identity, so that an edit of it keeps the rows.
+	if _, isWritten := save.Written.Find("duration"); isWritten {
+		settings.Every = save.Node.Options.Duration("duration")
+	} else if !save.Footprint().Stdout {
+		settings.Every = replaceEvery
+	}
+	return v, cmp.Or(err, v.SetSettings(settings))
 }
 
 // refuseChanges is for an operator that takes rows as final.

@@ -50,8 +50,8 @@ func (b *builder) operation(ctx context.Context, d *catalog.Definition) (*vertex
 	if d.Name == "" {
 		v.Announces = ""
 	}
-	if d.Spec.Deletes && keyOption(d) != "" {
-		v.Inputs[0].Upserts = v.runningAggregate != nil
+	if v.IsSink() && v.runningAggregate != nil {
+		describeUpserts(d, &v.Inputs[0])
 	}
 	if err := b.translateOptions(ctx, v, d.Spec); err != nil {
 		return nil, err

@@ -64,6 +64,7 @@ func (in *instance) observeBacklog() {
 	for _, report := range in.reports {
 		status.Lag, status.HeldMarks = status.Lag+report.Lag, status.HeldMarks+report.HeldMarks
 	}
+	status.HeldRows = in.heldRows()
 	status.EventTime = eventTime(in.flow.Plan, in.Service.Service, in.engine.Checkpoint)
 	status.StaleLookups = in.engine.StaleLookups()
 	slowReader := in.readers.slowest(in.position, in.triggerPosition)
@@ -82,6 +83,19 @@ func (in *instance) observeBacklog() {
 	}
 	in.heldBytes.Store(held)
 	in.metrics.StateBytes.Set(float64(held))
+}
+
+// heldRows adds up what the operators of each table keep. One that may keep rows is listed while it has none too.
+func (in *instance) heldRows() (tables map[string]int64) {
+	for id, report := range in.reports {
+		if node := in.nodes[id]; report.HeldRows > 0 || node.Cost.Holds != "" {
+			if tables == nil {
+				tables = map[string]int64{}
+			}
+			tables[strings.ToValidUTF8(node.Name, "?")] += report.HeldRows
+		}
+	}
+	return tables
 }
 
 func (in *instance) provenHealthy() bool {

@@ -15,6 +15,7 @@ type Metrics struct {
 
 	rowsIn, rowsOut, rejected, marks, unknownFields, lost, restarts    *prometheus.CounterVec
 	up, lag, paused, stateBytes, eventTime, eventTimeLag, staleLookups *prometheus.GaugeVec
+	heldRows                                                           *prometheus.GaugeVec
 	stepTime                                                           *prometheus.HistogramVec
 }
 
@@ -24,8 +25,8 @@ func NewMetrics(registry prometheus.Registerer) *Metrics {
 	counter := func(name, help string, more ...string) *prometheus.CounterVec {
 		return factory.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, append(labels[:2:2], more...))
 	}
-	gauge := func(name, help string) *prometheus.GaugeVec {
-		return factory.NewGaugeVec(prometheus.GaugeOpts{Name: name, Help: help}, labels)
+	gauge := func(name, help string, more ...string) *prometheus.GaugeVec {
+		return factory.NewGaugeVec(prometheus.GaugeOpts{Name: name, Help: help}, append(labels[:2:2], more...))
 	}
 	wanted := newWanted()
 	if registry != nil {
@@ -45,6 +46,7 @@ func NewMetrics(registry prometheus.Registerer) *Metrics {
 		lag:           gauge("tidemark_lag_messages", "Messages or files that wait for the service, at its source or in the logs it reads."),
 		paused:        gauge("tidemark_paused", "1 while the service waits for a slow reader."),
 		stateBytes:    gauge("tidemark_state_bytes", "Bytes of the rows that the service holds."),
+		heldRows:      gauge("tidemark_held_rows", "Rows that the service keeps for a changing table.", "table"),
 		eventTime:     gauge("tidemark_event_time_seconds", "The service's event time, in seconds since 1970."),
 		eventTimeLag:  gauge("tidemark_event_time_lag_seconds", "How far the service's event time is behind the clock."),
 		stepTime: factory.NewHistogramVec(prometheus.HistogramOpts{
@@ -65,6 +67,8 @@ type ServiceMetrics struct {
 	up, lag, paused, staleLookups prometheus.Gauge
 	all                           *Metrics
 	labels                        prometheus.Labels
+	// tables has those with a series of held rows.
+	tables map[string]int64
 }
 
 // Service starts the series of a service.
@@ -77,6 +81,7 @@ func (m *Metrics) Service(flow, service string) *ServiceMetrics {
 		up: m.up.With(labels), lag: m.lag.With(labels), paused: m.paused.With(labels), staleLookups: m.staleLookups.With(labels),
 		all: m, labels: labels,
 	}
+	m.heldRows.DeletePartialMatch(labels) // an edit may have taken a table away
 	// A series that starts at zero lets increase() see the first reject.
 	for _, reason := range []operator.Reason{operator.Undecodable, operator.WrongType, operator.Late, operator.Future, operator.FailedSQL, operator.TooLarge} {
 		s.Rejected.WithLabelValues(string(reason))
@@ -92,6 +97,15 @@ func (s *ServiceMetrics) SetStatus(status ServiceStatus, now time.Time) {
 	s.lag.Set(float64(status.Lag))
 	s.paused.Set(boolean(status.State == Paused))
 	s.staleLookups.Set(float64(len(status.StaleLookups)))
+	for table := range s.tables {
+		if _, still := status.HeldRows[table]; !still {
+			s.all.heldRows.DeleteLabelValues(s.labels["flow"], s.labels["service"], table)
+		}
+	}
+	s.tables = status.HeldRows
+	for table, rows := range s.tables {
+		s.all.heldRows.WithLabelValues(s.labels["flow"], s.labels["service"], table).Set(float64(rows))
+	}
 	if t := status.EventTime; !t.IsZero() {
 		s.all.eventTime.With(s.labels).Set(float64(t.UnixMicro()) / 1e6)
 		s.all.eventTimeLag.With(s.labels).Set(now.Sub(t).Seconds())
@@ -102,7 +116,7 @@ func (s *ServiceMetrics) SetStatus(status ServiceStatus, now time.Time) {
 func (m *Metrics) Forget(flow, service string) {
 	for _, vector := range []interface{ DeletePartialMatch(prometheus.Labels) int }{
 		m.rowsIn, m.rowsOut, m.rejected, m.marks, m.unknownFields, m.lost, m.restarts,
-		m.up, m.lag, m.paused, m.stateBytes, m.eventTime, m.eventTimeLag, m.staleLookups, m.stepTime,
+		m.up, m.lag, m.paused, m.stateBytes, m.heldRows, m.eventTime, m.eventTimeLag, m.staleLookups, m.stepTime,
 	} {
 		vector.DeletePartialMatch(prometheus.Labels{"flow": flow, "service": service})
 	}

@@ -48,6 +48,8 @@ type ServiceStatus struct {
 	Lag       int64     `json:"lag"`
 	EventTime time.Time `json:"eventTime,omitzero"`
 	HeldMarks int64     `json:"heldMarks"`
+	// HeldRows has the rows that are kept for each changing table, by its name.
+	HeldRows map[string]int64 `json:"heldRows,omitempty"`
 	// RowsIn and RowsOut count since the service came to its owner.
 	RowsIn  int64 `json:"rowsIn"`
 	RowsOut int64 `json:"rowsOut"`

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
+	"slices"
 	"strings"
 	"text/tabwriter"
 	"time"
@@ -103,6 +105,11 @@ func describeFlow(flow monitor.FlowStatus) string {
 		_, _ = fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\t%d\t%s\n", s.Name, s.State, cmp.Or(s.Owner, "-"), lag, eventTime, held, s.Rejects, cmp.Or(s.WaitsFor, "-"))
 	}
 	_ = table.Flush() // it writes to memory
+	for _, s := range flow.Services {
+		for _, name := range slices.Sorted(maps.Keys(s.HeldRows)) {
+			fmt.Fprintf(&text, "held rows of %s: %d\n", name, s.HeldRows[name])
+		}
+	}
 	for _, s := range flow.Services {
 		if s.LastError != "" {
 			fmt.Fprintf(&text, "last error of %s%s: %s\n", s.Name, ago(s.LastErrorAt), s.LastError)

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"bytes"
 	"fmt"
 	"io"
 	"os"
@@ -20,6 +21,7 @@ type progress struct {
 	bar        *progressbar.ProgressBar
 	drawn      bool
 	lastOutput time.Time
+	preview    *preview
 }
 
 func newProgress(stderr io.Writer) *progress {
@@ -59,7 +61,7 @@ func (p *progress) show(flow func() (rows int64, bounded, running bool)) (hide f
 func (p *progress) draw(rows int64, bounded, running bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if running && !bounded || time.Since(p.lastOutput) < quietTime {
+	if running && !bounded || p.preview != nil || time.Since(p.lastOutput) < quietTime {
 		p.clear()
 		return
 	}
@@ -77,7 +79,7 @@ func (p *progress) clear() {
 	}
 }
 
-// around is a writer that takes the bar away first, and that several goroutines may use.
+// around is a writer that takes the bar and any preview away first, and that several goroutines may use.
 func (p *progress) around(w io.Writer) io.Writer { return clearing{p, w} }
 
 type clearing struct {
@@ -89,7 +91,13 @@ func (c clearing) Write(text []byte) (int, error) {
 	c.progress.mu.Lock()
 	c.progress.clear()
 	c.progress.lastOutput = time.Now()
-	if _, isFile := c.to.(*os.File); isFile && c.progress.bar == nil {
+	if preview := c.progress.preview; preview != nil && isTerminal(c.to) {
+		defer c.progress.mu.Unlock()
+		preview.erase()
+		if bytes.HasSuffix(text, []byte("\n")) {
+			defer preview.draw()
+		}
+	} else if _, isFile := c.to.(*os.File); isFile && c.progress.bar == nil {
 		c.progress.mu.Unlock() // a full pipe on one stream must not hold up the other
 	} else {
 		defer c.progress.mu.Unlock()

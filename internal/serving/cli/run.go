@@ -47,6 +47,7 @@ func (a *app) runCommand() *cobra.Command {
 // foregroundRunner runs the flows of run and shell, and serves their metrics and probes.
 func (a *app) foregroundRunner() (*scheduler.Runner, error) {
 	a.embedding = runEmbedded
+	a.showChanges()
 	metrics := prometheus.NewRegistry()
 	runner := a.runner(metrics)
 	return runner, a.serveHTTP(metrics, runner.Ready)

@@ -96,10 +96,12 @@ func (a *answer) receive(e event) {
 	if e.Columns != nil {
 		a.header, a.rows, a.truncated = e, []json.RawMessage{}, false
 	}
-	if e.Table == a.header.Table {
+	if e.Table == a.header.Table && e.Whole {
+		a.rows, a.truncated = append(a.rows[:0], e.Rows...), e.Omitted > 0
+	} else if e.Table == a.header.Table {
 		a.rows, a.truncated = append(a.rows, e.Rows...), a.truncated || e.More
 	}
-	if a.header.Live && len(a.rows) >= a.mostRows {
+	if a.header.Live && len(a.rows) >= a.mostRows && (!a.header.Whole || a.mostRows == 0) {
 		a.job.cancel(errSeenRows)
 	}
 }

@@ -134,6 +134,9 @@ func (j *job) run() (err error) {
 	return nil
 }
 
+// pagePreviewRows is how many rows of a changing table the page gets, several times a second.
+const pagePreviewRows = 1000
+
 // watch prints a stream from a database of its own, so that other jobs can use the catalog meanwhile.
 func (j *job) watch(ctx context.Context) error {
 	e, err := j.user.openEngine(ctx)
@@ -145,6 +148,10 @@ func (j *job) watch(ctx context.Context) error {
 		defer time.AfterFunc(j.watchFor, func() { j.cancel(errSeenRows) }).Stop()
 	}
 	e.printer, e.env.Log = j.printer, j.printer.logger()
+	e.env.PreviewRows = j.printer.mostRows
+	if j.printer.forPage {
+		e.env.PreviewRows = pagePreviewRows
+	}
 	return e.runPlan(ctx, nil, j.live)
 }
 

@@ -30,7 +30,10 @@ type event struct {
 	More    bool  `json:"more,omitempty"`
 	// Result is then the id by which the page can get all its rows.
 	Result string `json:"result,omitempty"`
-	schema operator.Schema
+	// Whole says that the rows are those of a changing table, in place of the earlier ones. It has Omitted more.
+	Whole   bool  `json:"whole,omitempty"`
+	Omitted int64 `json:"omitted,omitempty"`
+	schema  operator.Schema
 
 	Log       json.RawMessage   `json:"log,omitempty"`
 	Submitted *flowstore.Change `json:"submitted,omitempty"`
@@ -115,6 +118,9 @@ func (e *engine) console(spec operator.Spec) *operator.Spec {
 		}
 		t := e.begin(env, node.Inputs[0])
 		t.send(t.header)
+		if node.Inputs[0].Whole {
+			return changingPrintout{t, node.Inputs[0]}, nil
+		}
 		return t, nil
 	}
 	return &spec
@@ -138,7 +144,7 @@ type printout struct {
 func (e *engine) begin(env *operator.Env, table operator.Table) *printout {
 	p := e.printer
 	t := &printout{printer: p, db: env.DB, row: rowjson.Object(table.Schema, env.Zone)}
-	t.header = event{Table: p.tables.Add(1), Columns: columnsOf(table.Schema), Live: table.Unbounded, schema: table.Schema}
+	t.header = event{Table: p.tables.Add(1), Columns: columnsOf(table.Schema), Live: table.Unbounded, Whole: table.Whole, schema: table.Schema}
 	if p.forPage {
 		cell := func(c operator.Column) string { return rowjson.Text(operator.Ident(c.Name), c.Type, env.Zone) }
 		t.row = "json_array(" + table.Schema.Join(cell) + ")::varchar"
@@ -194,4 +200,29 @@ func (t *printout) Publish(_ context.Context, intent operator.Intent) error {
 		t.send(rows)
 	}
 	return err
+}
+
+// changingPrintout is a table that is sent again as it changes.
+type changingPrintout struct {
+	*printout
+	table operator.Table
+}
+
+// Prepare sends the rows at once, as the next ones will replace them whatever becomes of the step.
+func (t changingPrintout) Prepare(ctx context.Context, step *operator.Step) (intent operator.Intent, err error) {
+	relation, dataset := step.In[0].Newest(t.table)
+	if relation == "" {
+		return intent, nil
+	}
+	var count int64
+	if err := t.db.QueryRowContext(ctx, "select count(*) from "+relation).Scan(&count); err != nil {
+		return intent, err
+	}
+	t.rows, t.bytes = 0, 0
+	rows, err := t.read(ctx, relation, 0)
+	if err == nil {
+		rows.Whole, rows.Omitted = true, dataset.Omitted+count-int64(len(rows.Rows))
+		t.send(rows)
+	}
+	return intent, err
 }

@@ -72,6 +72,7 @@ function showDetail() {
     'Does': node.does, 'Service': node.service !== node.name && node.service, 'Waits for': service.waitsFor,
     'Rows': `${service.rowsIn.toLocaleString('en')} in, ${service.rowsOut.toLocaleString('en')} out, ${service.rejects.toLocaleString('en')} rejected`,
     'Lag': service.lag, 'Event time': service.eventTime, 'Held marks': service.heldMarks, 'Trigger': node.trigger,
+    'Held rows': Object.entries(service.heldRows ?? {}).map(([table, rows]) => `${rows.toLocaleString('en')} for ${table}`).join(', '),
     'Columns': node.columns, 'Variables': node.variables, 'Last error': service.lastError,
   };
   refill(byId('detail'), Object.entries(facts).filter(([, value]) => value), known =>

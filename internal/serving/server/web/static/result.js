@@ -26,8 +26,9 @@ export class Result {
   #save = h('button', {class: 'quiet', 'data-key': 'CSV', onclick: () => this.#download()});
   #view = h('div', {class: 'view', tabindex: 0, 'aria-label': 'Result', onscroll: () => this.#extend()});
 
-  constructor({columns, live}, chart, onChart) {
-    Object.assign(this, {columns, live, onChart});
+  // A table that is whole is a changing one: its rows come again and again, each time in place of the last.
+  constructor({columns, live, whole}, chart, onChart) {
+    Object.assign(this, {columns, live, whole, onChart});
     const has = name => columns.some(column => column.name === name);
     this.chart = chart && ([chart.x, ...chart.y].every(has) ? chart : defaultChart(columns, chart.kind));
     this.element = h('div', {class: 'result'}, this.#bar, this.#view);
@@ -36,7 +37,8 @@ export class Result {
     this.#drawSoon();
   }
 
-  add({rows = [], skipped = 0, result = ''}) {
+  add({rows = [], skipped = 0, omitted = 0, result = ''}) {
+    if (this.whole) this.#rows = [], this.#seen = omitted;
     this.#rows = this.#rows.concat(rows).slice(this.live ? -keptRows : 0);
     this.#seen += rows.length + skipped;
     this.#result ||= result;
@@ -90,8 +92,11 @@ export class Result {
     throw new Error('The server hung up before the table had ended.');
   }
 
+  // #end says which rows the page has, of more than it keeps.
+  get #end() { return this.whole ? 'first' : 'latest'; }
+
   #labelSave() {
-    if (!this.#downloading) fill(this.#save, this.#seen > this.#rows.length ? `Download the latest ${count(this.#rows.length, 'row')}` : 'Download CSV');
+    if (!this.#downloading) fill(this.#save, this.#seen > this.#rows.length ? `Download the ${this.#end} ${count(this.#rows.length, 'row')}` : 'Download CSV');
   }
 
   #drawSoon() {
@@ -104,7 +109,7 @@ export class Result {
   }
 
   #draw() {
-    const kept = this.#seen > this.#rows.length ? `; the latest ${this.#rows.length.toLocaleString('en')} are kept` : '';
+    const kept = this.#seen > this.#rows.length ? `; the ${this.#end} ${this.#rows.length.toLocaleString('en')} are kept` : '';
     const use = this.chart ? 'drawn' : this.#sort ? 'sorted' : 'shown';
     fill(this.#note, this.#result ? `only the first ${count(this.#seen, 'row')} are ${use}; the download has all` : count(this.#seen, 'row') + kept);
     this.#labelSave();
@@ -138,7 +143,7 @@ export class Result {
       return h('th', {class: classes[index], 'aria-sort': {1: 'ascending', '-1': 'descending'}[sign]},
         h('button', {onclick, 'data-key': `sort-${index}`}, h('span', {}, column.name), h('small', {}, column.type)));
     });
-    const rows = this.live && !this.#sort ? this.#rows.toReversed() : this.#sorted();
+    const rows = this.live && !this.whole && !this.#sort ? this.#rows.toReversed() : this.#sorted();
     const cell = (text, i) => h('td', {class: classes[i]},
       text === null ? h('i', {class: 'dim'}, 'null') : text.length > longestCell ? `${text.slice(0, longestCell)}…` : text);
     return h('table', {}, h('thead', {}, h('tr', {}, head, h('td', {class: 'rest'}))),
