@@ -29,6 +29,9 @@ func savePairs(table, subject, options string) string {
 // asUpdates is the option with which a sink takes a running aggregate.
 const asUpdates = ` and mode="update"`
 
+// asChanges is the same for any changing table.
+const asChanges = ` and mode="changes"`
+
 // publishRows sends the rows that add appends, as lines, in messages of half a megabyte.
 func (t *trial) publishRows(subject string, count int, add func(to []byte, n int) []byte) {
 	var message []byte

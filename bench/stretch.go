@@ -37,11 +37,13 @@ func cpuTime(process *exec.Cmd) time.Duration {
 }
 
 // awaitQuiet waits until a process has finished what it does in the background.
-func (t *trial) awaitQuiet(process *exec.Cmd) {
-	t.await("the process to come to rest", 2*time.Minute, func() bool {
+func (t *trial) awaitQuiet(process *exec.Cmd) { t.awaitQuietFor(process, 200*time.Millisecond) }
+
+func (t *trial) awaitQuietFor(process *exec.Cmd, period time.Duration) {
+	t.await("the process to come to rest", 10*time.Minute, func() bool {
 		look := stretch{process: process}
 		look.begin()
-		time.Sleep(200 * time.Millisecond)
+		time.Sleep(period)
 		look.end()
 		return look.cores() < 0.05
 	})
