@@ -31,7 +31,7 @@ func (o *joiner) stepAsOfNow(ctx context.Context, s *step) error {
 		}
 	}
 	if !o.sides[0].changing {
-		return o.match(ctx, s, o.arrive(0, left), func(_ int, weight int64, provenance []byte, row ...[]byte) { s.add(weight, provenance, row...) })
+		return o.match(ctx, s, o.arrive(0, left), s.send)
 	}
 	return o.matchOnce(ctx, s, left)
 }

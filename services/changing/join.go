@@ -92,19 +92,33 @@ func (o *joiner) step(ctx context.Context, s *step) error {
 	if o.AsOfNow {
 		return o.stepAsOfNow(ctx, s)
 	}
-	// Right changes meet the left side as it was, and left changes the right side as it has become.
-	for _, side := range []int{1, 0} {
-		changes, err := o.sides[side].changes(ctx, s)
-		if err != nil {
-			return err
-		}
-		a := o.arrive(side, changes)
-		if err := o.match(ctx, s, a, func(_ int, weight int64, provenance []byte, row ...[]byte) { s.add(weight, provenance, row...) }); err != nil {
+	left, err := o.sides[0].changes(ctx, s)
+	if err != nil {
+		return err
+	}
+	right, err := o.sides[1].changes(ctx, s)
+	if err != nil {
+		return err
+	}
+	// Each lot of changes meets the other side as the lots before have left it. If the right inserts
+	// come last, no row meets one that it never stood beside, on which the condition might fail.
+	var last []zset.Change
+	if o.Condition != "" && len(left) > 0 {
+		last = slices.DeleteFunc(slices.Clone(right), func(c zset.Change) bool { return c.Weight < 0 })
+		right = slices.DeleteFunc(right, func(c zset.Change) bool { return c.Weight > 0 })
+	}
+	for _, a := range []arrivals{o.arrive(1, right), o.arrive(0, left), o.arrive(1, last)} {
+		if err := o.match(ctx, s, a, s.send); err != nil {
 			return err
 		}
 		o.store(s, a)
 	}
 	return nil
+}
+
+// send is a [sender].
+func (s *step) send(_ int, weight int64, provenance []byte, row ...[]byte) {
+	s.add(weight, provenance, row...)
 }
 
 func (o *joiner) arrive(side int, changes []zset.Change) arrivals {

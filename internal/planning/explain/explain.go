@@ -164,7 +164,7 @@ func Costs(p *plan.Plan) (notes []string) {
 			add(node, ": a step works out again "+node.Cost.Redoes)
 		}
 		if node.Cost.FreedBy != "" {
-			add(node, " keeps rows for ever; "+node.Cost.FreedBy+" would free them")
+			add(node, " keeps rows for ever; if old ones need not count, "+node.Cost.FreedBy+" would free them")
 		}
 	}
 	return notes

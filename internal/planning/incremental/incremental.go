@@ -178,7 +178,7 @@ func (p *planner) query(n logical.Node, want demand) (r rows) {
 	original, undo := logical.Tree(n), p.graph.Attempt()
 	err := catch(func() {
 		// Rows travel without their collation, so only DuckDB can compare by one.
-		need(logical.RowByRow(n) || !original.Contains(func(part sqltree.Node) bool { return part.Text("class") == "COLLATE" }))
+		need(logical.RowByRow(n) || !original.Contains(sqltree.IsCollation))
 		if union, ok := n.(*logical.Union); ok {
 			r = p.setOperation(union)
 		} else {

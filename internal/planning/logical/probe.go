@@ -103,6 +103,6 @@ func Repeatable(query sqltree.Node, functions *sqltree.Functions) bool {
 			return readsClock.MatchString(path[0]) && len(path[0]) > len("today")
 		}
 		return functions.Volatile[name] && name != "error" || readsClock.MatchString(name) ||
-			n.Child("sample") != nil || n.Text("type") == "LIMIT_MODIFIER" || n.Text("class") == "COLLATE"
+			n.Child("sample") != nil || n.Text("type") == "LIMIT_MODIFIER" || sqltree.IsCollation(n)
 	})
 }

@@ -1,6 +1,10 @@
 package planner_test
 
-import "testing"
+import (
+	"testing"
+
+	"github.com/tidemark/tidemark/internal/testkit/flowtest"
+)
 
 const totals = loads + "select 'x' as k, 1 as n as names; select k, ts, sum(n) as n from c group by k, ts as totals;\n"
 
@@ -15,24 +19,31 @@ func TestARunningAggregateMustKeepItsKeyAsItIs(t *testing.T) {
 		"with u as (select left(k, 1) as k, ts, n from totals) select * from u",
 		"select substr(k, 1, 1) as k, ts, sum(n) as n from c group by c.k, ts",
 	} {
-		for _, sink := range []string{"kv.`x` where keyCol='k,ts'", "console.`` where mode='update'"} {
-			w.Fails(totals+sql+" as u; save append u as "+sink+";", "flow.byzer:3", "could not be told apart", "is worked out from", "group by")
-		}
+		w.Fails(totals+sql+" as u; save append u as console.`` where mode='update';", "flow.byzer:3", "could not be told apart", "is worked out from", "group by")
 	}
+}
+
+// sendsChanges says whether a script's table u goes to a bucket by its changes, and not only by its new rows.
+func sendsChanges(w *flowtest.World, sql, key string) bool {
+	nodes := w.Plan(totals + sql + " as u; save append u as kv.`x` where keyCol='" + key + "';").Nodes
+	return nodes[len(nodes)-1].Inputs[0].Changing
 }
 
 func TestAChangingValueIsNoKeyUnderAnyName(t *testing.T) {
 	w := world(t)
-	for sql, phrase := range map[string]string{
-		"select * from (select k, ts, n from totals) t(n, ts, k)":                                           "keyCol names k",
-		"select * from totals t(n, ts, k)":                                                                  "keyCol names k",
-		"with u(n, ts, k) as (select k, ts, n from totals) select * from u":                                 "keyCol names k",
-		"select k, ts, n / (select max(n) from names) as share from totals where share > 5":                 "take rows back",
-		"select k, ts, sum(n) / (select max(n) from names) as share from c group by k, ts having share > 5": "take rows back",
-		"select k, ts, twice from totals, lateral (select n * 2 as twice) where twice > 5":                  "take rows back",
-		"select t.k, ts from totals t join names using (n)":                                                 "keep its key",
+	for _, sql := range []string{
+		"select * from (select k, ts, n from totals) t(n, ts, k)",
+		"select * from totals t(n, ts, k)",
+		"with u(n, ts, k) as (select k, ts, n from totals) select * from u",
+		"select k, ts, n / (select max(n) from names) as share from totals where share > 5",
+		"select k, ts, sum(n) / (select max(n) from names) as share from c group by k, ts having share > 5",
+		"select k, ts, twice from totals, lateral (select n * 2 as twice) where twice > 5",
+		"select t.k, ts from totals t join names using (n)",
+		"select left(k, 1) as k, ts, n from totals",
 	} {
-		w.Fails(totals+sql+" as u; save append u as kv.`x` where keyCol='k,ts';", phrase)
+		if !sendsChanges(w, sql, "k,ts") {
+			t.Errorf("%s\nwould leave old rows in the bucket", sql)
+		}
 	}
 }
 
@@ -49,6 +60,8 @@ func TestAKeyMayBeRenamedAndHaveColumnsMadeOfIt(t *testing.T) {
 		"select * from (select k, ts, n from totals) t(a, b, c)":                                                                          "a,b",
 		"select struct(k, ts) as pair, sum(n) as n, count(*) from c group by struct(k, ts)":                                               "pair",
 	} {
-		w.Plan(totals + sql + " as u; save append u as kv.`x` where keyCol='" + key + "';")
+		if sendsChanges(w, sql, key) {
+			t.Errorf("%s\nneeds no old rows, and its stored state is that of a running aggregate", sql)
+		}
 	}
 }

@@ -33,7 +33,7 @@ var errPlanAgain = errors.New("the flow must be planned again")
 
 // needChanges is for a reader that cannot do with the upserts of a running aggregate.
 func (b *builder) needChanges(aggregate *vertex) error {
-	b.retracts[aggregate.def], b.isNew = true, !b.retracts[aggregate.def]
+	b.retracts[aggregate.def], b.isNew = true, b.isNew || !b.retracts[aggregate.def]
 	return errPlanAgain
 }
 
@@ -91,9 +91,16 @@ func (b *builder) planIncrements(ctx context.Context, d *catalog.Definition, inp
 	}
 	isWindow := func(n sqltree.Node) bool { return n.Function() == dialect.StreamWindow }
 	err := b.translate(ctx, v, inputs, closes)
-	if closes != nil && (err != nil || !v.selection.tree.Contains(isWindow)) {
+	switch {
+	case closes != nil && err != nil:
+		message, _, _ := strings.Cut(err.Error(), "\n")
+		return nil, fmt.Errorf("%w: %s", incremental.ErrNotFinal, message)
+	case closes != nil && !v.selection.tree.Contains(isWindow):
 		return nil, incremental.ErrNotFinal
-	} else if err != nil {
+	case err != nil:
+		return nil, err
+	}
+	if v.isCollated, err = b.givesCollation(ctx, v); err != nil {
 		return nil, err
 	}
 	g := &graph{cutter: b.cutter(v), ctx: ctx, lookupTables: map[string]operator.Schema{}}
@@ -205,14 +212,15 @@ func (g *graph) Operator(o incremental.Operator) (_ incremental.Table, err error
 func (g *graph) Limit(table incremental.Table, column string, most int64) error {
 	ranked, reads := g.vertices[table.Relation].def, 0
 	for d := range catalog.Lineage(g.flow.Saves...) {
-		if slices.Contains(d.Inputs, ranked) && d.Query == nil || d.Trigger == ranked {
+		i := slices.Index(d.Inputs, ranked)
+		if i >= 0 && d.Query == nil || d.Trigger == ranked {
 			return nil
+		} else if i < 0 {
+			continue
 		}
-		for i, input := range d.Inputs {
-			for _, reference := range d.Query.Tables() {
-				if input == ranked && strings.EqualFold(reference.Name, d.Tables[i]) {
-					reads++
-				}
+		for _, reference := range d.Query.Tables() {
+			if strings.EqualFold(reference.Name, d.Tables[i]) {
+				reads++
 			}
 		}
 	}
@@ -262,7 +270,7 @@ func freedBy(v *vertex) string {
 	if slices.Sort(loads); loads == nil {
 		return ""
 	}
-	advice := fmt.Sprintf(`retain="…" on the load of %s`, strings.Join(slices.Compact(loads), " and "))
+	advice := fmt.Sprintf(`retain="…" on the load of %s`, commas(slices.Compact(loads)))
 	if v.Operator == (changing.Join{}).Operator() && !v.Inputs[0].Changing && !v.Inputs[1].Changing && v.catchesUp == nil {
 		return "a bound on both event times in its condition, or " + advice
 	}

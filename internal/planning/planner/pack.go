@@ -26,7 +26,7 @@ func fuse(vertices []*vertex) {
 		}
 		first := v.inputs[0]
 		if !rowByRow(first) || len(first.readers) > 1 || first.awaited || first.def.Process != v.def.Process ||
-			first.Strict != v.Strict || first.Output.Changing != v.Output.Changing || first.selection.Remembers || v.selection.Remembers ||
+			first.Strict != v.Strict || first.Output.Changing != v.Output.Changing || first.isCollated || first.selection.Remembers || v.selection.Remembers ||
 			len(first.selection.before) >= longestChain {
 			continue
 		}

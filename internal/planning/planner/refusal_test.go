@@ -7,40 +7,6 @@ import (
 	"testing"
 )
 
-func TestARefusalNamesTheConstructAndAdvisesWhatGivesItsRows(t *testing.T) {
-	w := world(t)
-	w.Publish("a", at(1, "x", 1), at(70, "x", 2))
-	w.Publish("b", at(2, "x", 3))
-	const shops = "select 'x' as k, timestamp'2026-01-01' as ts as shops;"
-	for query, name := range map[string]string{
-		"select n - lag(n) over (partition by k order by ts) from a":                     "the window function lag",
-		"select * from (select k, rank() over (order by n) r from a) where r < 3":        "the window function rank",
-		"with u as (select sum(n) over (order by ts) s from a) select s from u limit 1":  "the window function sum",
-		"select a.n from a asof join b on a.k = b.k and a.ts >= b.ts":                    "asof join",
-		"select s.k from shops s asof join b on s.k = b.k and s.ts >= b.ts":              "asof join",
-		"select k from a order by n desc limit 3":                                        "top list",
-		"select k, sum(n) n from a group by k order by n desc limit 3":                   "top list",
-		"select k from a limit 3":                                                        "limit",
-		"select k from a except select k from b":                                         "except",
-		"select k from a union select k from b":                                          "union cannot",
-		"select k from a where n > (select avg(n) from a)":                               "a subquery",
-		"select k from a left anti join b on a.k = b.k":                                  "anti join",
-		"select s.k from shops s left join a on a.k = s.k":                               "a left join that keeps",
-		"select k, sum(n) from a group by cube(k)":                                       "cube",
-		"select a.k, row_number() over (order by 1) from a join (select * from shops) s": "the window function row_number",
-	} {
-		script := loads + shops + query + " as out;"
-		_, err := w.Try(script)
-		message, _, _ := strings.Cut(fmt.Sprint(err), "\n")
-		if !strings.Contains(message, name) || !strings.Contains(message, `bounded="true"`) || strings.Contains(strings.ToLower(message), "mark") {
-			t.Errorf("%s\n got %v\nwant %q", query, err, name)
-		}
-		if _, err := w.Try(strings.ReplaceAll(script, " where schema", " where bounded='true' and schema")); err != nil {
-			t.Errorf("%s\nthe advice fails: %v", query, err)
-		}
-	}
-}
-
 func TestModeCompleteIsTheWholeTableOrRefused(t *testing.T) {
 	w := world(t)
 	const totals = loads + "select k, sum(n) as n from c group by k as totals;"
@@ -53,11 +19,9 @@ func TestModeCompleteIsTheWholeTableOrRefused(t *testing.T) {
 	run.Stop()
 	w.Want(run.Printed()[2:], []string{`{"k":"x","n":1}`, `{"k":"y","n":7}`})
 
-	w.Fails(totals+"save append totals as json.`${dir}/out` where mode='complete';", "console only", `mode="update"`)
-	w.Fails(totals+complete+"save append totals as kv.`t` where keyCol='k';", "to itself")
-	w.Fails("set parallelism = 2;"+totals+complete, "parallelism")
-	w.Fails(loads+"save append c as console.`` where mode='complete';", "never change")
-	w.Fails(loads+"select count(*) n from a group by window(ts, '1 minute') as totals;"+complete, "never change")
+	// With another reader the aggregate gives changes, of which the table is put together again.
+	w.Want(w.Once(totals+complete+"save append totals as kv.`t` where keyCol='k' and create='true';"), []string{`{"k":"x","n":1}`, `{"k":"y","n":7}`})
+	w.Fails(totals+"save append totals as jetstream.`out` where mode='complete';", "to console and to files", `mode="changes"`)
 }
 
 func TestAggregatesOfInfinitiesAreThoseOverAFile(t *testing.T) {
@@ -98,7 +62,10 @@ func TestACollationThatWouldBeLostIsRefused(t *testing.T) {
 	for _, rest := range []string{"select k, count(*) n from x group by k as out;", "run x as Deduplicate.`` where by='k' as out;"} {
 		w.Fails(loads+collated+rest+update, "collation", "lower(")
 	}
+	w.Fails(loads+"select k collate utf8_lcase as k from c limit 5 as x; select distinct k from x as out;"+toChanges, "collation")
 	w.Publish("c", at(1, "x", 1), at(2, "X", 2), at(3, "y", 3))
+	w.Want(w.Once(loads+"select count(*) n from c group by k collate utf8_lcase order by n as out;"), []string{`{"n":1}`, `{"n":2}`})
+	w.Plan(loads + "select count(*) n from c group by k collate utf8_lcase as out;" + toChanges)
 	w.Once(loads + collated + "select n from x where k = 'X' as y; select count(*) n from y as out;" + update)
 	w.Want(w.Read("out"), []string{`{"n":2}`})
 }

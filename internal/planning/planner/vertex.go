@@ -44,6 +44,8 @@ type vertex struct {
 	// order is set for a sorted table, whose last columns are then those that it names. ranks is for [incremental.Table].
 	order []changing.Sort
 	ranks []string
+	// isCollated says that the select gives a column with a collation, which its rows lose on their way.
+	isCollated bool
 	// whyChanging is for an error, if a table changes that was likely meant not to.
 	whyChanging string
 	// inRegion is set for a vertex that takes or gives changes. region is that of any vertex, or nil.

@@ -87,6 +87,9 @@ func IsWindowCall(n Node) bool { return n.Text("class") == "WINDOW" }
 // IsLambda says that a node is a lambda, whose parameters are read as columns without a table.
 func IsLambda(n Node) bool { return n.Text("class") == "LAMBDA" }
 
+// IsCollation says that a node is a COLLATE.
+func IsCollation(n Node) bool { return n.Text("class") == "COLLATE" }
+
 // IsStar says that a node is * or COLUMNS(…).
 func IsStar(n Node) bool { return n.Text("class") == "STAR" }
 
