@@ -57,6 +57,8 @@ type Spec struct {
 	// Query gives the whole of a bounded table as SQL, which is merged with the SQL around it.
 	// inputs has a relation for each of the node's inputs.
 	Query func(ctx context.Context, env *Env, node *Node, inputs []string) (Query, error)
+	// PrefersQuery says that a flow too takes a bounded table from Query, unless its bad rows are to be rejected.
+	PrefersQuery bool
 	// Write saves a bounded query at once, without a flow. The node's one input has its columns.
 	Write func(ctx context.Context, env *Env, node *Node, query string) error
 	// Function gives the SQL function that a register statement defines: an expression
@@ -71,6 +73,8 @@ type Spec struct {
 	Deletes bool
 	// Replaces says that a sink can take mode="complete". Over a stream its input is then [Table.Whole]; see [Batch.Newest].
 	Replaces bool
+	// OwnKey says, from a load's options alone, by what its source replaces rows without being given keyCol.
+	OwnKey func(*Node) SourceKey
 	// Split deals the path of an unbounded source out into at most n paths, which are read side by side.
 	// It gives fewer than two for a node that cannot be split.
 	Split func(node *Node, n int) []string
@@ -91,6 +95,22 @@ type Spec struct {
 	Connect string
 	// DottedAlias says that a connection's alias is written alias.path, or alone, and not alias:path.
 	DottedAlias bool
+}
+
+// SourceKey is the columns by which a row of an unbounded source replaces another, or deletes it if its column _op is "delete".
+type SourceKey struct {
+	// Columns is nil for a source that only adds rows.
+	Columns []string
+	// Hidden leaves them out of the table that the script sees.
+	Hidden bool
+}
+
+// SourceKey is what a node of the spec declares by [Spec.OwnKey].
+func (s *Spec) SourceKey(node *Node) SourceKey {
+	if s == nil || s.OwnKey == nil {
+		return SourceKey{}
+	}
+	return s.OwnKey(node)
 }
 
 // PathKind says what a load's path names, where that is nothing outside the script.

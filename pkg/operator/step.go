@@ -24,7 +24,8 @@ type Step struct {
 	// Gap is how long a source that is not behind should let rows gather after this step, before it is ready again.
 	// A small step costs much the same whatever it holds, so the gap grows with what one costs the flow.
 	Gap time.Duration
-	// CaughtUp is set by a source under [Env.Once].
+	// CaughtUp is set by a source that has taken what was there at its start. Under [Env.Once] it must be.
+	// One that may never be [Progress.Quiet] sets it always, since a join as of now waits for either.
 	CaughtUp bool
 	// WakeAt asks for a step at that time, input or not. It holds until the next step.
 	WakeAt time.Time

@@ -28,7 +28,8 @@ type stepper interface {
 // Specs declares the operators.
 func Specs() []*operator.Spec {
 	return []*operator.Spec{
-		changesSpec, spec[Upsert](), spec[Retain](), spec[Join](), spec[Threshold](), spec[Aggregate](), spec[Top](),
+		changesSpec, boundedSpec(CheckChanges, boundedLoad.check), boundedSpec(RowsLeft, boundedLoad.left),
+		spec[Upsert](), spec[Retain](), spec[Join](), spec[Threshold](), spec[Aggregate](), spec[Top](),
 		spec[Set](), spec[Recompute](), spec[Changelog](), spec[Latest](), spec[Snapshot](),
 	}
 }

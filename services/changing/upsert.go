@@ -123,6 +123,7 @@ func readKeyState(r reader) keyState {
 type message struct {
 	keyState
 	key        int
+	keep       zset.Op // set if the row lacks some values
 	provenance []byte
 }
 
@@ -178,12 +179,14 @@ func (o upserter) read(ctx context.Context, s *step) (*messages, error) {
 			m.keys, m.list, m.truncates = zset.Keys{}, m.list[:0], true
 			return nil
 		case op == zset.Delete:
-		case op != zset.Upsert && op != zset.Insert && op != zset.Update:
-			why = fmt.Errorf("%s is %.40q; it may be insert, update, upsert or delete, or be left out", zset.OpColumn, op)
+		case !op.IsPlain() && (!o.OwnOps || !op.IsKeep()):
+			why = fmt.Errorf("%s is %.40q%s", zset.OpColumn, op, zset.OpAdvice)
 		case !hasTime:
 			why = errNoTime
 		default:
-			next.row = arena.Copy(row)
+			if next.row = arena.Copy(row); op.IsKeep() {
+				next.keep = op
+			}
 		}
 		if why != nil {
 			m.refused.Append(zset.Change{Row: row, Provenance: provenance, Weight: 1})
@@ -212,11 +215,18 @@ func (o upserter) apply(s *step, table zset.Values, m *messages) error {
 		versions[key], last[key] = readKeyState(value).version, -1
 	}
 	for i, next := range m.list {
-		if next.version == nil { // it says nothing of its age, and so counts
-			last[next.key] = i
-		} else if bytes.Compare(next.version, versions[next.key]) >= 0 {
-			versions[next.key], last[next.key] = next.version, i
+		if next.version != nil { // one that says nothing of its age counts
+			if bytes.Compare(next.version, versions[next.key]) < 0 {
+				continue
+			}
+			versions[next.key] = next.version
 		}
+		if next.keep != "" && last[next.key] >= 0 {
+			m.list[i].row = o.completed(next, m.list[last[next.key]].row)
+		} else if next.keep != "" {
+			m.list[i].row = o.completed(next, readKeyState(before[next.key]).row)
+		}
+		last[next.key] = i
 	}
 	var value []byte
 	for i, next := range m.list {
@@ -244,6 +254,22 @@ func (o upserter) apply(s *step, table zset.Values, m *messages) error {
 		}
 	}
 	return nil
+}
+
+// completed is a message's row with the values that it keeps of the one before, if there is one.
+func (o upserter) completed(m message, old []byte) (row []byte) {
+	if len(old) == 0 {
+		return m.row
+	}
+	kept, _ := o.row.layout.Split(nil, old)
+	values, _ := o.row.split(m.row)
+	for i, value := range values {
+		if m.keep.Keeps(o.row.schema[i].Name) {
+			value = kept[i]
+		}
+		row = append(row, value...)
+	}
+	return row
 }
 
 // replace sends the change of one key's row. mayCancel says that the step may change that row twice.

@@ -29,7 +29,7 @@ func Specs() []*operator.Spec {
 	}, {
 		Verb: operator.Load, Name: "stdin", StreamSet: true,
 		Help:      "Reads lines of JSON from standard input until it ends. It is a stream set: it has one consumer, and is read at most once.",
-		Options:   []operator.Option{rowjson.Schema, rowjson.EpochUnit},
+		Options:   []operator.Option{rowjson.Schema, rowjson.EpochUnit, rowjson.Envelope},
 		Touches:   func(*operator.Node) operator.Footprint { return operator.Footprint{Stdin: true} },
 		Infers:    rowjson.Infers,
 		Unbounded: func(*operator.Node) bool { return true },

@@ -41,6 +41,8 @@ type stdin struct {
 	// taken is the last line that a stored step has dealt with.
 	taken place
 	timed bool
+	// listened is when the input has had time to bring what it held at the start.
+	listened time.Time
 }
 
 func newStdin(_ context.Context, env *operator.Env, node *operator.Node) (operator.Source, error) {
@@ -58,8 +60,14 @@ func (s *stdin) Read(ctx context.Context, step *operator.Step) error {
 	if err != nil {
 		return err
 	}
-	step.Out.End, step.Out.Quiet, step.CaughtUp = ended, len(batch) == 0, ended
-	if s.timed {
+	if s.listened.IsZero() {
+		s.listened = step.Now.Add(sampleWait)
+	}
+	early := step.Now.Before(s.listened)
+	step.Out.End, step.Out.Quiet, step.CaughtUp = ended, len(batch) == 0 && !early, ended
+	if early && !ended {
+		step.WakeAt = s.listened
+	} else if s.timed {
 		step.WakeAt = step.Now.Add(time.Second / 4) // idle must hear of the silence
 	}
 	return s.decoder.Emit(ctx, step, batch)
@@ -70,7 +78,7 @@ const (
 	// unreadBudget is how far reading runs ahead of the flow, counting lineOverhead for each line.
 	unreadBudget = 4 << 20
 	lineOverhead = 100
-	// sampleWait is how long a schema waits for more lines after the first.
+	// sampleWait is how long a schema waits for more lines after the first, and a source before it first calls its input quiet.
 	sampleWait = 200 * time.Millisecond
 )
 

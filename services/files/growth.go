@@ -145,7 +145,7 @@ func (l *load) copyExcerpt(f file, x *excerpt, waitForEnd bool) error {
 }
 
 func (l *load) copyNewLines(out *bufio.Writer, text *fileText, x *excerpt, waitForEnd bool) error {
-	_, isJSON := l.reader.(jsonReader)
+	_, isJSON := l.reader.(interface{ openObject(file) int64 })
 	read := newHasher()
 	lines := delimited.Lines(text, 2*delimited.LongestRecord)
 	for number := int64(1); lines.Scan(); number++ {

@@ -36,7 +36,11 @@ type jsonReader struct {
 
 func newJSONReader(l *load) (reader, error) {
 	l.text = withoutCommas(l.text)
-	return jsonReader{l, map[string][2]string{}}, nil
+	plain := jsonReader{l, map[string][2]string{}}
+	if events := rowjson.NewDebezium(l.node, l.node.Options.Schema("schema"), streamName); events != nil {
+		return envelopeReader{plain, events}, nil
+	}
+	return plain, nil
 }
 
 // withoutCommas mends a variable that has an object to a line, and commas after some, as scripts written for Byzer do.

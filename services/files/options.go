@@ -17,7 +17,7 @@ import (
 var typingOptions = []string{
 	"schema", "header", "inferSchema", "metadata", "sep", "skipFirstNLines", "encoding", "nullValue",
 	"dateFormat", "timestampFormat", "decimal", "thousands", "sheetName", "dataAddress",
-	"comment", "ignoreLeadingWhiteSpace", "ignoreTrailingWhiteSpace",
+	"comment", "ignoreLeadingWhiteSpace", "ignoreTrailingWhiteSpace", "envelope",
 }
 
 var (
@@ -75,7 +75,7 @@ var csvOptionsIn = []operator.Option{
 }
 
 var jsonOptions = []operator.Option{
-	rowjson.EpochUnit, dateOption, timestampOption, multiLineOption, modeOption,
+	rowjson.EpochUnit, rowjson.Envelope, dateOption, timestampOption, multiLineOption, modeOption,
 	{Name: "inferSchema", Kind: operator.Bool, Help: "Accepted, and not needed: without a schema the types are always inferred."},
 }
 

@@ -92,7 +92,7 @@ func (w *watcher) Read(ctx context.Context, step *operator.Step) (err error) {
 		step.Report.Waiting = "the end of the last line of " + w.unended
 	}
 	step.Out.Quiet = step.Report.Lag == 0
-	step.CaughtUp = w.Once && len(w.queue) == 0 && !w.worthWaiting()
+	step.CaughtUp = len(w.queue) == 0 && !w.worthWaiting() // a folder to which files keep coming is never quiet
 	return nil
 }
 
@@ -138,7 +138,7 @@ func (w *watcher) worthWaiting() bool {
 			return true
 		}
 	}
-	if len(w.waiting) > 0 {
+	if len(w.waiting) > 0 && w.Once {
 		w.warn("files in %s have not settled yet, and are left for the next run; settle says how long that takes", w.node.Path)
 	}
 	return false

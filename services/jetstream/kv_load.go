@@ -52,7 +52,71 @@ func planBucketLoad(ctx context.Context, env *operator.Env, node *operator.Node)
 	if err := checkBucket(node); err != nil {
 		return err
 	}
-	return rowjson.Plan(ctx, env, node, bucketValues(ctx, env, node))
+	if isWatched(node) && node.Options.Has(rowjson.Envelope.Name) {
+		return operator.BadOption(rowjson.Envelope.Name, "a watched bucket has deletes of its own, so its values take no envelope; load the change events with jetstream")
+	}
+	return rowjson.PlanEntries(ctx, env, node, bucketValues(ctx, env, node))
+}
+
+func isWatched(node *operator.Node) bool { return node.Options.Bool("watch") }
+
+func bucketStream(bucket string) string { return "KV_" + bucket }
+
+// keyIn takes the key from a subject, which is $KV.<bucket>.<key>.
+func keyIn(subject string) string {
+	tokens := strings.SplitN(subject, ".", 3)
+	return tokens[len(tokens)-1]
+}
+
+// entryOf says what a message of a bucket's stream does to its key.
+func entryOf(message rowjson.Message) rowjson.Message {
+	header := nats.Header(message.Headers)
+	message.Key = keyIn(message.Place)
+	message.Deleted = header.Get(server.KVOperation) != "" || header.Get(server.JSMarkerReason) != "" // or purged, or expired
+	return message
+}
+
+// bucketFeed takes what is there.
+func (l link) bucketFeed(info *jetstream.StreamInfo, from feed.Position) *feed.Feed {
+	f := &feed.Feed{JS: l.JS, Subjects: feed.AllSubjects, Unaudited: true, Markers: true, Position: from}
+	if len(info.Config.Subjects) == 1 { // a mirror has none, and its origin's name in its subjects
+		f.Subjects = info.Config.Subjects
+	}
+	return f
+}
+
+func newBucketSource(ctx context.Context, env *operator.Env, node *operator.Node) (operator.Source, error) {
+	if isWatched(node) {
+		return newBucketWatcher(ctx, env, node)
+	}
+	return &bucketReader{env: env, node: node}, nil
+}
+
+// bucketReader gives a bucket as it is in one step, for a flow that rejects its bad values.
+type bucketReader struct {
+	env  *operator.Env
+	node *operator.Node
+	done bool
+}
+
+func (r *bucketReader) State() any { return &r.done }
+
+func (r *bucketReader) Ready() <-chan struct{} { return nil }
+
+func (r *bucketReader) Read(ctx context.Context, step *operator.Step) error {
+	step.Out.End, step.CaughtUp = true, true
+	if r.done {
+		return nil
+	}
+	var entries []rowjson.Message
+	for entry, err := range bucketValues(ctx, r.env, r.node) {
+		if err != nil {
+			return err
+		}
+		entries = append(entries, entry)
+	}
+	r.done = true
+	return rowjson.NewEntryDecoder(r.node).Emit(ctx, step, entries)
 }
 
 func queryBucket(ctx context.Context, env *operator.Env, node *operator.Node, _ []string) (operator.Query, error) {
@@ -60,7 +124,12 @@ func queryBucket(ctx context.Context, env *operator.Env, node *operator.Node, _ 
 		return operator.Query{}, err
 	}
 	values := bucketValues(ctx, env, node)
-	return queryMessages(ctx, env, node, values, values)
+	if len(node.Output.Schema) == 0 { // the node has not been planned
+		if err := rowjson.PlanEntries(ctx, env, node, values); err != nil {
+			return operator.Query{}, err
+		}
+	}
+	return queryMessages(env, node, rowjson.NewEntryDecoder(node), values)
 }
 
 // bucketValues is the latest value of each key, in the order they were written.
@@ -71,11 +140,9 @@ func bucketValues(ctx context.Context, env *operator.Env, node *operator.Node) m
 			return err
 		}
 		for _, entry := range slices.SortedFunc(maps.Values(latest), func(a, b rowjson.Message) int { return cmp.Compare(a.Position, b.Position) }) {
-			if header := nats.Header(entry.Headers); header.Get(server.KVOperation) != "" || header.Get(server.JSMarkerReason) != "" {
-				continue // deleted, purged or expired
-			}
-			tokens := strings.SplitN(entry.Place, ".", 3) // $KV.<bucket>.<key>
-			if !visit(rowjson.Message{Data: entry.Data, Place: "bucket " + node.Path + ", key " + tokens[len(tokens)-1], Position: entry.Position}) {
+			entry = entryOf(entry)
+			entry.Place = "bucket " + node.Path + ", key " + entry.Key
+			if !entry.Deleted && !visit(entry) {
 				break
 			}
 		}
@@ -93,7 +160,7 @@ func (l link) entries(ctx context.Context, bucket string) (map[string]rowjson.Me
 	if _, err := l.bucket(ctx, bucket); err != nil {
 		return nil, err
 	}
-	stream, latest := "KV_"+bucket, map[string]rowjson.Message{}
+	stream, latest := bucketStream(bucket), map[string]rowjson.Message{}
 	var at feed.Position
 	for round := range maxRounds {
 		info, err := jsapi.StreamInfo(ctx, l.JS, stream)
@@ -103,10 +170,7 @@ func (l link) entries(ctx context.Context, bucket string) (map[string]rowjson.Me
 		if round == 0 {
 			at = feed.StartAt(info, 0)
 		}
-		f := feed.Feed{JS: l.JS, Subjects: feed.AllSubjects, Unaudited: true, Markers: true, Position: at.Until(info.State.LastSeq)}
-		if len(info.Config.Subjects) == 1 { // a mirror has none, and its origin's name in its subjects
-			f.Subjects = info.Config.Subjects
-		}
+		f := l.bucketFeed(info, at.Until(info.State.LastSeq))
 		holes := info.State.LastSeq - at.Sequence
 		_, err = f.Each(ctx, func(message rowjson.Message) bool {
 			latest[message.Place], holes = message, holes-1
@@ -138,7 +202,7 @@ func (l link) addMissing(ctx context.Context, stream string, latest map[string]r
 			return err
 		}
 		if last != nil {
-			latest[subject] = rowjson.Message{Data: last.Data, Place: subject, Position: int64(last.Sequence), Headers: last.Header}
+			latest[subject] = rowjson.Message{Data: last.Data, Place: subject, Position: int64(last.Sequence), Time: last.Time, Headers: last.Header}
 		}
 	}
 	return nil

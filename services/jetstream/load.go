@@ -49,20 +49,20 @@ func queryLoad(ctx context.Context, env *operator.Env, node *operator.Node, _ []
 	if err != nil {
 		return operator.Query{}, err
 	}
-	return queryMessages(ctx, env, node, r.each(ctx, r.sample), r.each(ctx, r.history))
-}
-
-// queryMessages makes a bounded table of messages, for a node that may not have been planned.
-func queryMessages(ctx context.Context, env *operator.Env, node *operator.Node, sample, all messages) (operator.Query, error) {
-	if len(node.Output.Schema) == 0 {
-		if err := rowjson.Plan(ctx, env, node, sample); err != nil {
+	if len(node.Output.Schema) == 0 { // the node has not been planned
+		if err := rowjson.Plan(ctx, env, node, r.each(ctx, r.sample)); err != nil {
 			return operator.Query{}, err
 		}
 	}
+	return queryMessages(env, node, rowjson.NewDecoder(node, false), r.each(ctx, r.history))
+}
+
+// queryMessages makes a bounded table of messages.
+func queryMessages(env *operator.Env, node *operator.Node, decoder *rowjson.Decoder, all messages) (operator.Query, error) {
 	query := operator.Query{SQL: node.Output.Schema.Empty(), Schema: node.Output.Schema}
 	var err error
 	if !env.DryRun {
-		query.SQL, err = rowjson.NewDecoder(node, false).Query(env.TempFile(), all)
+		query.SQL, err = decoder.Query(env.TempFile(), all)
 	}
 	return query, err
 }

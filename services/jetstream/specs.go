@@ -25,7 +25,7 @@ var (
 		Name: "create", Kind: operator.Bool,
 		Help: "Creates the stream or bucket if it is missing. The embedded server does so without being asked.",
 	}
-	decodeOptions = []operator.Option{rowjson.Schema, rowjson.ValueFormat, rowjson.EpochUnit}
+	decodeOptions = []operator.Option{rowjson.Schema, rowjson.ValueFormat, rowjson.EpochUnit, rowjson.Envelope}
 	encodeOptions = []operator.Option{
 		{Name: "subjectCol", Help: "The column that holds each row's subject, which must match the path. It stays in the row."},
 		{
@@ -65,7 +65,7 @@ func Specs() []*operator.Spec {
 		Path: "a subject, wildcards allowed, or several with commas between them",
 		Options: slices.Concat([]operator.Option{
 			{Name: rowjson.Schema.Name, Kind: operator.Columns, Required: true, Help: `the columns, as in "id bigint, name string"; a core subject keeps no messages to infer them from`},
-			rowjson.ValueFormat, rowjson.EpochUnit, rowjson.Metadata,
+			rowjson.ValueFormat, rowjson.EpochUnit, rowjson.Envelope, rowjson.Metadata,
 		}, serverOptions),
 		Unbounded: func(*operator.Node) bool { return true },
 		Touches:   touchesSubjects, Plan: planCoreSource, Source: newCoreSource,
@@ -77,10 +77,15 @@ func Specs() []*operator.Spec {
 		Touches: touchesSubjects, Plan: planCoreSink, Sink: newCoreSink,
 	}, {
 		Verb: operator.Load, Name: "kv", Connect: "nats", Infers: rowjson.Infers,
-		Help:    "Reads the latest value of each key in a bucket, as a bounded table.",
-		Path:    "the bucket's name",
-		Options: slices.Concat(decodeOptions, []operator.Option{createOption}, serverOptions),
-		Touches: touchesBucket, Plan: planBucketLoad, Query: queryBucket,
+		Help: "Reads the latest value of each key in a bucket, as a bounded table or, with watch, as a changing one.",
+		Path: "the bucket's name",
+		Options: slices.Concat(decodeOptions, []operator.Option{
+			{Name: "watch", Kind: operator.Bool, Help: "Keeps the table up to date with the bucket, deletes and expiries included. It is then unbounded."},
+			{Name: rowjson.Metadata.Name, Kind: operator.Bool, Help: "Adds the column _key, the key in the bucket."},
+			createOption,
+		}, serverOptions),
+		Unbounded: isWatched, OwnKey: rowjson.EntryKey, PrefersQuery: true,
+		Touches: touchesBucket, Plan: planBucketLoad, Query: queryBucket, Source: newBucketSource,
 	}, {
 		Verb: operator.Save, Name: "kv", Connect: "nats",
 		Help: "Keeps the latest row for each key in a bucket, whole, as JSON. A key that a changing table loses is deleted.",

@@ -90,7 +90,7 @@ type source struct {
 	*generator
 	node *operator.Node
 	// endless says that no number of events was given.
-	endless, paced, once bool
+	endless, paced bool
 	// An instance paces itself from its own first step, so it does not rush to make up for an outage.
 	began   time.Time
 	beganAt int64
@@ -106,7 +106,7 @@ func newSource(_ context.Context, env *operator.Env, node *operator.Node) (opera
 		return nil, operator.Fatal(err)
 	}
 	paced := node.Output.Unbounded && node.Options.Has("rate") && node.Options.Bool("paced") && !env.Once
-	return &source{generator: g, node: node, endless: !node.Options.Has("events"), paced: paced, once: env.Once}, nil
+	return &source{generator: g, node: node, endless: !node.Options.Has("events"), paced: paced}, nil
 }
 
 func (s *source) State() any { return &s.state }
@@ -130,7 +130,7 @@ func (s *source) Read(ctx context.Context, step *operator.Step) error {
 		}
 	}
 	s.state.Next, step.Out.End = to, to >= s.events
-	step.CaughtUp = step.Out.End || s.once && s.endless
+	step.CaughtUp = step.Out.End || s.endless || s.paced // no events were there before these
 	if !s.endless {
 		step.Report.Lag = max(s.before(s.events)-s.before(to), 0)
 	}

@@ -40,6 +40,7 @@ func (r *run) operation(s *script.Operation) error {
 		err = r.train(d)
 	case operator.Load:
 		r.assumeWritten(d)
+		d, err = r.rowsLeft(d)
 	}
 	if err == nil {
 		r.define(s.As.String(), d)

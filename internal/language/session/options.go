@@ -108,7 +108,7 @@ func checkOptions(d *catalog.Definition) error {
 	if d.Spec.Verb == operator.Save {
 		d.Name = own.Text("name")
 	} else {
-		d.Changes, err = changesOf(d.Spec, own)
+		d.Changes, err = changesOf(d, own)
 	}
 	return err
 }

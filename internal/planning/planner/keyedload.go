@@ -1,63 +1,75 @@
 package planner
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/tidemark/tidemark/internal/language/catalog"
 	"github.com/tidemark/tidemark/internal/planning/incremental"
 	"github.com/tidemark/tidemark/internal/planning/logical"
-	"github.com/tidemark/tidemark/internal/sql/packed"
-	"github.com/tidemark/tidemark/internal/sql/scalar"
 	"github.com/tidemark/tidemark/internal/sql/zset"
 	"github.com/tidemark/tidemark/pkg/operator"
 	"github.com/tidemark/tidemark/services/changing"
 )
 
-// changingLoad makes a changing table of the messages of a load with keyCol or retain.
-func (b *builder) changingLoad(ctx context.Context, d *catalog.Definition, messages *vertex) (_ *vertex, err error) {
-	if d.Changes == nil || !messages.Output.Unbounded {
+// changingLoad makes a changing table of the messages of a load with keyCol or retain, or with a key of its own.
+func (b *builder) changingLoad(ctx context.Context, d *catalog.Definition, messages *vertex) (*vertex, error) {
+	changes, own := *cmp.Or(d.Changes, &catalog.Changes{}), d.Spec.SourceKey(&d.Node)
+	if d.Changes == nil && own.Columns == nil || !messages.Output.Unbounded {
 		return messages, nil
 	}
-	schema, upsert := messages.Output.Schema, changing.Upsert{Retain: changing.Retain{For: d.Changes.Retain}}
-	if op, ok := schema.Find(zset.OpColumn); ok && d.Changes.Key != nil {
-		if op.Type != operator.String {
-			return nil, operator.BadOption("schema", "with keyCol, %s says what a row does, and must be a string", op.Name)
-		}
-		upsert.Op, schema = op.Name, slices.DeleteFunc(slices.Clone(schema), func(c operator.Column) bool { return c == op })
+	key := changes.Key
+	if own.Columns != nil {
+		key = own.Columns
 	}
-	table := operator.Table{Name: d.Name, Schema: schema}
-	for _, name := range d.Changes.Key {
-		column, err := table.Column(name)
-		if err != nil {
-			return nil, &operator.OptionError{Name: "keyCol", Err: err}
-		}
-		if !slices.Contains(upsert.Key, column.Name) {
-			upsert.Key = append(upsert.Key, column.Name)
-		}
+	upsert, schema, err := changing.NewUpsert(operator.Table{Name: d.Name, Schema: messages.Output.Schema}, key, changes.Version)
+	if err != nil {
+		return nil, err
 	}
-	if d.Changes.Version != "" {
-		column, err := table.Column(d.Changes.Version)
-		if err == nil && !packed.Sortable(column.Type) {
-			err = errors.New("a version cannot be of the type " + column.Type.Spark())
-		}
-		if upsert.Version = column.Name; err != nil {
-			return nil, &operator.OptionError{Name: "versionCol", Err: err}
-		}
-	}
+	upsert.For, upsert.OwnOps = changes.Retain, d.Node.Options.Has(zset.EnvelopeOption)
 	if upsert.For > 0 {
 		if messages, upsert.Time, err = b.withMicros(ctx, d, messages); err != nil {
 			return nil, err
 		}
 	}
-	settings, key, cost := changing.Settings(upsert), &upsert.Key, incremental.Cost{Does: "the latest row of each " + commas(upsert.Key), Holds: "its rows"}
+	settings, shownKey, cost := changing.Settings(upsert), &upsert.Key, latestRows(upsert.Key)
 	if upsert.Key == nil {
-		settings, key, cost.Does = upsert.Retain, nil, "the rows of the last "+upsert.For.String()
+		settings, shownKey, cost.Does = upsert.Retain, nil, "the rows of the last "+upsert.For.String()
+	} else if own.Hidden {
+		schema = slices.DeleteFunc(slices.Clone(schema), func(c operator.Column) bool { return slices.Contains(upsert.Key, c.Name) })
+		shownKey, cost.Does = nil, "the latest row of each of its source's keys"
 	}
 	v := b.helper(d, "changing", settings.Operator(), messages)
-	return v, b.stateful(v, settings, logical.Keyed(schema, logical.Retracts, key), cost)
+	if err := b.stateful(v, settings, logical.Keyed(schema, logical.Retracts, shownKey), cost); err != nil || own.Columns == nil || changes.Key == nil {
+		return v, err
+	}
+	return b.rekeyed(d, v, upsert.Key)
+}
+
+func latestRows(key []string) incremental.Cost {
+	return incremental.Cost{Does: "the latest row of each " + commas(key), Holds: "its rows"}
+}
+
+// rekeyed applies keyCol to a table that has its source's key, by which alone that deletes. Of the rows that are left, the newest of each key counts.
+func (b *builder) rekeyed(d *catalog.Definition, table *vertex, own []string) (*vertex, error) {
+	withOp, err := changing.WithOp(table.Output)
+	if err != nil {
+		return nil, err
+	}
+	upsert, schema, err := changing.NewUpsert(operator.Table{Name: d.Name, Schema: withOp}, d.Changes.Key, "")
+	if err != nil || slices.Equal(upsert.Key, own) {
+		return table, err
+	}
+	latest := changing.Latest{Columns: schema.Names(), Key: upsert.Key}
+	newest := b.helper(d, "newest", latest.Operator(), table)
+	cost := incremental.Cost{Does: "the newest row of each " + commas(upsert.Key), Holds: "its rows"}
+	if err := b.stateful(newest, latest, logical.Keyed(withOp, logical.AppendOnly, nil), cost); err != nil {
+		return nil, err
+	}
+	v := b.helper(d, "keyed", upsert.Operator(), newest)
+	return v, b.stateful(v, upsert, logical.Keyed(schema, logical.Retracts, &upsert.Key), latestRows(upsert.Key))
 }
 
 // withMicros adds a column with each row's event time in microseconds, and names it.
@@ -67,7 +79,6 @@ func (b *builder) withMicros(ctx context.Context, d *catalog.Definition, input *
 	if err != nil {
 		return nil, "", &operator.OptionError{Name: "retain", Err: err}
 	}
-	time := operator.Ident(column.Name)
-	v, err := b.over(ctx, d, "micros", input, fmt.Sprintf("%s, case when isfinite(%s) then %s end as %s", input.Output.Schema.List(), time, scalar.Micros(time), name), "true")
+	v, err := b.over(ctx, d, "micros", input, fmt.Sprintf("%s, %s as %s", input.Output.Schema.List(), changing.Micros(column.Name), name), "true")
 	return v, name, err
 }

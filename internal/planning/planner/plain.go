@@ -16,7 +16,7 @@ import (
 // over them goes row by row; any other query is one dataset.
 func (b *builder) plain(ctx context.Context, d *catalog.Definition) (*vertex, error) {
 	switch {
-	case d.Spec != nil && d.Spec.Source != nil:
+	case hasDatasets(d):
 		return b.operation(ctx, d)
 	case d.Query == nil && d.Spec == nil && d.Rows == nil:
 		return b.vertex(ctx, d.Inputs[0])
@@ -48,7 +48,11 @@ func readsSource(d *catalog.Definition) bool {
 	for len(d.Inputs) > 0 {
 		d = d.Inputs[0]
 	}
-	return d.Spec != nil && d.Spec.Source != nil
+	return hasDatasets(d)
+}
+
+func hasDatasets(d *catalog.Definition) bool {
+	return d.Spec != nil && d.Spec.Source != nil && !d.Spec.PrefersQuery
 }
 
 // hasTime says whether a table's top input leads to one with an event time.

@@ -137,9 +137,13 @@ func (in *input) datasets() ([][]rowjson.Message, error) {
 		message := usual
 		message.Data, message.Position = []byte(line), int64(i+1)
 		if in.footprint.Subjects != nil {
-			if err := unwrap(&message); err != nil {
-				return nil, fmt.Errorf("%s:%d: %w", path, i+1, err)
-			}
+			err = unwrap(&message, "_subject", "_time", "_headers")
+		} else if in.hasKeys() {
+			message.Key = fmt.Sprint("line", i+1)
+			err = unwrap(&message, rowjson.KeyColumn)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("%s:%d: %w", path, i+1, err)
 		}
 		if startsDataset {
 			datasets, startsDataset = append(datasets, nil), false
@@ -149,8 +153,13 @@ func (in *input) datasets() ([][]rowjson.Message, error) {
 	return datasets, nil
 }
 
-// unwrap moves the fields that describe a message out of it. A line without any stays byte for byte.
-func unwrap(message *rowjson.Message) error {
+// hasKeys says that the load is of a bucket, and makes use of its keys.
+func (in *input) hasKeys() bool {
+	return in.footprint.Bucket != "" && (in.node.Options.Bool(rowjson.Metadata.Name) || in.spec.SourceKey(in.node).Columns != nil)
+}
+
+// unwrap moves those fields, which describe a message, out of it. A line without any stays byte for byte.
+func unwrap(message *rowjson.Message, fields ...any) error {
 	decoder := json.NewDecoder(bytes.NewReader(message.Data))
 	if first, _ := decoder.Token(); first != json.Delim('{') || !json.Valid(message.Data) {
 		return nil
@@ -164,6 +173,11 @@ func unwrap(message *rowjson.Message) error {
 		_ = decoder.Decode(&value)
 		var into any
 		var example string
+		if !slices.Contains(fields, any(key)) {
+			quoted, _ := json.Marshal(key)
+			kept = append(kept, fmt.Appendf(nil, "%s:%s", quoted, value))
+			continue
+		}
 		switch key {
 		case "_subject":
 			into, example = &message.Place, `"orders.north"`
@@ -171,10 +185,8 @@ func unwrap(message *rowjson.Message) error {
 			into, example = &message.Time, `"2026-01-31T08:00:00Z"`
 		case "_headers":
 			into, example = &headers, `{"name": "text"}`
-		default:
-			quoted, _ := json.Marshal(key)
-			kept = append(kept, fmt.Appendf(nil, "%s:%s", quoted, value))
-			continue
+		case rowjson.KeyColumn:
+			into, example = &message.Key, `"north"`
 		}
 		described = true
 		if json.Unmarshal(value, into) != nil {

@@ -27,7 +27,7 @@ func (t *testRun) messageLoad(real *operator.Spec) *operator.Spec {
 			if err != nil {
 				return operator.Query{}, err
 			}
-			sql, err := rowjson.NewDecoder(asJSON, false).Query(env.TempFile(), each(datasets))
+			sql, err := decoderOf(real, asJSON, false).Query(env.TempFile(), each(datasets))
 			return operator.Query{SQL: sql, Schema: asJSON.Output.Schema}, err
 		}
 	}
@@ -37,10 +37,17 @@ func (t *testRun) messageLoad(real *operator.Spec) *operator.Spec {
 			if err != nil {
 				return nil, operator.Fatal(err)
 			}
-			return &replay{decoder: rowjson.NewDecoder(asJSON, real.Footprint(node).Subjects == nil), datasets: datasets}, nil
+			return &replay{decoder: decoderOf(real, asJSON, real.Footprint(node).Subjects == nil), datasets: datasets}, nil
 		}
 	}
 	return &spec
+}
+
+func decoderOf(spec *operator.Spec, node *operator.Node, fromFile bool) *rowjson.Decoder {
+	if spec.Footprint(node).Bucket != "" {
+		return rowjson.NewEntryDecoder(node)
+	}
+	return rowjson.NewDecoder(node, fromFile)
 }
 
 // messages gives those of a fixture that a node reads, and the node as the decoder must see it.
@@ -75,7 +82,11 @@ func (t *testRun) planMessages(ctx context.Context, env *operator.Env, node *ope
 		return nil, nil, err
 	}
 	in := t.inputs[node.Options[fixtureOption]]
-	if err := rowjson.Plan(ctx, env, asJSON, each(datasets)); err != nil {
+	plan := rowjson.Plan
+	if in.footprint.Bucket != "" {
+		plan = rowjson.PlanEntries
+	}
+	if err := plan(ctx, env, asJSON, each(datasets)); err != nil {
 		return nil, nil, fmt.Errorf("%w; a test may have them in %s", err, in.path(".schema"))
 	}
 	node.Output.Schema, node.Output.StreamSet = asJSON.Output.Schema, in.spec.StreamSet

@@ -53,6 +53,8 @@ func does(d *catalog.Definition) string {
 		return fmt.Sprintf("%.300s", strings.Join(strings.Fields(d.Text.String()), " "))
 	case d.Spec == nil:
 		return "with an event time"
+	case strings.HasPrefix(d.Spec.Name, operator.HiddenPrefix) && len(d.Inputs) > 0: // a part of its input's statement
+		return does(d.Inputs[0])
 	case d.Node.Path == "":
 		return fmt.Sprintf("%s %s", d.Spec.Verb, d.Spec.Name)
 	}

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/tidemark/tidemark/internal/sql/batch"
+	"github.com/tidemark/tidemark/internal/sql/zset"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
@@ -23,6 +24,9 @@ type Message struct {
 	// Time is when it was stored.
 	Time    time.Time
 	Headers map[string][]string
+	// Key is set for an entry of a bucket. Deleted says that it has no value any more.
+	Key     string `msgpack:",omitempty"`
+	Deleted bool   `msgpack:",omitempty"`
 }
 
 // Decoder turns a source's messages into the rows of its table, by the rules of [Rows].
@@ -31,6 +35,11 @@ type Decoder struct {
 	epochUnit string
 	fromFile  bool
 	spool     spool
+	// rewriter is nil where messages are just their rows. Otherwise original splits them as they came.
+	rewriter rewriter
+	original splitter
+	// checksOps says that the table's [zset.OpColumn] is the messages' own.
+	checksOps bool
 	// scanner ends up with all the rows of a batch. It shares the work on a large one with the helpers.
 	scanner   *scanner
 	helpers   []*scanner
@@ -42,8 +51,39 @@ type Decoder struct {
 
 // NewDecoder makes the decoder of a node that [Plan] has seen. fromFile says that messages are lines of a file.
 func NewDecoder(node *operator.Node, fromFile bool) *Decoder {
-	d := &Decoder{table: node.Output, epochUnit: node.Options.Text(EpochUnit.Name), fromFile: fromFile, spool: newSpool(node)}
-	if d.spool.headers {
+	metadata := node.Options.Bool(Metadata.Name)
+	var outside []string
+	if metadata {
+		outside = metadataColumns.Names()
+	}
+	var rewrite rewriter
+	if envelope := NewDebezium(node, node.Output.Schema, outside...); envelope != nil {
+		rewrite = envelope
+	}
+	d := newDecoder(node, metadata, rewrite)
+	d.fromFile = fromFile
+	return d
+}
+
+// NewEntryDecoder makes the decoder of a node that [PlanEntries] has seen.
+func NewEntryDecoder(node *operator.Node) *Decoder {
+	entries := &entryRewriter{splitter: splitterOf(node), column: entryKeyColumn(node), watched: EntryKey(node).Columns != nil}
+	if entries.column == "" {
+		return NewDecoder(node, false)
+	}
+	if entries.envelope = NewDebezium(node, node.Output.Schema, entries.column); entries.envelope != nil {
+		entries.msgpack = false
+	}
+	d := newDecoder(node, false, entries)
+	d.checksOps = d.checksOps || entries.watched
+	return d
+}
+
+func newDecoder(node *operator.Node, metadata bool, rewrite rewriter) *Decoder {
+	d := &Decoder{table: node.Output, epochUnit: node.Options.Text(EpochUnit.Name), rewriter: rewrite, original: splitterOf(node)}
+	d.spool = spool{splitter: splitter{msgpack: d.original.msgpack && rewrite == nil}, times: metadata || node.Output.Timed, headers: metadata}
+	d.checksOps = node.Options.Has(zset.KeyOption) && !node.Options.Has(Envelope.Name)
+	if metadata {
 		d.table.Schema = d.table.Schema[:len(d.table.Schema)-len(metadataColumns)]
 	}
 	d.scanner = newScanner(d.table, d.epochUnit, d.spool.msgpack)
@@ -57,18 +97,19 @@ func (d *Decoder) Emit(ctx context.Context, step *operator.Step, messages []Mess
 		return nil
 	}
 	problems := map[int]operator.Reject{}
-	spooled, err := d.sort(step, messages, problems)
+	plain := d.rewrite(messages, problems)
+	spooled, err := d.sort(step, plain, problems)
 	if err != nil {
 		return err
 	}
 	step.Report.UnknownFields = d.scanner.unknownFields()
-	if err := d.emitRows(ctx, step, messages, spooled, problems); err != nil {
+	if err := d.emitRows(ctx, step, plain, spooled, problems); err != nil {
 		return err
 	}
 	for _, i := range slices.Sorted(maps.Keys(problems)) {
 		reject := problems[i]
 		if errors.Is(reject.Err, errMalformed) {
-			reject.Err = d.spool.whyMalformed(&messages[i])
+			reject.Err = d.original.whyMalformed(&messages[i])
 		}
 		reject.Origin, reject.Payload = d.origin(&messages[i]), slices.Clone(messages[i].Data)
 		if err := step.Reject(reject); err != nil {
@@ -77,6 +118,37 @@ func (d *Decoder) Emit(ctx context.Context, step *operator.Step, messages []Mess
 	}
 	return nil
 }
+
+// rewrite gives the messages as plain rows, each in its place. One with a problem has none.
+func (d *Decoder) rewrite(messages []Message, problems map[int]operator.Reject) []Message {
+	if d.rewriter == nil {
+		return messages
+	}
+	const blockSize = 256 << 10
+	plain := make([]Message, len(messages))
+	var block []byte
+	for i, message := range messages {
+		if len(block) > blockSize { // a larger one would be copied as it grows
+			block = make([]byte, 0, blockSize+blockSize/8)
+		}
+		var err error
+		if plain[i], err = rewritten(d.rewriter, message, &block); err != nil {
+			problems[i] = operator.Reject{Reason: operator.Undecodable, Err: err}
+		}
+	}
+	return plain
+}
+
+// rows is [Rows] of a spool, with the problem of a row that says what none may.
+func (d *Decoder) rows(spooled string) string {
+	query := Rows(spooled, d.table, d.epochUnit)
+	if !d.checksOps {
+		return query
+	}
+	return fmt.Sprintf("select * replace (coalesce(%[1]s, case%[2]s end) as %[1]s) from (%[3]s)", ProblemColumn, whenUnknownOp, query)
+}
+
+var whenUnknownOp = " when " + zset.IsUnknownOp(zset.OpColumn) + " then " + zset.WhyUnknownOp(zset.OpColumn)
 
 // sort gives each message to the scanner. It returns a relation of those that it declines, or "".
 func (d *Decoder) sort(step *operator.Step, messages []Message, problems map[int]operator.Reject) (string, error) {
@@ -115,14 +187,14 @@ func (d *Decoder) Query(path string, messages iter.Seq2[Message, error]) (string
 		if err != nil {
 			break
 		}
-		if err := d.spool.add(0, &message); err != nil {
+		if err := d.spool.addRewritten(d.rewriter, message); err != nil {
 			failure = fmt.Errorf("%s, message %d: %w%s", message.Place, message.Position, err, advice)
 			break
 		}
 	}
 	relation, err := d.spool.close()
 	return fmt.Sprintf("select %s from (%s) where if(%[3]s is null, true, error(concat(%s, ', message ', %s, ': ', %[3]s, %[6]s)))",
-		d.table.Schema.List()+d.metadata(spoolEnvelope), Rows(relation, d.table, d.epochUnit), ProblemColumn, placeColumn, positionColumn, operator.Literal(advice)), cmp.Or(failure, err)
+		d.table.Schema.List()+d.metadata(spoolEnvelope), d.rows(relation), ProblemColumn, placeColumn, positionColumn, operator.Literal(advice)), cmp.Or(failure, err)
 }
 
 // notePlaces says whether the messages have come from more than one place, now or ever.

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/tidemark/tidemark/internal/sql/rowjson/internal/columnfile"
+	"github.com/tidemark/tidemark/internal/sql/zset"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
@@ -33,7 +34,7 @@ func (d *Decoder) emitRows(ctx context.Context, step *operator.Step, messages []
 	}
 	if spooled != "" {
 		parts = append(parts, fmt.Sprintf("select %s, %s, %s, %s from (%s)",
-			d.columns(spoolEnvelope), indexColumn, ProblemColumn, unknownColumn, Rows(spooled, d.table, d.epochUnit)))
+			d.columns(spoolEnvelope), indexColumn, ProblemColumn, unknownColumn, d.rows(spooled)))
 	}
 	if len(parts) == 0 {
 		return nil
@@ -109,6 +110,9 @@ func (d *Decoder) store(step *operator.Step, messages []Message, mixed bool) (s 
 			value = convert.value(content.Name, c.Type)
 			s.problems += whenMisfit(content.Name, c.Column, d.epochUnit)
 		}
+		if d.checksOps && zset.IsOpColumn(c.Column) && hasUnknownOp(content) {
+			s.problems += whenUnknownOp
+		}
 		stored, values[c.Name] = append(stored, content), value
 	}
 	s.values = selectList(d.table.Schema, values)
@@ -154,6 +158,15 @@ func (d *Decoder) store(step *operator.Step, messages []Message, mixed bool) (s 
 	path := step.TempFile(int64(size))
 	s.relation = fmt.Sprintf("read_parquet(%s, hive_partitioning = false)", operator.Varying(path))
 	return s, columnfile.Write(path, stored)
+}
+
+func hasUnknownOp(ops *columnfile.Column) bool {
+	for _, op := range ops.All() {
+		if !op.Null && !zset.Op(op.Text).IsPlain() {
+			return true
+		}
+	}
+	return false
 }
 
 // selectList names the values of a schema's columns. Those without one are NULL.

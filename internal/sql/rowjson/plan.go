@@ -37,14 +37,32 @@ var metadataColumns = operator.Schema{
 // Plan gives a source of messages its schema: the declared one, the one it inferred at an earlier start,
 // or one inferred from a sample, which it reads only then.
 func Plan(ctx context.Context, env *operator.Env, node *operator.Node, sample iter.Seq2[Message, error]) error {
-	schema := node.Options.Schema(Schema.Name)
-	if previous := node.Previous; schema == nil && previous != nil && previous.Path == node.Path {
-		schema = previous.Output.Schema
-		if previous.Options.Bool(Metadata.Name) {
-			schema = schema[:len(schema)-len(metadataColumns)]
+	return plan(ctx, env, node, sample, func(node *operator.Node) (metadata operator.Schema, keyed bool) {
+		if node.Options.Bool(Metadata.Name) {
+			metadata = metadataColumns
 		}
-		if previous.Options.Has(zset.KeyOption) {
-			schema = slices.DeleteFunc(slices.Clone(schema), zset.IsOpColumn)
+		return metadata, node.Options.Has(zset.KeyOption)
+	})
+}
+
+// PlanEntries is [Plan] for the values of a bucket's keys. Their metadata is the key, and the option watch makes them changes.
+func PlanEntries(ctx context.Context, env *operator.Env, node *operator.Node, sample iter.Seq2[Message, error]) error {
+	return plan(ctx, env, node, sample, func(node *operator.Node) (metadata operator.Schema, keyed bool) {
+		if name := entryKeyColumn(node); name != "" {
+			metadata = operator.Schema{{Name: name, Type: operator.String}}
+		}
+		return metadata, node.Options.Has(zset.KeyOption) || EntryKey(node).Columns != nil
+	})
+}
+
+// plan asks added for the last columns of a node's table, and whether a [zset.OpColumn] comes before them.
+func plan(ctx context.Context, env *operator.Env, node *operator.Node, sample iter.Seq2[Message, error], added func(*operator.Node) (operator.Schema, bool)) error {
+	schema := node.Options.Schema(Schema.Name)
+	if previous := node.Previous; schema == nil && previous != nil && previous.Path == node.Path && previous.Options[Envelope.Name] == node.Options[Envelope.Name] {
+		metadata, keyed := added(previous)
+		schema = slices.Clone(previous.Output.Schema[:len(previous.Output.Schema)-len(metadata)])
+		if keyed {
+			schema = slices.DeleteFunc(schema, zset.IsOpColumn)
 		}
 	}
 	if schema == nil {
@@ -53,23 +71,26 @@ func Plan(ctx context.Context, env *operator.Env, node *operator.Node, sample it
 			return err
 		}
 	}
-	if node.Options.Has(zset.KeyOption) {
-		schema = zset.WithOpColumn(schema)
+	metadata, keyed := added(node)
+	if keyed { // in one place, whichever message first had it
+		schema = zset.WithOpColumn(slices.DeleteFunc(schema, zset.IsOpColumn))
 	}
-	if node.Options.Bool(Metadata.Name) {
-		for _, column := range metadataColumns {
-			if _, clash := schema.Find(column.Name); clash {
-				return operator.BadOption(Metadata.Name, `metadata adds a column %s, and the table has one; leave it out of schema="…"`, column.Name)
-			}
+	for _, column := range metadata {
+		if _, clash := schema.Find(column.Name); clash {
+			return operator.BadOption(Metadata.Name, `metadata adds a column %s, and the table has one; leave it out of schema="…"`, column.Name)
 		}
-		schema = slices.Concat(schema, metadataColumns)
 	}
-	node.Output.Schema = schema
+	node.Output.Schema = slices.Concat(schema, metadata)
 	return nil
 }
 
 func inferMessages(ctx context.Context, env *operator.Env, node *operator.Node, sample iter.Seq2[Message, error]) (operator.Schema, error) {
-	spool, path := newSpool(node), env.TempFile()
+	spool, path := spool{splitter: splitterOf(node)}, env.TempFile()
+	var rewrite rewriter
+	envelope := NewDebezium(node, nil)
+	if envelope != nil {
+		rewrite, spool.msgpack = envelope, false
+	}
 	if err := spool.create(path); err != nil {
 		return nil, err
 	}
@@ -82,7 +103,7 @@ func inferMessages(ctx context.Context, env *operator.Env, node *operator.Node, 
 			break
 		}
 		cause = "it has no fields"
-		if err := spool.add(0, &message); err != nil {
+		if err := spool.addRewritten(rewrite, message); err != nil {
 			cause = err.Error()
 		}
 	}
@@ -91,6 +112,10 @@ func inferMessages(ctx context.Context, env *operator.Env, node *operator.Node, 
 		return nil, err
 	}
 	schema, _, err := Infer(ctx, env.DB, relation)
+	if envelope != nil {
+		schema = slices.DeleteFunc(schema, zset.IsOpColumn)
+		envelope.Retype(schema)
+	}
 	if err == nil && len(schema) == 0 {
 		err = operator.BadOption(Schema.Name, "cannot infer a schema from %s.`%s` (%s); declare the columns, as in: where schema=\"id bigint, name string\"",
 			node.Operator, node.Path, cause)
@@ -98,9 +123,8 @@ func inferMessages(ctx context.Context, env *operator.Env, node *operator.Node, 
 	return schema, err
 }
 
-func newSpool(node *operator.Node) spool {
-	metadata := node.Options.Bool(Metadata.Name)
-	return spool{splitter: splitter{msgpack: node.Options.Text(ValueFormat.Name) == "msgpack"}, times: metadata || node.Output.Timed, headers: metadata}
+func splitterOf(node *operator.Node) splitter {
+	return splitter{msgpack: node.Options.Text(ValueFormat.Name) == "msgpack"}
 }
 
 // Infers is the [operator.Spec.Infers] of a load of messages that [Plan] describes.

@@ -37,9 +37,10 @@ type spool struct {
 	size    int
 	longest int
 
-	prefix []byte
-	place  string
-	safe   []byte
+	prefix    []byte
+	place     string
+	safe      []byte
+	rewritten []byte
 }
 
 func (s *spool) create(path string) (err error) {
@@ -67,6 +68,15 @@ func (s *spool) add(index int, message *Message) error {
 		s.size, s.longest = s.size+length, max(s.longest, length)
 	}
 	return nil
+}
+
+// addRewritten is add for a message that is on its own, and that may need a rewriter.
+func (s *spool) addRewritten(r rewriter, message Message) (err error) {
+	s.rewritten = s.rewritten[:0]
+	if message, err = rewritten(r, message, &s.rewritten); err != nil {
+		return err
+	}
+	return s.add(0, &message)
 }
 
 // safePlace is a place as UTF-8 without control characters.
