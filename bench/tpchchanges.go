@@ -26,11 +26,6 @@ func init() {
 	register(group{name: "tpch-changes", about: "the CPU time of a step of 100 changes to TPC-H's tables, against DuckDB's for the whole query", heavy: true, prepare: prepareTPCHChanges})
 }
 
-var tpchKeys = map[string][]string{
-	"customer": {"c_custkey"}, "lineitem": {"l_orderkey", "l_linenumber"}, "nation": {"n_nationkey"}, "orders": {"o_orderkey"},
-	"part": {"p_partkey"}, "partsupp": {"ps_partkey", "ps_suppkey"}, "region": {"r_regionkey"}, "supplier": {"s_suppkey"},
-}
-
 type tpchTable struct {
 	name    string
 	columns operator.Schema
@@ -54,7 +49,7 @@ func prepareTPCHChanges(l *lab) (jobs []job) {
 	suite := must(tpch.Generate(l.ctx, db.DB, float64(l.size(100, 1))/100, l.folder))
 	runDuckDB(l.ctx, []string{"attach '" + l.tpchDatabase() + "' as stored;" + suite.EachTable("create table stored.%s as from '%s';")})
 	var tables []tpchTable
-	for _, name := range slices.Sorted(maps.Keys(tpchKeys)) {
+	for _, name := range slices.Sorted(maps.Keys(tpch.Keys)) {
 		from := "from '" + filepath.Join(l.folder, name+".parquet") + "'"
 		table := tpchTable{name: name, columns: must(db.Describe(l.ctx, from))}
 		check(db.QueryRowContext(l.ctx, "select count(*) "+from).Scan(&table.rows))
@@ -86,7 +81,7 @@ func newTPCHQuery(text string, tables []tpchTable) tpchQuery {
 	for _, table := range tables {
 		if slices.ContainsFunc(table.columns, isNamed) {
 			table.columns = slices.DeleteFunc(slices.Clone(table.columns), func(c operator.Column) bool {
-				return !isNamed(c) && !slices.Contains(tpchKeys[table.name], c.Name)
+				return !isNamed(c) && !slices.Contains(tpch.Keys[table.name], c.Name)
 			})
 			q.tables = append(q.tables, table)
 		}
@@ -118,7 +113,7 @@ func (q tpchQuery) spread(steps int) (counts [][]int, totals []int) {
 // publish sends a table's rows. It returns changes of as many different keys, which it also leaves in a file:
 // a quarter delete their row, and the others give it the values of another.
 func (table tpchTable) publish(t *trial, db *sql.DB, count int) (changes [][]byte) {
-	path, key := filepath.Join(t.dir, table.name), tpchKeys[table.name]
+	path, key := filepath.Join(t.dir, table.name), tpch.Keys[table.name]
 	columns := table.columns.Names()
 	for i, name := range columns {
 		if !slices.Contains(key, name) {
@@ -170,7 +165,7 @@ func (q tpchQuery) measure(t *trial, steps int) float64 {
 	script, changes := setting("schedule", "serial"), make([][][]byte, len(q.tables))
 	for i, table := range q.tables {
 		changes[i] = table.publish(t, db, totals[i])
-		script += fmt.Sprintf("load jetstream.`%s` where schema=%q and keyCol=%q as %[1]s;\n", table.name, table.schema(), strings.Join(tpchKeys[table.name], ","))
+		script += fmt.Sprintf("load jetstream.`%s` where schema=%q and keyCol=%q as %[1]s;\n", table.name, table.schema(), strings.Join(tpch.Keys[table.name], ","))
 	}
 	check(db.Close())
 
@@ -211,7 +206,7 @@ func (q tpchQuery) checkOutput(t *trial) {
 	for _, table := range q.tables {
 		script += fmt.Sprintf("load parquet.`%[2]s` as loaded;\nload json.`%[1]s-changes.json` where schema=\"%[3]s, _op string\" as changed;\n"+
 			"select %[4]s from loaded left anti join changed using (%[5]s) union all select %[4]s from changed where _op <> 'delete' as %[1]s;\n",
-			table.name, filepath.Join(t.folder, table.name+".parquet"), table.schema(), strings.Join(table.columns.Names(), ", "), strings.Join(tpchKeys[table.name], ", "))
+			table.name, filepath.Join(t.folder, table.name+".parquet"), table.schema(), strings.Join(table.columns.Names(), ", "), strings.Join(tpch.Keys[table.name], ", "))
 	}
 	t.createStream(wanted)
 	quietly(t.tidemark("run", script+q.text+" as result;\n"+savePairs("result", wanted, asChanges)))

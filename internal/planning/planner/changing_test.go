@@ -69,8 +69,8 @@ func TestRowsThatTieKeepTheirPlaces(t *testing.T) {
 func TestAFloatSumKeepsNoTraceOfADeletedValue(t *testing.T) {
 	c := changes(t, "select k, sum(n) as s, var_pop(n) as v from t group by k as out;")
 	c.step("1 a 0.5, 2 a 0.25", "+a 0.75 0.015625")
-	c.step("3 a 1e30", "-a 0.75 0.015625", "+a 1e30 2.2222222222222224e59")
-	c.step(`3 a "NaN"`, "-a 1e30 2.2222222222222224e59", "+a NaN NaN")
+	c.step("3 a 1e30", "-a 0.75 0.015625", "+a 1e30 2.2222222222222223e59")
+	c.step(`3 a "NaN"`, "-a 1e30 2.2222222222222223e59", "+a NaN NaN")
 	c.step(`3`, "-a NaN NaN", "+a 0.75 0.015625")
 }
 

@@ -5,16 +5,24 @@ import (
 	"context"
 	"encoding/csv"
 	"fmt"
+	"maps"
 	"math"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
-var tables = strings.Fields("customer lineitem nation orders part partsupp region supplier")
+var tables = slices.Sorted(maps.Keys(Keys))
+
+// Keys has the primary key of each table.
+var Keys = map[string][]string{
+	"customer": {"c_custkey"}, "lineitem": {"l_orderkey", "l_linenumber"}, "nation": {"n_nationkey"}, "orders": {"o_orderkey"},
+	"part": {"p_partkey"}, "partsupp": {"ps_partkey", "ps_suppkey"}, "region": {"r_regionkey"}, "supplier": {"s_suppkey"},
+}
 
 // Suite is the queries, with their answers for the Parquet files in a folder.
 type Suite struct {
