@@ -64,6 +64,29 @@ func TestTheModelsHoldLongAfterTheLoadedKeysAreGone(t *testing.T) {
 	}
 }
 
+func TestTheChangesOfEachQueryAddUpToItsModel(t *testing.T) {
+	for _, q := range changingQueries {
+		t.Run(q.name, func(t *testing.T) {
+			run, w := newTrial(t)
+			defer run.close()
+			table := &keyedTable{make([]int64, 1000), rand.New(rand.NewPCG(1, 2))}
+			run.createStream(liveSubject)
+			run.publishRows(liveSubject, len(table.values), table.update)
+			w.Once(q.script())
+			out := replica{run.readPairs(output), map[pair]bool{}}
+			out.applyMessage()
+			q.publishStep(run, table, out)
+			if out.is(q.result(table.values)) {
+				t.Error("the step does not change the result")
+			}
+			w.Once(q.script())
+			if out.applyMessage(); !out.is(q.result(table.values)) {
+				t.Errorf("the table is not the model's: %v", out.rows)
+			}
+		})
+	}
+}
+
 func TestTheCheckHoldsAJobToWhatItPromises(t *testing.T) {
 	for complaint, c := range map[string]struct {
 		ids              []int

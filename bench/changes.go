@@ -118,16 +118,19 @@ func (r replica) is(want []pair) bool {
 	return len(want) == len(r.rows) && !slices.ContainsFunc(want, func(row pair) bool { return !r.rows[row] })
 }
 
-// job is measured as those of the group steps are.
-func (q changingQuery) job(rows, steps int) job {
-	script := setting("schedule", "serial") +
+func (q changingQuery) script() string {
+	return setting("schedule", "serial") +
 		"load jetstream.`" + liveSubject + "` where schema=\"k bigint, parent bigint, g bigint, v bigint\" and keyCol=\"k\" as t;\n" +
 		q.sql + " as result;\n" + savePairs("result", output, asChanges)
+}
+
+// job is measured as those of the group steps are.
+func (q changingQuery) job(rows, steps int) job {
 	return job{name: fmt.Sprint(q.name, "/", rows), count: steps, unit: "steps", guarantee: exactlyOnce, once: true, run: func(t *trial) {
 		table := &keyedTable{make([]int64, rows), rand.New(rand.NewPCG(1, 2))}
 		t.createStream(liveSubject)
 		t.publishRows(liveSubject, rows, table.update)
-		measured := stretch{process: t.tidemark("run", script)}
+		measured := stretch{process: t.tidemark("run", q.script())}
 		var busy time.Duration
 		t.while(measured.process, func() {
 			out := replica{t.readPairs(output), map[pair]bool{}}
