@@ -7,6 +7,7 @@ import (
 
 	"github.com/tidemark/tidemark/internal/planning/logical"
 	"github.com/tidemark/tidemark/internal/sql/sqltree"
+	"github.com/tidemark/tidemark/pkg/operator"
 )
 
 // normalize readies a query to be taken apart. No two of its tables then share a name, so an expression can be moved
@@ -159,11 +160,15 @@ func (r *renamer) query(n sqltree.Node, aliases, tables renaming) {
 		r.query(body, aliases, before)
 	}
 	rest := n.Body()
-	if from := n.Child("from_table"); from != nil {
-		aliases = r.from(from, aliases, tables)
-	}
 	delete(rest, "cte_map")
 	delete(rest, "from_table")
+	if from := n.Child("from_table"); from != nil {
+		if from.Text("type") == "SUBQUERY" && from.Alias() == "" { // the dialect's own helpers have none, and are read by bare names
+			from["alias"] = operator.HiddenPrefix + "unnamed"
+			inlineAliases(rest, references(from.Alias(), namesOf(queryIn(from).List("select_list"))...))
+		}
+		aliases = r.from(from, aliases, tables)
+	}
 	r.walk(rest, aliases, tables)
 }
 
