@@ -42,6 +42,9 @@ type Settings struct {
 	Lookups  []Lookup `json:"lookups,omitempty"`
 	// Remembers says that RowByRow SQL reads one changing table, and may give other rows when it runs again.
 	Remembers bool `json:"remembers,omitempty"`
+	// KeyFrom is set for RowByRow SQL that gives keyed sinks the new rows of a running aggregate, with the weight 1.
+	// It has, for each column of the key, the input's column that it is.
+	KeyFrom map[string]string `json:"keyFrom,omitzero"`
 	// Together says that EachMark SQL means the same inside a lateral join, so that one query can serve
 	// many marks. Order is then the terms that sort one mark's result.
 	Together bool     `json:"together,omitempty"`
@@ -214,11 +217,14 @@ func (o *selection) rowByRow(ctx context.Context, s *operator.Step, batches []op
 				return "from " + batches[stream].Rows + " where false"
 			})
 		}}
-		var err error
+		left, err := batches[i].Rows, error(nil)
 		if len(s.Out.Marks) > 0 {
-			err = batch.SiftMarks(ctx, s, batches[i].Rows, work)
+			err = batch.SiftMarks(ctx, s, left, work)
 		} else {
-			_, err = s.Sift(ctx, batches[i].Rows, work)
+			left, err = s.Sift(ctx, left, work)
+		}
+		if err == nil && left != batches[i].Rows && o.KeyFrom != nil && o.node.Output.Changing {
+			err = o.deleteFailed(ctx, s, batches[i].Rows, left)
 		}
 		if err != nil {
 			return err
@@ -237,7 +243,7 @@ func (o *selection) withInputs(s *operator.Step, sql string, batches []operator.
 		if o.Inputs[i].Whole {
 			return "select " + o.node.Inputs[i].Schema.List() + " from " + batches[i].Rows
 		}
-		if o.node.Output.Changing && !o.node.Inputs[i].Changing {
+		if o.node.Output.Changing && !o.node.Inputs[i].Changing && o.KeyFrom == nil {
 			return "select *, 1::bigint as " + operator.WeightColumn + " from (" + read(i) + ")"
 		}
 		return read(i)
@@ -250,6 +256,9 @@ func (o *selection) rowQuery(s *operator.Step, batches []operator.Batch, lookups
 	if o.Reorders {
 		// The second term keeps the rows that one row turns into as they came.
 		sql = "from (" + sql + ") order by " + operator.RowColumn + ", row_number() over ()"
+	}
+	if o.KeyFrom != nil {
+		sql = "select *, 1 as " + operator.WeightColumn + " from (" + sql + ")"
 	}
 	if united {
 		sql = "select * exclude (" + operator.DatasetColumn + ") from (" + sql + ")"

@@ -167,7 +167,7 @@ func SameRows(old, heir *plan.Node) bool {
 
 func sameInputs(a, b *plan.Node) bool {
 	return slices.EqualFunc(a.Inputs, b.Inputs, func(x, y operator.Table) bool {
-		return slices.Equal(x.Schema, y.Schema) && slices.Equal(x.Variables, y.Variables)
+		return slices.Equal(x.Schema, y.Schema) && x.Changing == y.Changing && slices.Equal(x.Variables, y.Variables)
 	})
 }
 

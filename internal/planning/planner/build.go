@@ -99,7 +99,7 @@ func (b *builder) whole(ctx context.Context) (*plan.Plan, error) {
 	vertices = byRegion(vertices)
 	p := &plan.Plan{Name: flow.Name, Part: flow.Part, Stored: Stores(flow), Zone: b.Env.Zone.String()}
 	for _, v := range vertices {
-		if v.selection != nil {
+		if deleteFailedRows(v); v.selection != nil {
 			if err := b.settle(ctx, v); err != nil {
 				return nil, err
 			}

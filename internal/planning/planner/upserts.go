@@ -74,4 +74,30 @@ func givesAllGroups(sink *vertex) bool {
 	return aggregate.SetSettings(grouping) == nil
 }
 
+// deleteFailedRows is for a select between a running aggregate and keyed sinks. A row that fails there, or that a sink
+// refuses, then leaves its key no row, as it does in any changing table. The select must pass the sinks' whole keys on as they are.
+func deleteFailedRows(v *vertex) {
+	if v.runningAggregate == nil || v.selection == nil || len(v.inputs) != 1 {
+		return
+	}
+	from, offered := map[string]string{}, v.inputs[0].lineage.Columns
+	for _, sink := range v.readers {
+		if !sink.IsSink() || !sink.def.Spec.Deletes || keyOption(sink.def) == "" {
+			return
+		}
+		for _, name := range sink.Options.List(keyOption(sink.def)) {
+			column, _ := v.lineage.Column(name)
+			i := slices.IndexFunc(offered, func(c logical.Column) bool { return c.KeyPart == column.KeyPart })
+			if i < 0 || column.KeyPart == "" {
+				return
+			}
+			from[column.Name] = offered[i].Name
+		}
+	}
+	v.selection.KeyFrom, v.Output.Changing = from, true
+	for _, sink := range v.readers {
+		sink.Inputs[0].Changing = true
+	}
+}
+
 func commas(names []string) string { return strings.Join(names, ", ") }
