@@ -48,11 +48,13 @@ func TestASourceThatIsNeverDoneHoldsNoJoinBack(t *testing.T) {
 	for name, load := range map[string]string{
 		"core":      "nats.`shops` where schema='id int, n int' and keyCol='id'",
 		"stdin":     "stdin.`` where schema='id int, n int' and keyCol='id'",
+		"folder":    "json.`${dir}/shops` where schema='id int, n int' and keyCol='id' and watch='true' and settle='1 hour'",
 		"generator": "nexmark.`person` where rate='100' as people; select id, 1 as n from people",
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t)
 			w.Publish("in", `{"id":-1}`)
+			w.Write("shops/unsettled.json", `{"id":-1,"n":1}`)
 			stdin, typed := io.Pipe()
 			defer func() { w.Check(typed.Close()) }()
 			run := w.Start("load "+load+joinAsOfNow, func(r *scheduler.Runner) { r.Env.Stdin = stdin })

@@ -192,15 +192,16 @@ func (d *Debezium) appendUpsert(to []byte) []byte {
 }
 
 // unavailable has what stands for a large value (TOAST) that an update has not changed, and that PostgreSQL therefore
-// has not logged: in a column of text, of bytes, of an array of either or of numbers, and of hstore.
+// has not logged: in a column of text, of bytes, of hstore, and in arrays.
 var unavailable = func() map[string]bool {
-	const word = "__debezium_unavailable_value"
+	const word, asUUID = "__debezium_unavailable_value", `"b68a35a7-17ad-35b3-af2a-ae46edb4545a"`
 	text, binary := `"`+word+`"`, `"`+base64.StdEncoding.EncodeToString([]byte(word))+`"`
-	pair := "{" + text + ":" + text + "}"
-	return map[string]bool{
-		text: true, binary: true, "[" + text + "]": true, "[" + binary + "]": true,
-		strings.ReplaceAll(fmt.Sprint([]byte(word)), " ", ","): true, pair: true, fmt.Sprintf("%q", pair): true,
+	pair, numbers := "{"+text+":"+text+"}", strings.Fields(strings.Trim(fmt.Sprint([]byte(word)), "[]"))
+	found := map[string]bool{text: true, binary: true, pair: true, fmt.Sprintf("%q", pair): true}
+	for _, items := range []string{text, binary, asUUID, strings.Join(numbers, ","), strings.Join(numbers, ".0,") + ".0"} {
+		found["["+items+"]"] = true
 	}
+	return found
 }()
 
 // Retype gives inferred columns the types that the events' own schemas have named, where JSON cannot show them.

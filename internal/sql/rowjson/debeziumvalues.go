@@ -6,6 +6,7 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
+	"math"
 	"math/big"
 	"strconv"
 	"strings"
@@ -57,7 +58,9 @@ var logicalTypes = map[string]logicalType{
 }
 
 // PostgreSQL's two endless timestamps have these numbers in any unit.
-var endlessTimes = map[int64]string{9223372036825200000: `"infinity"`, -9223372036832400000: `"-infinity"`}
+var endlessTimes = map[int64]string{
+	9223372036825200000: `"infinity"`, math.MaxInt64: `"infinity"`, -9223372036832400000: `"-infinity"`, math.MinInt64: `"-infinity"`,
+}
 
 const (
 	// mostSchemas and mostFieldNames bound what is remembered of events.
@@ -165,13 +168,11 @@ func (v *debeziumValues) formOf(f *connectField, column operator.Type) *form {
 			m.meaning = days
 		case isTime && !v.hasEpochUnit:
 			m.meaning = sinceEpoch
-		case column == "TIME":
-			m.logicalType = logicalType{sinceMidnight, time.Microsecond}
 		case isDecimal || column.IsInteger() || column == operator.Double || column == operator.Float:
 			m.meaning, m.scale, m.hasScale = variableScale, scale, isDecimal && f.Type != "string"
 		}
 	case days, sinceEpoch, sinceMidnight:
-		if !isText && !isTime && column != operator.Date && column != "TIME" { // the script wants the number
+		if !isText && !isTime && column != operator.Date { // the script wants the number
 			m.meaning = asWritten
 		}
 	case unscaled, variableScale:

@@ -47,12 +47,16 @@ func Plan(ctx context.Context, env *operator.Env, node *operator.Node, sample it
 
 // PlanEntries is [Plan] for the values of a bucket's keys. Their metadata is the key, and the option watch makes them changes.
 func PlanEntries(ctx context.Context, env *operator.Env, node *operator.Node, sample iter.Seq2[Message, error]) error {
-	return plan(ctx, env, node, sample, func(node *operator.Node) (metadata operator.Schema, keyed bool) {
+	err := plan(ctx, env, node, sample, func(node *operator.Node) (metadata operator.Schema, keyed bool) {
 		if name := entryKeyColumn(node); name != "" {
 			metadata = operator.Schema{{Name: name, Type: operator.String}}
 		}
 		return metadata, node.Options.Has(zset.KeyOption) || EntryKey(node).Columns != nil
 	})
+	if _, shown := node.Output.Schema.Find(KeyColumn); err == nil && !shown && slices.Contains(node.Options.List(zset.KeyOption), KeyColumn) {
+		return operator.BadOption(zset.KeyOption, `the column %s needs metadata="true"; without keyCol a bucket has a row for each of its keys already`, KeyColumn)
+	}
+	return err
 }
 
 // plan asks added for the last columns of a node's table, and whether a [zset.OpColumn] comes before them.
