@@ -127,6 +127,14 @@ func TestADeletesVersionOutlastsARestart(t *testing.T) {
 	w.Want(w.table("out"), []string{`{"id":2,"v":5}`, `{"id":3,"v":2}`})
 }
 
+func TestTheLastRowsOfAnInputMoveEventTimeForRetain(t *testing.T) {
+	w := newWorld(t)
+	stdin := func(r *scheduler.Runner) {
+		r.Env.Stdin = strings.NewReader(`{"n":1,"ts":0}` + "\n" + `{"n":2,"ts":60}`)
+	}
+	w.Want(w.Once("load stdin.`` where schema='n int, ts timestamp' and epochUnit='s' and eventTime='ts' and retain='1 minute' as t; select n from t as u;", stdin), []string{`{"n":2}`})
+}
+
 func TestOptionsThatCannotWorkAreRefused(t *testing.T) {
 	w := newWorld(t)
 	w.Publish("in", `{"id":1}`)

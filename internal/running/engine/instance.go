@@ -241,8 +241,9 @@ func (n *instance) newStep(ctx context.Context, ports map[string]*port) (*step, 
 		}
 		s.inputs = append(s.inputs, p)
 		s.In = append(s.In, operator.Batch{Rows: rows, Count: p.count, CatchingUp: e.catchingUp[id], Progress: p.Progress})
-		if !p.End {
-			s.Out.End, times = false, append(times, p.EventTime)
+		s.Out.End = s.Out.End && p.End
+		if !p.End || len(n.From) == 1 { // an input that has ended holds no other back
+			times = append(times, p.EventTime)
 		}
 	}
 	if len(times) > 0 {
