@@ -231,14 +231,9 @@ func (g *grouper) freshParts(ctx context.Context, s *operator.Step, rows string,
 
 // byKeysOf is the rows of a relation whose keys another has, with a semi join, or has not, with an anti join.
 func (g *grouper) byKeysOf(relation, join, other string) string {
-	return fmt.Sprintf("(select __tm_a.* from %s __tm_a %s join %s __tm_b on %s)", relation, join, other, g.sameKey("__tm_a", "__tm_b"))
-}
-
-// sameKey is the condition that rows of two aliases have one key.
-func (g *grouper) sameKey(a, b string) string {
 	condition := "true"
 	for _, key := range idents(g.Keys) {
-		condition += fmt.Sprintf(" and %[1]s.%[3]s is not distinct from %[2]s.%[3]s", a, b, key)
+		condition += fmt.Sprintf(" and __tm_a.%[1]s is not distinct from __tm_b.%[1]s", key)
 	}
-	return condition
+	return fmt.Sprintf("(select __tm_a.* from %s __tm_a %s join %s __tm_b on %s)", relation, join, other, condition)
 }

@@ -2,9 +2,11 @@ package window_test
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
+	"github.com/tidemark/tidemark/internal/running/monitor"
 	"github.com/tidemark/tidemark/internal/testkit/flowtest"
 )
 
@@ -80,6 +82,25 @@ func TestDaysAreCorrectedByTheWallClock(t *testing.T) {
 		round{[]string{at(midnight-3, "a", 4), at(midnight+100, "a", 0), at(midnight-4, "a", 8)}, []string{`{"day":"1970-01-02T00:00:00+09:00","n":7}`}},
 	)
 	wantRejects(t, w, `"late"`)
+}
+
+func TestAWindowIsHeldUntilItIsFinal(t *testing.T) {
+	for _, window := range []string{"window", "session_window"} {
+		t.Run(window, func(t *testing.T) {
+			t.Parallel()
+			w := flowtest.New(t)
+			w.Publish("in", at(0, "a", 1), at(0, "b", 1), at(20, "a", 1), at(50, "a", 1))
+			w.Start(loadLate + "select k, sum(n) as n from t group by " + window + "(ts, '10 seconds'), k as sums; save append sums as jetstream.`out` where mode='changes';").Ready()
+			holds := func(count int64) {
+				w.Eventually(fmt.Sprint(count, " held rows"), func() bool {
+					return slices.ContainsFunc(w.Status().Services, func(s monitor.ServiceStatus) bool { return s.HeldRows["sums"] == count })
+				})
+			}
+			holds(3)
+			w.Publish("in", at(0, "a", 1), at(111, "a", 1))
+			holds(2)
+		})
+	}
 }
 
 func TestAKeyedSaveNeedsNoStateOfItsOwn(t *testing.T) {

@@ -47,8 +47,8 @@ func (o sessionGrouper) sendTouched(ctx context.Context, s *operator.Step) error
 	if err != nil || parts == "" {
 		return err
 	}
-	touched, _, err := s.Materialize(ctx, fmt.Sprintf("select a.* from %s a asof join %s b on %s and a.%s >= b.__tm_touch where b.__tm_touch >= a.%s",
-		o.sessions(parts), due, o.sameKey("a", "b"), sessionEnd, sessionStart))
+	lastTouch := o.withGreatest(operator.Concat(o.sessions(parts), due), "__tm_touch", "coalesce(__tm_touch, "+sessionEnd+")")
+	touched, _, err := s.Materialize(ctx, "from "+lastTouch+" where __tm_greatest >= "+sessionStart)
 	if err != nil {
 		return err
 	}
@@ -75,11 +75,17 @@ func (o sessionGrouper) takeSent(ctx context.Context, s *operator.Step, keys, to
 	if err != nil || sent == "" {
 		return "", "", err
 	}
-	spans := "(select distinct " + commas(idents(o.Keys), []string{sessionStart, sessionEnd}) + " from " + touched + ")"
-	sorted, _, err := s.Materialize(ctx, fmt.Sprintf("select a.*, coalesce(a.%[1]s <= b.%[1]s, false) as __tm_stale from %[2]s a asof left join %[3]s b on %[4]s and a.%[5]s >= b.%[5]s",
-		sessionEnd, sent, spans, o.sameKey("a", "b"), sessionStart))
+	spans := "(select distinct " + commas(idents(o.Keys), []string{sessionStart, sessionEnd + " as __tm_until"}) + " from " + touched + ")"
+	sorted, _, err := s.Materialize(ctx, fmt.Sprintf("select *, coalesce(%s <= __tm_greatest, false) as __tm_stale from %s where __tm_until is null",
+		sessionEnd, o.withGreatest(operator.Concat(sent, spans), "__tm_until", sessionStart)))
 	if err != nil {
 		return "", "", err
 	}
 	return "(from " + sorted + " where __tm_stale)", "(from " + sorted + " where not __tm_stale)", s.Delete(ctx, o.sent(), "from "+sent)
+}
+
+// withGreatest gives each row, as __tm_greatest, the greatest value of its key's rows up to its time.
+// An ASOF join would say the same, but DuckDB compares every pair for one over rows that it takes to be few.
+func (o sessionGrouper) withGreatest(rows, value, time string) string {
+	return fmt.Sprintf("(select *, max(%s) over (partition by %s order by %s) as __tm_greatest from %s)", value, commas([]string{"true"}, idents(o.Keys)), time, rows)
 }
