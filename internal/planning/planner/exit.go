@@ -73,14 +73,17 @@ func refuseAppend(save *catalog.Definition, table *vertex) error {
 	if save.Spec.Replaces {
 		modes += `; mode="complete" writes the whole table again`
 	}
+	keep := ". Or keep the table itself, in kv with keyCol or in jdbc with idCol"
+	if save.Spec.Deletes {
+		modes, keep = save.Spec.KeyOption+`="…" keeps the table itself, by upserts and deletes; `+modes, ""
+	}
 	why := ""
 	if table.whyChanging != "" {
 		why = ". " + table.whyChanging
 	} else if table.order != nil && !slices.ContainsFunc(table.Inputs, func(in operator.Table) bool { return in.Changing }) {
 		why = ". Without its order by, it gives the same rows as they arrive"
 	}
-	return fmt.Errorf("the rows of table %s change as events arrive, and this save cannot take a row back. Say how to write them: %s. "+
-		"Or keep the table itself, in kv with keyCol or in jdbc with idCol%s", table.Name, modes, why)
+	return fmt.Errorf("the rows of table %s change as events arrive, and this save cannot take a row back. Say how to write them: %s%s%s", table.Name, modes, keep, why)
 }
 
 // leave plans the operator by which changes leave a table, for a save or for Changes.

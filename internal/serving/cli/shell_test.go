@@ -20,11 +20,14 @@ type terminal struct {
 	command *exec.Cmd
 	tty     *os.File
 	output  chan string
-	unread  string
+	// seen is all output so far, and unread that after the last text that was waited for.
+	seen, unread string
 }
 
-func openShell(t *testing.T, folder string) *terminal {
-	command := exec.CommandContext(t.Context(), "tidemark", "shell", "--format", "json", "--listen", "127.0.0.1:0")
+func openShell(t *testing.T, folder string) *terminal { return openShellWith(t, folder, "json") }
+
+func openShellWith(t *testing.T, folder, format string) *terminal {
+	command := exec.CommandContext(t.Context(), "tidemark", "shell", "--format", format, "--listen", "127.0.0.1:0")
 	command.Dir, command.Env = folder, append(os.Environ(), "TERM=xterm", "XDG_STATE_HOME="+folder)
 	tty, err := pty.StartWithSize(command, &pty.Winsize{Rows: 40, Cols: 200})
 	check(t, err)
@@ -53,6 +56,7 @@ func (term *terminal) press(keys string, texts ...string) {
 		for !strings.Contains(term.unread, text) {
 			select {
 			case more, open := <-term.output:
+				term.seen += more
 				if term.unread += more; !open {
 					term.t.Fatalf("the shell ended without %q:\n%q", text, term.unread)
 				}

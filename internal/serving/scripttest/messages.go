@@ -120,7 +120,8 @@ func (r *replay) Read(ctx context.Context, step *operator.Step) error {
 		}
 		r.delivered++
 	}
-	step.Out.End = r.delivered == len(r.datasets)
+	// A join as of now meets a table as each step leaves it, and not only as the last does.
+	step.Out.End, step.CaughtUp = r.delivered == len(r.datasets), true
 	if !step.Out.End {
 		step.WakeAt = step.Now
 	}

@@ -31,6 +31,8 @@ type output struct {
 	path string
 	// keyOption is the save's [operator.Spec.KeyOption].
 	keyOption string
+	// isLog says that the rows are changes, which are read best in their order.
+	isLog bool
 
 	mu     sync.Mutex
 	schema operator.Schema
@@ -41,6 +43,8 @@ type row struct {
 	json string
 	// key is not empty where a row takes the place of an earlier one.
 	key string
+	// deletes says that it only takes its key's row away.
+	deletes bool
 	// note is shown beside the row in a diff.
 	note string
 }
@@ -60,24 +64,33 @@ func (o *output) record(ctx context.Context, env *operator.Env, node *operator.N
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.schema, o.rows = table.Schema, o.rows[:after]
+	deletes := "false"
+	if table.Changing {
+		deletes = operator.WeightColumn + " < 0"
+	}
 	var r row
-	err := env.DB.Each(ctx, "select "+rowjson.Object(table.Schema, env.Zone)+", "+key+" from "+relation, []any{&r.json, &r.key}, func() error {
+	err := env.DB.Each(ctx, "select "+rowjson.Object(table.Schema, env.Zone)+", "+key+", "+deletes+" from "+relation, []any{&r.json, &r.key, &r.deletes}, func() error {
 		o.rows = append(o.rows, r)
 		return nil
 	})
 	return len(o.rows), err
 }
 
-// final is what the sink would hold in the end, in the order of the rows' text.
+// final is what the sink would hold in the end, in the order of the rows' text unless they are changes.
 func (o *output) final() []row {
 	var rows []row
 	replaced := map[string]bool{}
 	for _, r := range slices.Backward(o.rows) {
-		if r.key == "" || !replaced[r.key] {
-			rows, replaced[r.key] = append(rows, r), true
+		if !r.deletes && (r.key == "" || !replaced[r.key]) {
+			rows = append(rows, r)
 		}
+		replaced[r.key] = true
 	}
-	slices.SortFunc(rows, func(a, b row) int { return strings.Compare(a.json, b.json) })
+	if o.isLog {
+		slices.Reverse(rows)
+	} else {
+		slices.SortFunc(rows, func(a, b row) int { return strings.Compare(a.json, b.json) })
+	}
 	return rows
 }
 
@@ -157,7 +170,12 @@ type recorder struct {
 func (r *recorder) State() any { return &r.state }
 
 func (r *recorder) Prepare(ctx context.Context, step *operator.Step) (_ operator.Intent, err error) {
-	if r.state.Rows, err = r.output.record(ctx, r.env, r.node, step.In[0].Rows, r.state.Rows); err != nil {
+	if table := r.node.Inputs[0]; !table.Whole {
+		r.state.Rows, err = r.output.record(ctx, r.env, r.node, step.In[0].Rows, r.state.Rows)
+	} else if rows, _ := step.In[0].Newest(table); rows != "" {
+		_, err = r.output.record(ctx, r.env, r.node, rows, 0)
+	}
+	if err != nil {
 		return operator.Intent{}, err
 	}
 	return r.Sink.Prepare(ctx, step)

@@ -71,7 +71,7 @@ func (test Test) Run(ctx context.Context, text string) (*Result, error) {
 
 	err := session.New(session.Config{
 		Env: t.env, Registry: t.Registry, Variables: test.Variables, Version: test.Version, Substitute: t.substitute,
-		Flows: launch.Flows{Env: t.env, Registry: t.Registry, Planned: t.runFlow},
+		Flows: inLockstep{launch.Flows{Env: t.env, Registry: t.Registry, Planned: t.runFlow}},
 	}).Run(ctx, test.Script, text)
 	if err != nil {
 		err = errors.New(strings.ReplaceAll(err.Error(), t.scratch, ""))

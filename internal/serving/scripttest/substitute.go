@@ -93,7 +93,7 @@ func (t *testRun) addInput(d *catalog.Definition) string {
 
 func (t *testRun) addOutput(d *catalog.Definition) (key string, err error) {
 	name := freeName(cmp.Or(d.Name, d.Inputs[0].Name), func(key string) bool { return t.outputs[key] != nil })
-	o := &output{name: name, keyOption: d.Spec.KeyOption}
+	o := &output{name: name, keyOption: d.Spec.KeyOption, isLog: strings.EqualFold(d.Node.Options.Text("mode"), "changes")}
 	if d.Spec.Extensions != nil && d.Node.Path != "" {
 		o.path, err = t.divert(d.Node.Path)
 	}
