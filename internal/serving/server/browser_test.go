@@ -36,7 +36,7 @@ func TestInBrowser(t *testing.T) {
 	link := s.printed(`(http://\S+access_token=\w+)`)
 	p.do(chromedp.Navigate(link))
 	p.shows("#files", "Upload files")
-	for _, step := range []func(*page, *site){runCellsOnWorkbook, editCells, keepNotebook, watchFlow, showMarkupAsText, downloadAllRows} {
+	for _, step := range []func(*page, *site){runCellsOnWorkbook, editCells, keepNotebook, watchFlow, showMarkupAsText, downloadAllRows, redrawChangingTable} {
 		step(p, s)
 		p.hasNoMarkup()
 	}
@@ -227,4 +227,30 @@ func downloadAllRows(p *page, _ *site) {
 		}
 		p.activate(last + "th button")
 	}
+}
+
+func redrawChangingTable(p *page, s *site) {
+	p.activate("#new-notebook")
+	p.shows("#notebook-name", "Notebook 2")
+	var scores string
+	for n := range 1200 {
+		scores += fmt.Sprintf(`{"player": "p%d", "score": %[1]d}`+"\n", n)
+	}
+	s.command(scores, "publish", "scores")
+	p.enter("load jetstream.´scores´ where schema=\"player string, score int\" and keyCol=\"player\" as scores;\nselect * from scores order by score desc as board;")
+	p.shows(cell(1, ".bar"), "1,200 rows; the first 1,000 are kept")
+	s.command(`{"player": "p1199", "_op": "delete"}`+"\n"+`{"player": "p5", "score": 5000}`, "publish", "scores")
+	p.shows(cell(1, ".bar"), "1,199 rows")
+	p.shows(cell(1, "tr:nth-child(-n+2) td:first-child"), "p5|p1198")
+	p.shoot("changing")
+	p.activate(cell(1, ".run"))
+	p.shows(cell(1, ".note:last-child"), "Stopped")
+	p.shows(cell(1, "tr:nth-child(-n+2) td:first-child"), "p5|p1198")
+
+	p.eval("document.querySelector(%q).focus()", cell(2, "textarea"))
+	p.enter(`set flowName = "board"; save append scores as kv.´board´ where keyCol="player";`)
+	p.activate(cell(2, ".note a"))
+	p.activate(`#graph [data-key^="node scores_"]`)
+	p.shows("#detail", "1,199 for scores")
+	p.shoot("held")
 }

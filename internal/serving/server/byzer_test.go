@@ -154,6 +154,8 @@ func TestFlowIsSubmittedAndOutlivesTheServer(t *testing.T) {
 	s.command(`{"n": 2}`, "publish", "alice.in")
 	alice.run(out, "outputSize", "2", "timeout", "50000").is(`[{"n":2},{"n":4}]`)
 
+	alice.run(out+"select n from out order by n desc as sorted;", "outputSize", "1", "timeout", "3000").is(`[{"n":4}]`)
+
 	alice.do("GET", "/runningjobs").has(200, `"jobType":"stream","jobName":"double"`)
 	alice.do("POST", "/killjob", "jobName", "double").is(`{}`)
 	alice.until(`"state":"stopped","format":2,"submitted"`, "/api/flows")
