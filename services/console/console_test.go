@@ -57,6 +57,25 @@ func TestAFlowPrintsItsHeaderOnce(t *testing.T) {
 	}
 }
 
+func TestEachWholeTableIsLaidOutAnewEvenWithoutRows(t *testing.T) {
+	for format, want := range map[string]string{"table": "  n\n---\n100\n\nn\n-\n\nn\n-\n1\n", "csv": "n\n100\n\nn\n\nn\n1\n", "json": "{\"n\":100}\n\n{\"n\":1}\n"} {
+		var out strings.Builder
+		table := optest.Table("n int")
+		table.Whole = true
+		h := optest.New(t, spec(operator.Save, "console"), optest.Config{
+			Inputs:  []operator.Table{table},
+			Prepare: func(env *operator.Env, _ *operator.Node) { env.PrintFormat, env.Stdout = format, &out },
+		})
+		h.Feed("select 100 as n")
+		h.Step(optest.Input{Stopping: true})
+		h.Feed("select 0 as n where false")
+		h.Feed("select 1 as n")
+		if out.String() != want {
+			t.Errorf("%s: got\n%s", format, out.String())
+		}
+	}
+}
+
 func TestAClosedPipeIsFatal(t *testing.T) {
 	reader, writer := io.Pipe()
 	_ = reader.Close()

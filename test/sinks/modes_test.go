@@ -53,7 +53,7 @@ func TestTheConsolePrintsTheWholeTableAfterEachChange(t *testing.T) {
 	w.Publish("in", row(1, "a", 1))
 	run := w.Start(sorted + "save append t as console.`` where mode='complete';")
 	var want []string
-	for _, round := range [][]string{{"", `{"k":"a","size":1}`}, {row(2, "b", 2), `{"k":"b","size":2}`, `{"k":"a","size":1}`}, {gone(1) + "\n" + gone(2), ""}} {
+	for _, round := range [][]string{{"", `{"k":"a","size":1}`}, {row(2, "b", 2), `{"k":"b","size":2}`, `{"k":"a","size":1}`}, {gone(2), `{"k":"a","size":1}`}} {
 		if round[0] != "" {
 			w.Publish("in", round[0])
 		}

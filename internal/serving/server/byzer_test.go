@@ -154,7 +154,9 @@ func TestFlowIsSubmittedAndOutlivesTheServer(t *testing.T) {
 	s.command(`{"n": 2}`, "publish", "alice.in")
 	alice.run(out, "outputSize", "2", "timeout", "50000").is(`[{"n":2},{"n":4}]`)
 
-	alice.run(out+"select n from out order by n desc as sorted;", "outputSize", "1", "timeout", "3000").is(`[{"n":4}]`)
+	eventually(t, "the first row of a changing table", func() bool {
+		return strings.TrimSpace(alice.run(out+"select n from out order by n desc as sorted;", "outputSize", "1", "timeout", "1500").body) == `[{"n":4}]`
+	})
 
 	alice.do("GET", "/runningjobs").has(200, `"jobType":"stream","jobName":"double"`)
 	alice.do("POST", "/killjob", "jobName", "double").is(`{}`)
