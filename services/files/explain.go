@@ -13,6 +13,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/tidemark/tidemark/internal/sql/inference"
+	"github.com/tidemark/tidemark/internal/sql/zset"
 	"github.com/tidemark/tidemark/pkg/operator"
 	"github.com/tidemark/tidemark/services/files/cells"
 )
@@ -96,6 +97,9 @@ func (t *table) explain(ctx context.Context, err error) error {
 func (t *table) firstMisfit(ctx context.Context, index int) error {
 	c, column := t.cells[index], t.shape.Columns[index]
 	return t.first(ctx, fmt.Sprintf("(%s) is null and %s", c.value, c.misfit), c.text, func(text string) error {
+		if t.checksOp(column) {
+			return fmt.Errorf("%s is %.40q%s", zset.OpColumn, text, zset.OpAdvice)
+		}
 		advice := t.advice(text, column)
 		if why := t.shape.widenedBy[column.Name]; why != "" {
 			advice += " (" + why + ")"
@@ -152,7 +156,7 @@ func (t *table) first(ctx context.Context, condition, text string, problem func(
 func (t *table) advice(text string, column operator.Column) string {
 	const otherwise = `mend the value, or declare another type with schema="…"`
 	switch t.reader.(type) {
-	case jsonReader, *parquetReader:
+	case jsonReader, envelopeReader, *parquetReader:
 		if strings.Contains(string(column.Type), "TIMESTAMP") && strings.Trim(text, "0123456789.") == "" {
 			return `a number in JSON needs epochUnit="s", "ms", "us" or "ns"`
 		}

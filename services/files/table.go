@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/tidemark/tidemark/internal/sql/batch"
+	"github.com/tidemark/tidemark/internal/sql/zset"
 	"github.com/tidemark/tidemark/pkg/operator"
 	"github.com/tidemark/tidemark/services/files/cells"
 )
@@ -70,7 +71,17 @@ func (l *load) newTable(ctx context.Context, parts []part, found shape) (*table,
 			return nil, err
 		}
 	}
+	if i := slices.IndexFunc(found.Columns, t.checksOp); i >= 0 && t.cells[i].text == "" {
+		op := t.cells[i].value
+		t.cells[i] = cell{value: "case when not " + zset.IsUnknownOp(op) + " then " + op + " end", text: op, misfit: op + " is not null"}
+	}
 	return t, nil
+}
+
+// checksOp says that a column is the one in which the files themselves say what each row does.
+func (t *table) checksOp(column operator.Column) bool {
+	options := t.node.Options
+	return zset.IsOpColumn(column) && column.Type == operator.String && options.Has(zset.KeyOption) && !options.Has(zset.EnvelopeOption)
 }
 
 // partitionCell takes a column from the names of folders, and from inFile for the files that lie in none.

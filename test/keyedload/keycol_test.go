@@ -60,9 +60,10 @@ func TestAMessageWithAnUnknownOpIsRejectedWhole(t *testing.T) {
 	w.wantRejected(bad[0], "it may be insert", bad[1], `_op is "remove"`, bad[2], `_op is "7"`)
 	w.Fails(load+" and bounded='true' as t;", "in, message 2", "it may be insert")
 
-	w.Write("in/a.json", `{"id":1}`+bad[0])
+	w.Write("in/a.json", `{"id":1}`)
+	w.Write("in/b.json", `{"id":2}`+"\n"+bad[0])
 	const file = "load json.`${dir}/in` where keyCol='id'"
-	w.Fails(file+" as t;", "it may be insert")
+	w.Fails(file+" as t;", "b.json:2", "it may be insert")
 	w.Want(w.Once(file+" and onError='reject' as t;"), []string{`{"id":1}`})
 	w.Want(w.Once(file+" and watch='true' and settle='0' as t;"), []string{`{"id":1}`})
 }
