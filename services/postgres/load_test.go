@@ -115,3 +115,9 @@ func TestPasswordsAreNeverShown(t *testing.T) {
 		}
 	}
 }
+
+func TestATableOfChangesLoadsAsTheRowsThatAreLeft(t *testing.T) {
+	w := newWorld(t)
+	w.sql("create table log (id int, v int, _op text); insert into log values (1, 2, null), (2, 1, 'insert'), (1, 1, 'delete'), (2, 2, 'delete')")
+	w.Want(w.run(`load jdbc.´db.log´ where keyCol="id" and versionCol="v" as t;`), []string{`{"id":1,"v":2}`})
+}
