@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/tidemark/tidemark/internal/sql/zset"
@@ -196,7 +197,11 @@ func (d *Debezium) appendUpsert(to []byte) []byte {
 var unavailable = func() map[string]bool {
 	const word, asUUID = "__debezium_unavailable_value", `"b68a35a7-17ad-35b3-af2a-ae46edb4545a"`
 	text, binary := `"`+word+`"`, `"`+base64.StdEncoding.EncodeToString([]byte(word))+`"`
-	pair, numbers := "{"+text+":"+text+"}", strings.Fields(strings.Trim(fmt.Sprint([]byte(word)), "[]"))
+	pair := "{" + text + ":" + text + "}"
+	var numbers []string
+	for _, letter := range word {
+		numbers = append(numbers, strconv.Itoa(int(letter)))
+	}
 	found := map[string]bool{text: true, binary: true, pair: true, fmt.Sprintf("%q", pair): true}
 	for _, items := range []string{text, binary, asUUID, strings.Join(numbers, ","), strings.Join(numbers, ".0,") + ".0"} {
 		found["["+items+"]"] = true
