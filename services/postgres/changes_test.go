@@ -66,3 +66,12 @@ func TestADeleteThatTheTableRefusesIsRejected(t *testing.T) {
 		t.Errorf("only the row that is still referred to is to be rejected: %q", rejects)
 	}
 }
+
+func TestARoleThatMayNotDeleteIsToldSoAtTheFirstRow(t *testing.T) {
+	w := newWorld(t)
+	w.sql("create role " + w.database + "; grant create on schema public to " + w.database +
+		"; create table t (a text, b int, n int, primary key (a, b)); grant select, insert, update on t to " + w.database)
+	w.parameters = "?options=-c%20role=" + w.database
+	w.Publish("in", put(`"x"`, 1, 1))
+	w.fails(mirror, "grant delete on")
+}
