@@ -42,6 +42,8 @@ type Settings struct {
 	Lookups  []Lookup `json:"lookups,omitempty"`
 	// Remembers says that RowByRow SQL reads one changing table, and may give other rows when it runs again.
 	Remembers bool `json:"remembers,omitempty"`
+	// Picks is set if RowByRow SQL only passes columns of one changing table on, to their places in that.
+	Picks []int `json:"picks,omitempty"`
 	// KeyFrom is set for RowByRow SQL that gives keyed sinks the new rows of a running aggregate, with the weight 1.
 	// It has, for each column of the key, the input's column that it is.
 	KeyFrom map[string]string `json:"keyFrom,omitzero"`
@@ -126,6 +128,8 @@ func (o *selection) Step(ctx context.Context, s *operator.Step) error {
 		return err
 	}
 	switch {
+	case o.Picks != nil:
+		return o.pick(ctx, s)
 	case o.Remembers:
 		err := o.remembering(ctx, s)
 		s.Report.HeldRows = o.state.Held

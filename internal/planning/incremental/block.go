@@ -25,6 +25,9 @@ type block struct {
 	// by has the items for each of whose values the select is worked out on its own, as a correlated subquery is.
 	by []expr
 
+	// limited names the items whose limits, in the query around, no row passes any more.
+	limited []string
+
 	distinct   bool
 	distinctOn []string
 	order      []changing.Sort
@@ -177,7 +180,7 @@ func (p *planner) block(b *block, want demand) rows {
 		}
 	}
 	r := p.finish(b, rows{node: from.selecting(b.list.Items...)}, want)
-	r.ranks = ranks
+	r.ranks, r.limited = ranks, b.limited
 	return r
 }
 

@@ -26,7 +26,12 @@ func (p *planner) from(n logical.Node, where, above []expr, ordered bool) source
 		}
 		s = scan(t, n.Alias)
 	case *logical.Derived:
-		s = p.derived(p.query(n.Input, demandOf(n.Alias, where, above, ordered)), n.Alias)
+		r := p.query(n.Input, demandOf(n.Alias, where, above, ordered))
+		take(&where, func(term expr) bool {
+			limited, _, only := limitIn(term)
+			return only && len(limited.Path()) == 2 && limited.Path()[0] == n.Alias && slices.Contains(r.limited, limited.ColumnName())
+		})
+		s = p.derived(r, n.Alias)
 	case *logical.Sample:
 		return p.from(n.Input, append(slices.Clip(where), p.sampled(n)), above, ordered)
 	case *logical.Join:

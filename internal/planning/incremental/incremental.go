@@ -167,7 +167,8 @@ type demand struct {
 type rows struct {
 	node  logical.Node
 	order []changing.Sort
-	ranks []string
+	// ranks is for [Table.Ranks]. limited has the columns in which the limits that were demanded hold.
+	ranks, limited []string
 }
 
 // query plans one that reads nothing of the queries around it.

@@ -3,6 +3,7 @@ package incremental
 import (
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -18,11 +19,13 @@ const rowNumber = "row_number"
 
 // withoutCasts takes off those between whole numbers, which the dialect puts around a ranking function.
 func withoutCasts(e expr) expr {
-	for e.Text("class") == "CAST" && slices.Contains([]string{"INTEGER", "BIGINT"}, strings.ToUpper(e.Child("type_expr").Text("type_name"))) {
+	for castTo(e) == "INTEGER" || castTo(e) == "BIGINT" {
 		e = e.Child("child")
 	}
 	return e
 }
+
+func castTo(e expr) string { return strings.ToUpper(e.Child("type_expr").Text("type_name")) }
 
 func isRanking(e expr) bool {
 	return sqltree.IsWindowCall(e) && slices.Contains([]string{rowNumber, "rank", "dense_rank"}, e.Function())
@@ -110,6 +113,7 @@ func (p *planner) ranking(b *block, from source, t *term, want demand) (source, 
 	for _, item := range b.list.Items {
 		if most, ok := want.limits[item.Alias()]; ok && isRanking(withoutCasts(item)) {
 			isSorted := slices.ContainsFunc(b.order, func(term changing.Sort) bool { return term.Column == item.Alias() })
+			b.limited = append(b.limited, item.Alias())
 			limit(withoutCasts(item), most, want.columns != nil && !sqltree.HasName(want.columns, item.Alias()) && !isSorted)
 		}
 	}
@@ -121,7 +125,8 @@ func (p *planner) ranking(b *block, from source, t *term, want demand) (source, 
 		order = append(order, from.order...)
 	}
 	isUnsortable := func(t operator.Type) bool { return !packed.Sortable(t) }
-	if top.Last == 0 || slices.ContainsFunc(p.typesOf(from, source{order: order}.orderTerms()...), isUnsortable) {
+	if top.Last == 0 || top.Last > math.MaxInt32 || slices.ContainsFunc(p.typesOf(from, source{order: order}.orderTerms()...), isUnsortable) {
+		b.limited = nil
 		return from, false
 	}
 	var list logical.Projection
@@ -130,11 +135,21 @@ func (p *planner) ranking(b *block, from source, t *term, want demand) (source, 
 	for _, term := range order {
 		top.Order = append(top.Order, changing.Sort{Column: list.Add(term.by, "order"), Order: term.Order})
 	}
+	// The operator's number is an int, as Spark's is. Read without a cast, it is known to be part of a key.
+	asInt := &term{}
+	for _, e := range b.above() {
+		asInt.uses = append(asInt.uses, e.FindHere(func(n sqltree.Node) bool { return isRanking(n.Child("child")) && castTo(n) == "INTEGER" })...)
+	}
+	take(&b.qualify, func(term expr) bool {
+		limited, _, only := limitIn(term)
+		return only && isRanking(limited)
+	})
 	t.readAs(p.sql("cast(1 as bigint)"))
 	top.Kept = keep(b.above(), from, &list, alias)
 	if top.Numbered = len(unread) < len(t.uses) && top.Last > 1; top.Numbered {
 		number = list.Reserve(top.Function)
-		t.readAs(sqltree.ColumnReference(alias, number))
+		t.readAs(p.cast(sqltree.ColumnReference(alias, number), operator.Integer, operator.BigInt))
+		asInt.readAs(sqltree.ColumnReference(alias, number))
 	} else if top.Kept == nil {
 		top.Kept = []string{list.Add(filler(), "row")}
 	}
@@ -158,7 +173,7 @@ func (p *planner) top(input Table, top changing.Top, number string) Table {
 		key = new(append(slices.Clip(top.Partition), number))
 	}
 	if top.Numbered {
-		schema = append(schema, operator.Column{Name: number, Type: operator.BigInt})
+		schema = append(schema, operator.Column{Name: number, Type: operator.Integer})
 	}
 	cost := Cost{Does: fmt.Sprintf("top %d by %s", top.Last, listed(order, "arrival")), Holds: "its rows, in that order"}
 	if len(top.Partition) > 0 {

@@ -50,6 +50,31 @@ func needsState(n Node) bool {
 	return readsStreamInExpression(n)
 }
 
+// Picks gives, for a plan that has been analysed and that only passes columns of one table on, their places in that table. It is nil for any other.
+func Picks(root Node) (places []int) {
+	project, _ := root.(*Project)
+	if project == nil {
+		return nil
+	}
+	var below []int
+	switch n := project.Input.(type) {
+	case *Scan:
+		for i := range n.Columns {
+			below = append(below, i)
+		}
+	case *Derived:
+		below = Picks(n.Input)
+	}
+	for _, item := range project.Items {
+		i := slices.IndexFunc(PropertiesOf(project.Input).Columns, func(c Column) bool { return slices.Equal(item.Path(), []string{c.Table, c.Name}) })
+		if i < 0 || below == nil {
+			return nil
+		}
+		places = append(places, below[i])
+	}
+	return places
+}
+
 // HasSets says that a row may fall into several groups.
 func (n *Aggregate) HasSets() bool { return len(n.sets) > 1 }
 

@@ -122,6 +122,9 @@ func (b *builder) planIncrements(ctx context.Context, d *catalog.Definition, inp
 	if err := g.fill(ctx, v, g.lower(result.Query)); err != nil {
 		return nil, err
 	}
+	if !slices.EqualFunc(v.shown(), schema, func(a, b operator.Column) bool { return a.Type == b.Type }) {
+		v.selection.Picks = nil // SQL casts them
+	}
 	copy(v.Output.Schema, schema)
 	return v, nil
 }

@@ -33,6 +33,13 @@ func fuse(vertices []*vertex) {
 		s := v.selection
 		s.before = append(slices.Clip(first.selection.before), operator.Ident(first.relation())+" as ("+first.selection.SQL+")")
 		v.Logical = logical.Chain(v.Logical, first.relation(), first.Logical)
+		for i, place := range s.Picks {
+			if first.selection.Picks == nil {
+				s.Picks = nil
+				break
+			}
+			s.Picks[i] = first.selection.Picks[place]
+		}
 		s.Inputs, s.Reorders = first.selection.Inputs, s.Reorders || first.selection.Reorders
 		if v.Tables = slices.Clip(first.Tables); v.Tables == nil {
 			v.Tables = []string{first.Name}

@@ -143,6 +143,9 @@ func (c *cutter) fill(ctx context.Context, v *vertex, root logical.Node) error {
 	if v.lineage.Change == logical.AppendOnly {
 		v.lineage.Change = logical.Retracts
 	}
+	if readsChanges && v.Lookups == nil {
+		v.selection.Picks = logical.Picks(root)
+	}
 	if v.selection.Remembers = readsChanges && (v.Lookups != nil || !logical.Repeatable(tree, c.functions)); v.selection.Remembers {
 		v.Cost.Holds, v.Cost.FreedBy = "its result, to delete each row as it was inserted", freedBy(v)
 		v.StateIdentity = c.changesIdentity(v, "select")
