@@ -6,16 +6,20 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"math/rand/v2"
+	"net/http"
 	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"time"
 
+	"github.com/tidemark/tidemark/internal/running/bus"
 	"github.com/tidemark/tidemark/internal/sql/duck"
 	"github.com/tidemark/tidemark/internal/testkit/freeport"
 	"github.com/tidemark/tidemark/internal/testkit/tpch"
@@ -55,7 +59,7 @@ func prepareTPCHChanges(l *lab) (jobs []job) {
 		check(db.QueryRowContext(l.ctx, "select count(*) "+from).Scan(&table.rows))
 		tables = append(tables, table)
 	}
-	steps := max(1, int(float64(l.size(20, 2))*l.scale))
+	steps := max(1, int(float64(l.size(200, 2))*l.scale))
 	var shares []float64
 	var total time.Duration
 	for i, text := range suite.Queries {
@@ -155,8 +159,8 @@ func (q tpchQuery) againCPU(t *trial, db *sql.DB) time.Duration {
 	return slices.Min(runs)
 }
 
-// measure gives the CPU time of a step as a share of DuckDB's. Not every step has output, so each is sent once the process
-// has come to rest after the last. What it takes while it waits is counted too.
+// measure gives the CPU time of a step as a share of DuckDB's. Not every step has output, so the changes of each are sent
+// once the flow has logged a step. What the process takes while it waits is counted too.
 func (q tpchQuery) measure(t *trial, steps int) float64 {
 	db := must(sql.Open("duckdb", t.tpchDatabase()+"?access_mode=read_only"))
 	t.atEnd(func() { _ = db.Close() }) // for a job that gives up
@@ -171,13 +175,20 @@ func (q tpchQuery) measure(t *trial, steps int) float64 {
 
 	address, began := freeport.Address(), time.Now()
 	measured := stretch{process: t.tidemark("run", script+q.text+" as result;\n"+savePairs("result", output, asChanges), "--http", address)}
+	var taken int
 	t.while(measured.process, func() {
 		t.awaitReady(address)
 		t.awaitQuietFor(measured.process, 500*time.Millisecond)
 		t.note("loaded in %.0f s", time.Since(began).Seconds())
+		logged := must(t.js.Conn().SubscribeSync(logSubjects))
+		defer func() { check(logged.Unsubscribe()) }()
 		for step, ofTables := range counts {
 			if step == warmSteps {
+				taken = -stepsTaken(address)
 				measured.begin()
+			}
+			for waiting, _, _ := logged.Pending(); waiting > 0; waiting-- {
+				must(logged.NextMsg(time.Second))
 			}
 			for i, count := range ofTables {
 				if count > 0 {
@@ -186,13 +197,18 @@ func (q tpchQuery) measure(t *trial, steps int) float64 {
 				}
 			}
 			<-t.js.PublishAsyncComplete()
-			t.awaitQuietFor(measured.process, 100*time.Millisecond)
+			for kind := ""; kind != string(bus.Commit) && kind != string(bus.Intent); {
+				kind = filepath.Ext(must(logged.NextMsg(time.Minute)).Subject)[1:]
+			}
 		}
+		t.awaitQuietFor(measured.process, 100*time.Millisecond)
 		measured.end()
+		taken += stepsTaken(address)
 	})
 	t.count(measured)
 	q.checkOutput(t)
-	step := measured.cpu.Seconds() / float64(steps)
+	// Changes on several subjects may take several steps, which count as one. Where two lots have met in one step, that counts.
+	step := measured.cpu.Seconds() / float64(min(steps, taken))
 	t.figure("a step takes %.3f of DuckDB's CPU", step/again.Seconds())
 	t.figure("%.1f ms", step*1000)
 	t.figure("against %.0f ms", again.Seconds()*1000)
@@ -230,4 +246,12 @@ func (t *trial) tableOf(name string) map[string]int {
 		}
 	}
 	return rows
+}
+
+// stepsTaken is the number that a process with one service has stored.
+func stepsTaken(address string) int {
+	response := must(http.Get("http://" + address + "/metrics"))
+	defer func() { check(response.Body.Close()) }()
+	count := regexp.MustCompile(`tidemark_step_duration_seconds_count\S* (\d+)`).FindSubmatch(must(io.ReadAll(response.Body)))
+	return must(strconv.Atoi(string(count[1])))
 }
