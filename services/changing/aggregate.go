@@ -130,7 +130,7 @@ func (o *aggregator) step(ctx context.Context, s *step) error {
 		} else {
 			s.Held++
 			if after, has = o.row(after[:0], spelledKey); !has && (had || states[number] == nil) {
-				overflows.Append(zset.Change{Row: append(slices.Clip(spelledKey), 0), Weight: 1})
+				overflows.Add(zset.Change{Row: append(slices.Clip(spelledKey), 0), Weight: 1})
 			}
 			state = packed.AppendText(packed.AppendWhole(state[:0], rows), spelledKey)
 			for _, c := range o.calls {

@@ -46,14 +46,11 @@ func (o *joiner) wait(s *step, changes []zset.Change) ([]zset.Change, error) {
 		queue.Add(s.Queued, value)
 	}
 	var released zset.Set
-	add, err := released.Append, error(nil)
-	if o.sides[0].changing {
-		add = released.Add
-	}
+	var err error
 	if o.hasCaughtUp {
 		err = queue.Pop(s.Queued-s.Waiting+releasedAtOnce, func(value []byte) {
 			r := reader(value)
-			add(zset.Change{Weight: r.whole(), Provenance: r.bytes(), Row: r})
+			released.Add(zset.Change{Weight: r.whole(), Provenance: r.bytes(), Row: r})
 			s.Waiting--
 		})
 	}

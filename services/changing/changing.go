@@ -67,6 +67,8 @@ type instance struct {
 
 func (o *instance) State() any { return &o.counters }
 
+func (*instance) ReadsPacked() bool { return true }
+
 func (o *instance) Step(ctx context.Context, s *operator.Step) error {
 	s.Out.Datasets, s.Out.Marks = nil, nil
 	own := &step{Step: s, Effects: zset.EffectsOf(s), counters: &o.counters, ctx: ctx, changing: o.output.Changing}
@@ -94,14 +96,18 @@ type step struct {
 // emit sends out a change that no other of the step cancels.
 func (s *step) emit(change zset.Change) { s.EmitChange(s.ctx, change) }
 
-// add sends out the change of a row that comes in pieces, unless others cancel it. So no select that follows
-// sees, and rejects, a row that was never in the table.
-func (s *step) add(weight int64, provenance []byte, row ...[]byte) {
+// change is that of a row which comes in pieces. It lasts until the next call.
+func (s *step) change(weight int64, provenance []byte, row ...[]byte) zset.Change {
 	s.row = s.row[:0]
 	for _, piece := range row {
 		s.row = append(s.row, piece...)
 	}
-	if change := (zset.Change{Row: s.row, Provenance: provenance, Weight: weight}); s.changing {
+	return zset.Change{Row: s.row, Provenance: provenance, Weight: weight}
+}
+
+// add sends out a change, unless others cancel it. So no select that follows sees, and rejects, a row that was never in the table.
+func (s *step) add(weight int64, provenance []byte, row ...[]byte) {
+	if change := s.change(weight, provenance, row...); s.changing {
 		s.output.Add(change)
 	} else {
 		s.emit(change)

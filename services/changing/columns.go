@@ -93,18 +93,7 @@ func inputOf(node *operator.Node, place int, names ...[]string) input {
 
 // changes lists those of the step. An update of a column that is not read cancels out here, and costs nothing more.
 func (in input) changes(ctx context.Context, s *step) ([]zset.Change, error) {
-	var set zset.Set
-	var row []byte
-	add := set.Append
-	if in.changing {
-		add = set.Add
-	}
-	err := s.ReadInput(ctx, in.place, func(values [][]byte, provenance []byte, weight int64) error {
-		row = in.append(row[:0], values)
-		add(zset.Change{Row: row, Provenance: provenance, Weight: weight})
-		return nil
-	})
-	return set.Changes(), err
+	return s.Changes(ctx, in.place, in.places)
 }
 
 // groups is a step's changes by their keys, which are numbered in their order of arrival.

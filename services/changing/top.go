@@ -30,13 +30,15 @@ func (Top) Operator() string { return operator.HiddenPrefix + "top" }
 // whose head the leaders are filled up again. Over append-only input they are dropped.
 type topper struct {
 	Top
-	input
+	changing               bool
 	partition, order, kept *columns
+	// value is reused for each partition.
+	value []byte
 }
 
 func (t Top) start(_ *operator.Env, node *operator.Node) stepper {
-	in := inputOf(node, 0, t.Kept, t.Partition, sortColumns(t.Order))
-	return &topper{t, in, pick(in.schema, t.Partition), pick(in.schema, sortColumns(t.Order)), pick(in.schema, t.Kept)}
+	in := node.Inputs[0]
+	return &topper{Top: t, changing: in.Changing, partition: pick(in.Schema, t.Partition), order: pick(in.Schema, sortColumns(t.Order)), kept: pick(in.Schema, t.Kept)}
 }
 
 // contender is one copy of a row.
@@ -54,6 +56,11 @@ func contenderOf(sorted []byte) contender {
 // contest is one partition in a step.
 type contest struct {
 	key []byte
+	// changes has those of a changing input, as sorted rows.
+	changes []zset.Change
+	// bar, unless it is nil, is the sort key from which no more rows of append-only input can lead. trimAt spaces out the sorting for it.
+	bar    []byte
+	trimAt int
 	// before is the leaders as they were, and leaders those that are left.
 	before, leaders, newcomers []contender
 	// vacant is the number of places that deletes have left open.
@@ -61,29 +68,29 @@ type contest struct {
 }
 
 func (o *topper) step(ctx context.Context, s *step) error {
-	g, err := o.groups(ctx, s, o.partition)
+	var keys zset.Keys
+	contests, err := o.read(ctx, s, &keys)
 	if err != nil {
 		return err
 	}
 	table, rest := s.Values("leaders"), s.Index("rest")
-	values, err := stored(table, g.keys)
+	values, err := stored(table, keys.List)
 	if err != nil {
 		return err
 	}
-	var arena zset.Arena
 	var open []*contest
-	for key, members := range g.members {
-		c := &contest{key: g.keys[key]}
-		for r := reader(values[key]); len(r) > 0; {
+	for key, value := range values {
+		c := &contests[key]
+		for r := reader(value); len(r) > 0; {
 			c.before = append(c.before, contenderOf(r.bytes()))
 		}
-		if o.enter(s, c, g.changes, members, &arena); c.vacant > 0 {
+		if o.enter(s, c); c.vacant > 0 {
 			open = append(open, c)
 		} else if c.leaders != nil || len(c.newcomers) > 0 {
 			o.settle(s, c, table, rest)
 		}
 	}
-	if err := o.refill(rest, open, &arena); err != nil {
+	if err := o.refill(rest, open, &keys.Arena); err != nil {
 		return err
 	}
 	for _, c := range open {
@@ -92,35 +99,60 @@ func (o *topper) step(ctx context.Context, s *step) error {
 	return nil
 }
 
+// read deals the step's rows out to their partitions. Most rows of a busy one cannot lead, and if none is ever deleted they are not even copied.
+func (o *topper) read(ctx context.Context, s *step, keys *zset.Keys) (contests []contest, _ error) {
+	var key, sorted, row []byte
+	err := s.ReadInput(ctx, 0, func(values [][]byte, provenance []byte, weight int64) error {
+		key = o.partition.appendKey(key[:0], values)
+		number := keys.Number(key)
+		if number == len(contests) {
+			contests = append(contests, contest{key: keys.List[number]})
+		}
+		c := &contests[number]
+		sorted = o.order.appendSortKey(sorted[:0], values, o.Order)
+		if c.bar != nil && bytes.Compare(sorted, c.bar) >= 0 {
+			return nil
+		}
+		row = o.kept.append(row[:0], values)
+		sorted = appendSorted(sorted, row)
+		if o.changing {
+			c.changes = append(c.changes, zset.Change{Row: keys.Copy(sorted), Provenance: keys.Copy(provenance), Weight: weight})
+			return nil
+		}
+		newcomer := contenderOf(keys.Copy(sorted))
+		newcomer.provenance = keys.Copy(provenance)
+		if c.newcomers = append(c.newcomers, newcomer); int64(len(c.newcomers)-c.trimAt)/2 > o.Last {
+			sortContenders(c.newcomers)
+			cut := o.cut(c.newcomers)
+			if c.trimAt = 2 * cut; cut < len(c.newcomers) {
+				c.bar, c.newcomers = c.newcomers[cut].sortKey, c.newcomers[:cut]
+			}
+		}
+		return nil
+	})
+	return contests, err
+}
+
+func sortContenders(rows []contender) {
+	slices.SortStableFunc(rows, func(a, b contender) int { return bytes.Compare(a.sortKey, b.sortKey) })
+}
+
 // enter sorts a partition's changes into those of its leaders, of the rest, and newcomers that may lead.
 // It leaves the leaders nil if no delete has touched them.
-func (o *topper) enter(s *step, c *contest, changes []zset.Change, members []int, arena *zset.Arena) {
-	var sorted, row []byte
+func (o *topper) enter(s *step, c *contest) {
+	s.Held += int64(len(c.newcomers))
+	changes := zset.Consolidate(c.changes)
 	var vacated []int
-	isFull := len(c.before) > 0 && o.cut(append(slices.Clip(c.before), contender{sortKey: noBound})) == len(c.before)
-	for _, deletes := range []bool{true, false} {
-		for _, i := range members {
-			change := changes[i]
-			if deletes != (change.Weight < 0) {
-				continue
-			}
-			values, _ := o.split(change.Row)
-			sorted = o.order.appendSortKey(sorted[:0], values, o.Order)
-			length := len(sorted)
-			if !o.changing && isFull && bytes.Compare(sorted, c.before[len(c.before)-1].sortKey) > 0 {
-				continue
-			}
-			row = o.kept.append(row[:0], values)
-			sorted = appendSorted(sorted, row)
-			s.Held += change.Weight
-			if deletes {
-				vacated = o.leave(s, c, sorted, -change.Weight, vacated)
-				continue
-			}
-			kept := arena.Copy(sorted)
-			for range change.Weight {
-				vacated = c.join(contender{sorted: kept, sortKey: kept[:length], provenance: change.Provenance}, vacated)
-			}
+	for _, change := range changes {
+		if s.Held += change.Weight; change.Weight < 0 {
+			vacated = o.leave(s, c, change.Row, -change.Weight, vacated)
+		}
+	}
+	for _, change := range changes {
+		row := contenderOf(change.Row)
+		row.provenance = change.Provenance
+		for range change.Weight {
+			vacated = c.join(row, vacated)
 		}
 	}
 	c.vacant = int64(len(vacated))
@@ -207,8 +239,11 @@ func (o *topper) settle(s *step, c *contest, table zset.Values, rest zset.Index)
 	if c.leaders == nil {
 		c.leaders = c.before
 	}
-	all := slices.Concat(c.leaders, c.newcomers)
-	slices.SortStableFunc(all, func(a, b contender) int { return bytes.Compare(a.sortKey, b.sortKey) })
+	all := c.newcomers
+	if len(c.leaders) > 0 {
+		all = slices.Concat(c.leaders, all)
+	}
+	sortContenders(all)
 	cut := o.cut(all)
 	for i, row := range all {
 		switch {
@@ -225,14 +260,14 @@ func (o *topper) settle(s *step, c *contest, table zset.Values, rest zset.Index)
 		return
 	}
 	o.send(s, c.before, after)
-	var value []byte
+	o.value = o.value[:0]
 	for _, row := range after {
-		value = packed.AppendText(value, row.sorted)
+		o.value = packed.AppendText(o.value, row.sorted)
 	}
-	if value == nil {
+	if len(after) == 0 {
 		table.Delete(c.key)
 	} else {
-		table.Put(c.key, value, operator.All)
+		table.Put(c.key, o.value, operator.All)
 	}
 }
 
@@ -243,6 +278,7 @@ func (o *topper) send(s *step, before, after []contender) {
 		alike++
 	}
 	var spelled []byte
+	mayCancel := alike < len(before)
 	for i, rows := range [][]contender{before, after} {
 		place := 0
 		o.numbers(rows, func(leader contender, number int64) {
@@ -253,7 +289,11 @@ func (o *topper) send(s *step, before, after []contender) {
 				spelled = packed.AppendWhole(spelled, number)
 			}
 			_, row := splitSorted(leader.sorted)
-			s.add(int64(2*i-1), leader.provenance, row, spelled)
+			if change := s.change(int64(2*i-1), leader.provenance, row, spelled); mayCancel {
+				s.output.Add(change)
+			} else {
+				s.emit(change)
+			}
 		})
 	}
 }

@@ -71,7 +71,7 @@ func (o retainer) step(ctx context.Context, s *step) error {
 		row = o.row.append(row[:0], values)
 		switch until, ok := o.until(values[o.time.places[0]]); {
 		case !ok:
-			timeless.Append(zset.Change{Row: row, Provenance: provenance, Weight: 1})
+			timeless.Add(zset.Change{Row: row, Provenance: provenance, Weight: 1})
 		case until > reached:
 			timers.Add(until, row)
 			s.emit(zset.Change{Row: row, Provenance: provenance, Weight: 1})
@@ -189,7 +189,7 @@ func (o upserter) read(ctx context.Context, s *step) (*messages, error) {
 			}
 		}
 		if why != nil {
-			m.refused.Append(zset.Change{Row: row, Provenance: provenance, Weight: 1})
+			m.refused.Add(zset.Change{Row: row, Provenance: provenance, Weight: 1})
 			m.why = append(m.why, why)
 			return nil
 		}

@@ -16,15 +16,15 @@ import (
 func (o *selection) remembering(ctx context.Context, s *operator.Step) error {
 	effects := zset.EffectsOf(s)
 	memo := zset.Memo{Index: effects.Index("results")}
-	var input, output zset.Set
-	err := effects.ReadInput(ctx, 0, func(values [][]byte, provenance []byte, weight int64) error {
-		input.Add(zset.Change{Row: bytes.Join(values, nil), Provenance: provenance, Weight: weight})
-		return nil
-	})
+	places := make([]int, len(o.node.Inputs[0].Schema))
+	for i := range places {
+		places[i] = i
+	}
+	changes, err := effects.Changes(ctx, 0, places)
 	if err != nil {
 		return err
 	}
-	changes := input.Changes()
+	var output zset.Set
 	err = memo.Forget(changes, func(c zset.Change) {
 		o.state.Held += c.Weight
 		output.Add(c)
@@ -42,7 +42,7 @@ func (o *selection) remembering(ctx context.Context, s *operator.Step) error {
 		var causes []int64
 		err := effects.Read(ctx, query, results, func(values [][]byte) error {
 			cause, _ := packed.ReadWhole(values[len(values)-1])
-			made.Append(zset.Change{Row: bytes.Join(values[:len(values)-1], nil), Provenance: inserts[cause].Provenance, Weight: 1})
+			made.Add(zset.Change{Row: bytes.Join(values[:len(values)-1], nil), Provenance: inserts[cause].Provenance, Weight: 1})
 			causes = append(causes, cause)
 			return nil
 		})

@@ -13,27 +13,28 @@ import (
 
 var _ zset.Effects = (*step)(nil)
 
+// mostEmitted is mostInMemory for an operator's packed output, which the next is likely to take as it is.
+const mostEmitted = 32 << 20
+
 var noProvenance = make([]byte, len(zset.ProvenanceColumns))
 
 func (s *step) ReadInput(ctx context.Context, input int, visit func(values [][]byte, provenance []byte, weight int64) error) error {
 	p, table := s.inputs[input], s.node.Inputs[input]
 	own, columns := len(table.Schema), withHidden(batch.Columns(table))
-	var joined []byte
 	each := func(values [][]byte) error {
 		weight := int64(1)
 		if table.Changing {
 			weight, _ = packed.ReadWhole(values[own])
 		}
-		joined = append(append(joined[:0], values[len(values)-2]...), values[len(values)-1]...)
-		return visit(values[:own], joined, weight)
+		return visit(values[:own], span(values[len(values)-len(zset.ProvenanceColumns):]), weight)
 	}
 	if p.count == 0 {
 		return nil
 	}
-	if p.table != "" || p.view != "" || !allInMemory(p.files) {
+	if !p.isPacked() {
 		return s.Read(ctx, "from "+s.In[input].Rows, columns, each)
 	}
-	// The rows were checked when they were lent to SQL.
+	// Rows from another service were checked when they were lent to SQL.
 	shape, err := s.node.engine.shape(columns)
 	var values [][]byte
 	for _, file := range p.files {
@@ -43,6 +44,40 @@ func (s *step) ReadInput(ctx context.Context, input int, visit func(values [][]b
 		}
 	}
 	return err
+}
+
+func (s *step) Changes(ctx context.Context, input int, places []int) ([]zset.Change, error) {
+	p := s.inputs[input]
+	// Neighbouring columns of rows in memory need no copy.
+	inPlace := p.isPacked() && len(places) > 0
+	for i, place := range places {
+		inPlace = inPlace && place == places[0]+i
+	}
+	changes := make([]zset.Change, 0, p.count)
+	var arena zset.Arena
+	var row []byte
+	err := s.ReadInput(ctx, input, func(values [][]byte, provenance []byte, weight int64) error {
+		if inPlace {
+			changes = append(changes, zset.Change{Row: span(values[places[0] : places[0]+len(places)]), Provenance: provenance, Weight: weight})
+			return nil
+		}
+		row = row[:0]
+		for _, place := range places {
+			row = append(row, values[place]...)
+		}
+		changes = append(changes, zset.Change{Row: arena.Copy(row), Provenance: arena.Copy(provenance), Weight: weight})
+		return nil
+	})
+	return zset.Consolidate(changes), err
+}
+
+// span is values that follow one another in one row, as one slice.
+func span(values [][]byte) []byte {
+	size := 0
+	for _, value := range values {
+		size += len(value)
+	}
+	return values[0][:size:size]
 }
 
 func (s *step) Read(ctx context.Context, query string, columns operator.Schema, visit func(values [][]byte) error) error {
@@ -98,7 +133,8 @@ func (c *rowCollector) Relation() (string, error) {
 func (s *step) EmitChange(ctx context.Context, change zset.Change) {
 	output := s.node.Output
 	if s.emitted == nil {
-		s.emitted = &rowCollector{collector: collector{engine: s.node.engine, columns: withHidden(batch.Columns(output))}, ctx: ctx}
+		s.emitted = &rowCollector{collector: collector{engine: s.node.engine, columns: withHidden(batch.Columns(output)), most: mostEmitted}, ctx: ctx}
+		s.emitted.data = make([]byte, 0, min(s.node.emitted*5/4, min(s.size(), mostEmitted)*2))
 	}
 	if len(s.Out.Datasets) == 0 {
 		s.NewDataset(0)
@@ -114,6 +150,14 @@ func (s *step) EmitChange(ctx context.Context, change zset.Change) {
 	}
 }
 
+func (s *step) PassPacked() bool {
+	in := s.inputs[0]
+	if in.isPacked() {
+		s.out, s.Out.Datasets = port{files: in.files, count: in.count, isOwn: in.isOwn}, in.Datasets
+	}
+	return in.isPacked()
+}
+
 // emitChanges adds the rows that EmitChange was given to the output.
 func (s *step) emitChanges(ctx context.Context) error {
 	c := s.emitted
@@ -121,7 +165,7 @@ func (s *step) emitChanges(ctx context.Context) error {
 	case c == nil:
 		return nil
 	case c.err == nil && c.table == "" && s.out.count == 0:
-		s.out = port{files: []*segment.File{inMemory(c.data, c.count)}, count: c.count}
+		s.out, s.node.emitted = port{files: []*segment.File{inMemory(c.data, c.count)}, count: c.count, isOwn: true}, int64(len(c.data))
 		return nil
 	}
 	rows, err := c.Relation()

@@ -16,6 +16,7 @@ import (
 	"github.com/tidemark/tidemark/internal/planning/plan"
 	"github.com/tidemark/tidemark/internal/secret"
 	"github.com/tidemark/tidemark/internal/sql/batch"
+	"github.com/tidemark/tidemark/internal/sql/zset"
 	"github.com/tidemark/tidemark/pkg/operator"
 	"github.com/tidemark/tidemark/pkg/watermark"
 )
@@ -33,6 +34,8 @@ type instance struct {
 	indexes map[string]*index
 	// wasLarge says whether the last query of each kind gave too much to stay in memory.
 	wasLarge map[occasion]bool
+	// emitted is the bytes of its last packed output, as a guess at the next.
+	emitted int64
 
 	// due asks for a step whatever the inputs say.
 	due            bool
@@ -235,9 +238,11 @@ func (n *instance) newStep(ctx context.Context, ports map[string]*port) (*step, 
 		if err != nil {
 			return nil, err
 		}
-		rows, err := p.relation(e, batch.Columns(n.Inputs[i]))
-		if err != nil {
-			return nil, err
+		var rows string
+		if reader, ok := n.worker.(zset.Reader); !ok || !reader.ReadsPacked() || p.count > 0 && !p.isOwn {
+			if rows, err = p.relation(e, batch.Columns(n.Inputs[i])); err != nil {
+				return nil, err
+			}
 		}
 		s.inputs = append(s.inputs, p)
 		s.In = append(s.In, operator.Batch{Rows: rows, Count: p.count, CatchingUp: e.catchingUp[id], Progress: p.Progress})

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -92,6 +93,8 @@ type collector struct {
 	engine   *Engine
 	columns  operator.Schema
 	firstRow int64
+	// most is the bytes that stay in memory, or 0 for mostInMemory.
+	most int
 
 	data []byte
 	// count is of all rows, and spilled of those in the table.
@@ -110,11 +113,11 @@ func (c *collector) room() []byte {
 	if cap(c.data)-len(c.data) > 4*usualRow {
 		return c.data
 	}
-	return slices.Grow(c.data, min(3*len(c.data), mostInMemory-len(c.data))+8*usualRow)
+	return slices.Grow(c.data, min(3*len(c.data), cmp.Or(c.most, mostInMemory)-len(c.data))+8*usualRow)
 }
 
 func (c *collector) added(ctx context.Context) error {
-	if c.count++; len(c.data) > mostInMemory {
+	if c.count++; len(c.data) > cmp.Or(c.most, mostInMemory) {
 		return c.spill(ctx)
 	}
 	return nil

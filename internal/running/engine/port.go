@@ -20,7 +20,11 @@ type port struct {
 	// borrowed says that the table is another port's too.
 	borrowed bool
 	news     bool
+	// isOwn says that the files are rows in memory which an operator of this engine has packed, and which need no check.
+	isOwn bool
 }
+
+func (p *port) isPacked() bool { return p.table == "" && p.view == "" && allInMemory(p.files) }
 
 // withHidden is the columns of a batch's files.
 func withHidden(schema operator.Schema) operator.Schema { return slices.Concat(schema, batch.Stored) }

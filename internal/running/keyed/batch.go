@@ -28,6 +28,15 @@ func (b *batch) reset() { b.data, b.refs = b.data[:0], b.refs[:0] }
 
 func (b *batch) memory() int { return len(b.data) + refBytes*len(b.refs) }
 
+// room is data, with room for an entry of about that size. append would copy a large slice five times over as it grows.
+func (b *batch) room(size int) []byte {
+	const header = 32
+	if cap(b.data)-len(b.data) >= size+header {
+		return b.data
+	}
+	return slices.Grow(b.data, size+header+max(min(3*len(b.data), limits.spill-len(b.data)), 0))
+}
+
 // begin notes the order of the entry that is appended to data next.
 func (b *batch) begin(order uint64) { b.refs = append(b.refs, ref{order, len(b.data)}) }
 

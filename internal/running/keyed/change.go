@@ -39,7 +39,7 @@ func (c *Change) Row(key, row []byte, expires int64) {
 		key = nil
 	}
 	c.batch.begin(c.ordering.of(key, expires))
-	c.batch.data = appendRow(c.batch.data, key, row, expires)
+	c.batch.data = appendRow(c.batch.room(len(key)+len(row)), key, row, expires)
 	c.spillIfFull()
 }
 

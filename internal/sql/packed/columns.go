@@ -10,11 +10,11 @@ import (
 
 // The functions of this file take rows that have been checked, or that DuckDB has just given.
 
-// Split appends the values of the row that data begins with, and returns the rest of data.
+// Split appends the values of the row that data begins with, and returns the rest of data. They are slices of it, so do not append to one.
 func (l *Layout) Split(values [][]byte, data []byte) (_ [][]byte, rest []byte) {
 	for i := range l.columns {
 		size := l.columns[i].size(data)
-		values, data = append(values, data[:size:size]), data[size:]
+		values, data = append(values, data[:size]), data[size:]
 	}
 	return values, data
 }

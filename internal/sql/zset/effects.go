@@ -11,6 +11,8 @@ import (
 type Effects interface {
 	// ReadInput visits the rows of an input, as its values, in order. The rows of an append-only table have the weight 1.
 	ReadInput(ctx context.Context, input int, visit func(values [][]byte, provenance []byte, weight int64) error) error
+	// Changes lists those of some columns of an input, given by their places, as [Consolidate] leaves them. They last through the step.
+	Changes(ctx context.Context, input int, places []int) ([]Change, error)
 	// Read visits some columns of a query's rows, which are cast to those types.
 	Read(ctx context.Context, query string, columns operator.Schema, visit func(values [][]byte) error) error
 	// Collect begins a relation, which gets a RowColumn from 0.
@@ -18,6 +20,8 @@ type Effects interface {
 	// EmitChange adds a row of the output's columns to it. For an append-only output the weight is a number of copies.
 	// An error ends the step.
 	EmitChange(ctx context.Context, change Change)
+	// PassPacked is [operator.Effects.Pass] for an output with the first input's types under other names. It is false if it cannot.
+	PassPacked() bool
 	// RejectChanges rejects rows of some columns, but for those that are deleted: they were rejected when they were inserted.
 	// Return its error, as that of [operator.Effects.Reject].
 	RejectChanges(ctx context.Context, columns operator.Schema, changes []Change, reason operator.Reason, why func(change int) error) error
@@ -27,6 +31,12 @@ type Effects interface {
 	Index(name string) Index
 	Values(name string) Values
 	Timers(name string) Timers
+}
+
+// Reader is implemented by an operator that may have no use for [operator.Batch.Rows].
+type Reader interface {
+	// ReadsPacked says that it takes its inputs only by [Effects.ReadInput] and [Effects.Changes].
+	ReadsPacked() bool
 }
 
 // EffectsOf gives those of a step, which is always the engine's.

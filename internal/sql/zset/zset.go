@@ -5,6 +5,7 @@
 package zset
 
 import (
+	"slices"
 	"unsafe"
 
 	"github.com/tidemark/tidemark/pkg/operator"
@@ -26,41 +27,40 @@ type Change struct {
 type Set struct {
 	Arena
 	changes []Change
-	places  map[string]int
 }
 
-// Add copies a change, and adds its weight to that of an earlier one of the same row.
+// Add copies a change.
 func (s *Set) Add(c Change) {
-	if i, known := s.places[string(c.Row)]; known {
-		earlier := &s.changes[i]
-		if earlier.Weight <= 0 && c.Weight > 0 { // a reject names the message that inserted the row
-			earlier.Provenance = s.Copy(c.Provenance)
-		}
-		earlier.Weight += c.Weight
-		return
-	}
-	if s.places == nil {
-		s.places = map[string]int{}
-	}
-	s.Append(c)
-	s.places[Text(s.changes[len(s.changes)-1].Row)] = len(s.changes) - 1
-}
-
-// Append is Add for a change that need not meet any other, at a fraction of the cost.
-func (s *Set) Append(c Change) {
 	s.changes = append(s.changes, Change{s.Copy(c.Row), s.Copy(c.Provenance), c.Weight})
 }
 
-// Changes ends the collecting, and lists those that have not cancelled out.
-func (s *Set) Changes() []Change {
-	left := s.changes[:0]
-	for _, c := range s.changes {
-		if c.Weight != 0 {
-			left = append(left, c)
+// Changes lists those that do not cancel out, as [Consolidate] does. It ends the collecting.
+func (s *Set) Changes() []Change { return Consolidate(s.changes) }
+
+// Consolidate drops the changes that cancel one another, in place. No row is then both deleted and inserted,
+// and none is deleted twice. One may be inserted twice: looking for that would cost more than it saves.
+func Consolidate(changes []Change) []Change {
+	deletes := map[string]*Change{}
+	for i, c := range changes {
+		if c.Weight >= 0 {
+			continue
+		}
+		if first := deletes[string(c.Row)]; first != nil {
+			first.Weight, changes[i].Weight = first.Weight+c.Weight, 0
+		} else {
+			deletes[Text(c.Row)] = &changes[i]
 		}
 	}
-	s.changes, s.places = nil, nil
-	return left
+	for i, c := range changes {
+		if len(deletes) == 0 {
+			break
+		}
+		if deleted := deletes[string(c.Row)]; c.Weight > 0 && deleted != nil {
+			both := min(c.Weight, -deleted.Weight)
+			changes[i].Weight, deleted.Weight = c.Weight-both, deleted.Weight+both
+		}
+	}
+	return slices.DeleteFunc(changes, func(c Change) bool { return c.Weight == 0 })
 }
 
 // Arena copies many small values into few allocations. The zero value is ready.
