@@ -16,6 +16,9 @@ var _ zset.Effects = (*step)(nil)
 // mostEmitted is mostInMemory for an operator's packed output, which the next is likely to take as it is.
 const mostEmitted = 32 << 20
 
+// largeBuffer is the size from which one is worth using again.
+const largeBuffer = 1 << 20
+
 var noProvenance = make([]byte, len(zset.ProvenanceColumns))
 
 func (s *step) ReadInput(ctx context.Context, input int, visit func(values [][]byte, provenance []byte, weight int64) error) error {
@@ -134,7 +137,9 @@ func (s *step) EmitChange(ctx context.Context, change zset.Change) {
 	output := s.node.Output
 	if s.emitted == nil {
 		s.emitted = &rowCollector{collector: collector{engine: s.node.engine, columns: withHidden(batch.Columns(output)), most: mostEmitted}, ctx: ctx}
-		s.emitted.data = make([]byte, 0, min(s.node.emitted*5/4, min(s.size(), mostEmitted)*2))
+		if s.size() > segment.LargestInline {
+			s.emitted.data = s.node.engine.spares.take()
+		}
 	}
 	if len(s.Out.Datasets) == 0 {
 		s.NewDataset(0)
@@ -165,7 +170,13 @@ func (s *step) emitChanges(ctx context.Context) error {
 	case c == nil:
 		return nil
 	case c.err == nil && c.table == "" && s.out.count == 0:
-		s.out, s.node.emitted = port{files: []*segment.File{inMemory(c.data, c.count)}, count: c.count, isOwn: true}, int64(len(c.data))
+		if cap(c.data) > largeBuffer {
+			s.node.engine.spares.keep(c.data)
+			if len(c.data) <= segment.LargestInline { // such rows may travel in a commit, and outlast the step
+				c.data = slices.Clone(c.data)
+			}
+		}
+		s.out = port{files: []*segment.File{inMemory(c.data, c.count)}, count: c.count, isOwn: true}
 		return nil
 	}
 	rows, err := c.Relation()

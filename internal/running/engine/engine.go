@@ -58,6 +58,7 @@ type Engine struct {
 	shapes     map[string]*duck.Shape
 	statements int64
 	keys       keyed.Keys
+	spares     spares
 	described  varying.Cache[operator.Schema]
 	// inlineLimit is the bytes of a port's rows that may travel in a commit. Every reader gets the whole commit.
 	inlineLimit int
@@ -330,6 +331,7 @@ func (e *Engine) tidy(ctx context.Context) error {
 	}
 	e.files = nil
 	e.session.Reclaim()
+	e.spares.committed(e.Now())
 	return e.dropTables(ctx, "")
 }
 

@@ -34,8 +34,6 @@ type instance struct {
 	indexes map[string]*index
 	// wasLarge says whether the last query of each kind gave too much to stay in memory.
 	wasLarge map[occasion]bool
-	// emitted is the bytes of its last packed output, as a guess at the next.
-	emitted int64
 
 	// due asks for a step whatever the inputs say.
 	due            bool
