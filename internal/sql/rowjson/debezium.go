@@ -110,6 +110,9 @@ func (d *Debezium) appendEvent(to, event []byte) (_ []byte, err error) {
 		if i := slices.IndexFunc(d.key, d.lacksBefore); i >= 0 {
 			return nil, fmt.Errorf("the delete has no before with the key %s; let keyCol name the table's primary key, or have the database log whole rows (REPLICA IDENTITY FULL)", d.key[i])
 		}
+		if d.versionIsFiller() {
+			return d.appendDelete(to, nil), nil
+		}
 		return d.appendDelete(to, d.before), nil
 	case `"t"`:
 		return append(appendOp(to, zset.Truncate), "}\n"...), nil
@@ -136,6 +139,22 @@ func (*Debezium) image(buffer []field, name string, event []field) ([]field, err
 }
 
 func (d *Debezium) lacksBefore(name string) bool { return findField(d.before, name) == nil }
+
+// fillers is what Debezium puts in a version that PostgreSQL has not logged, and that may not be null: its type's zero.
+var fillers = map[string]bool{
+	`0`: true, `0.0`: true, `""`: true, `"AA=="`: true, `"0"`: true,
+	`"1970-01-01T00:00:00Z"`: true, `"1970-01-01T00:00:00.000000Z"`: true,
+}
+
+// versionIsFiller says that a delete's version is made up, as it is under PostgreSQL's default replica identity. The delete would be ignored for it.
+func (d *Debezium) versionIsFiller() bool {
+	version := findField(d.before, d.version)
+	if version == nil || !fillers[string(version.value)] {
+		return false
+	}
+	source, _ := fieldsIn(nil, valueIn(d.event, "source"))
+	return string(valueIn(source, "connector")) == `"postgresql"`
+}
 
 // changesKey says that an update's before has the whole of a key, and that its after has another.
 func (d *Debezium) changesKey() bool {

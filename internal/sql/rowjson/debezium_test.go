@@ -56,6 +56,9 @@ func TestDebeziumsValuesAreReadAsTheirColumnsTypes(t *testing.T) {
 		{"decimal(38,2)", cents, `"/wAAAAAAAAAA"`, `-184467440737095516.16`},
 		{"decimal(9,4)", "", `{"scale":3,"value":"BNI="}`, `1.234`},
 		{"bigint", "", `{"scale":-2,"value":"BNI="}`, `123400`},
+		{"boolean", `"type":"int16"`, `1`, `true`},
+		{"boolean", "", `0`, `false`},
+		{"boolean", "", `true`, `true`},
 		{"double", "", `"BNI="`, `"BNI="`},
 		{"string", "", `"\u0000\ud800"`, `"\u0000\ud800"`},
 	} {
@@ -73,8 +76,24 @@ func TestDigitsAreBase64AmongDecimalsThatAre(t *testing.T) {
 	}
 }
 
+func TestADeleteHasNoVersionThatPostgreSQLDidNotLog(t *testing.T) {
+	for _, c := range []struct{ connector, version, want string }{
+		{"postgresql", `0`, ``},
+		{"postgresql", `"1970-01-01T00:00:00.000000Z"`, ``},
+		{"postgresql", `3`, `,"v":3`},
+		{"mysql", `0`, `,"v":0`},
+	} {
+		event := fmt.Appendf(nil, `{"op":"d","before":{"id":1,"v":%s},"source":{"connector":%q}}`, c.version, c.connector)
+		got, err := newDebezium(t, "id int").AppendRows(nil, event)
+		if err != nil || string(got) != `{"_op":"delete","id":1`+c.want+"}\n" {
+			t.Errorf("%+v: got %s, %v", c, got, err)
+		}
+	}
+}
+
 func FuzzDebezium(f *testing.F) {
 	f.Add(`{"before":{"id":1,"v":2},"after":{"id":2,"d":[1,[2]],"t":17,"x":"BNI=","s":"__debezium_unavailable_value"},"op":"u"}`)
+	f.Add(`{"op":"d","before":{"id":1,"v":0},"source":7}`)
 	f.Add(`[{"op":"t"},{"payload":{"op":"d","before":{"I\u0044":"\u0000"}}}]`)
 	f.Add(string(eventOf(`"name":"io.debezium.data.VariableScaleDecimal"`, `{"scale":3,"value":"BNI="}`)))
 	f.Add(string(eventOf(`"items":{"name":"io.debezium.time.NanoTime"}`, `[-9223372036854775808]`)))

@@ -34,6 +34,8 @@ const (
 	zoned
 	unscaled
 	variableScale
+	// truth is MySQL's BOOLEAN, which is a TINYINT.
+	truth
 )
 
 type logicalType struct {
@@ -166,6 +168,8 @@ func (v *debeziumValues) formOf(f *connectField, column operator.Type) *form {
 		switch {
 		case column == operator.Date:
 			m.meaning = days
+		case column == operator.Boolean:
+			m.meaning = truth
 		case isTime && !v.hasEpochUnit:
 			m.meaning = sinceEpoch
 		case isDecimal || column.IsInteger() || column == operator.Double || column == operator.Float:
@@ -179,7 +183,7 @@ func (v *debeziumValues) formOf(f *connectField, column operator.Type) *form {
 		if m.scale, m.hasScale = f.parameter("scale"); column == operator.Binary || column.IsNested() {
 			m.meaning = asWritten
 		}
-	case zoned:
+	case zoned, truth:
 	}
 	if element, isArray := column.Element(); isArray || f.Items != nil && isText {
 		if items := v.formOf(f.Items, element); items.meaning != asWritten || items.items != nil {
@@ -216,6 +220,10 @@ func (m *form) append(to, value []byte) []byte {
 	case m.meaning == unscaled || m.meaning == variableScale:
 		if number, ok := m.appendDecimal(to, value); ok {
 			return number
+		}
+	case m.meaning == truth:
+		if n, err := strconv.ParseInt(string(value), 10, 64); err == nil {
+			return strconv.AppendBool(to, n != 0)
 		}
 	case m.meaning != asWritten && m.meaning != zoned && (first == '-' || first-'0' <= 9):
 		if n, err := strconv.ParseInt(string(value), 10, 64); err == nil {
