@@ -156,6 +156,16 @@ func TestOptionsThatCannotWorkAreRefused(t *testing.T) {
 	}
 }
 
+func TestAVersionIsNotComparedAsTextByDefault(t *testing.T) {
+	w := newWorld(t)
+	w.Write("in.csv", "id,v\n1,9\n1,10\n")
+	const load = "load csv.`${dir}/in.csv` where header='true' and keyCol='id' and versionCol='v'"
+	w.Fails(load+" as t;", "9 is higher than 10", "inferSchema")
+	for _, types := range []string{"inferSchema='true'", "schema='id int, v int'"} {
+		w.Want(w.Once(load+" and "+types+" as t;"), []string{`{"id":1,"v":10}`})
+	}
+}
+
 func TestAConnectionsKeyIsOnlyForItsBuckets(t *testing.T) {
 	w := newWorld(t)
 	w.Publish("in", `{"id":1}`, `{"id":1}`)

@@ -25,6 +25,8 @@ func changesOf(d *catalog.Definition, options operator.Options) (*catalog.Change
 		return nil, operator.BadOption(zset.VersionOption, `versionCol names no column; write versionCol="version", or leave it out`)
 	case options.Has(zset.VersionOption) && changes.Key == nil:
 		return nil, operator.BadOption(zset.VersionOption, `versionCol needs keyCol="…", the columns by which a row replaces another`)
+	case changes.Version != "" && isAllText(d):
+		return nil, operator.BadOption(zset.VersionOption, `the columns of this file are strings, among which version 9 is higher than 10; add inferSchema="true", or a schema`)
 	case slices.ContainsFunc(d.Spec.Options, isEnvelope) && d.Node.Options.Has(zset.EnvelopeOption) && changes.Key == nil:
 		return nil, operator.BadOption(zset.EnvelopeOption, `envelope needs keyCol="…", the columns of the table's primary key`)
 	case options.Has("retain") && changes.Retain < time.Microsecond:
@@ -37,6 +39,11 @@ func changesOf(d *catalog.Definition, options operator.Options) (*catalog.Change
 		return nil, fmt.Errorf("the rows of %s do not replace one another, so it takes neither keyCol nor retain", d.Spec.Name)
 	}
 	return changes, nil
+}
+
+// isAllText says that a load has types neither from the script nor from its data, as CSV by default.
+func isAllText(d *catalog.Definition) bool {
+	return declares(d.Spec, "inferSchema") && !d.Node.Options.Has("schema") && d.Spec.Inference(&d.Node) == operator.NotInferred
 }
 
 func isEnvelope(o operator.Option) bool {
