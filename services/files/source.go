@@ -55,6 +55,9 @@ type boundedSource struct {
 	}
 }
 
+// FileByFile is an option that no script can write. With it a bounded source reads one file in each step.
+const FileByFile = operator.HiddenPrefix + "fileByFile"
+
 func (b *boundedSource) State() any { return &b.state }
 
 func (b *boundedSource) Read(ctx context.Context, step *operator.Step) error {
@@ -66,6 +69,9 @@ func (b *boundedSource) Read(ctx context.Context, step *operator.Step) error {
 		b.queue, b.queued = slices.DeleteFunc(found, func(f file) bool { return f.path <= b.state.Last }), true
 	}
 	batch := nextBatch(b.queue)
+	if b.node.Options.Has(FileByFile) {
+		batch = batch[:min(len(batch), 1)]
+	}
 	if _, err := b.take(ctx, step, batch); err != nil {
 		return err
 	}

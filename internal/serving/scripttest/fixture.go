@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -17,6 +18,7 @@ import (
 	"github.com/tidemark/tidemark/internal/serving/intercept"
 	"github.com/tidemark/tidemark/internal/sql/rowjson"
 	"github.com/tidemark/tidemark/pkg/operator"
+	"github.com/tidemark/tidemark/services/files"
 )
 
 // input is a source of the script, and the way to its fixture.
@@ -67,6 +69,10 @@ func (t *testRun) fileLoad(real *operator.Spec) *operator.Spec {
 		spec.Source = func(ctx context.Context, env *operator.Env, node *operator.Node) (operator.Source, error) {
 			ending := *node // the flow may be planned for a watched folder
 			ending.Output.Unbounded = false
+			if node.Output.Unbounded { // see inLockstep
+				ending.Options = maps.Clone(node.Options)
+				ending.Options[files.FileByFile] = "true"
+			}
 			return newSource(ctx, env, &ending)
 		}
 	}
@@ -148,7 +154,9 @@ func (in *input) datasets() ([][]rowjson.Message, error) {
 		if startsDataset {
 			datasets, startsDataset = append(datasets, nil), false
 		}
-		datasets[len(datasets)-1] = append(datasets[len(datasets)-1], message)
+		if sitsOut := strings.TrimSpace(line) == "[]" && in.hasKeys(); !sitsOut { // a key's value could not be without a row
+			datasets[len(datasets)-1] = append(datasets[len(datasets)-1], message)
+		}
 	}
 	return datasets, nil
 }
