@@ -38,7 +38,11 @@ func bucketRenderer(env *operator.Env, node *operator.Node) (*renderer, error) {
 		if err != nil {
 			return nil, &operator.OptionError{Name: "keyCol", Err: err}
 		}
-		texts = append(texts, rowjson.Text(operator.Ident(column.Name), column.Type, env.Zone))
+		value := operator.Ident(column.Name)
+		if node.Inputs[0].Changing && (column.Type == operator.Double || column.Type == operator.Float) {
+			value = fmt.Sprintf("(case when %s = 0 then abs(%[1]s) else %[1]s end)", value) // to the table, -0.0 and 0.0 are one key
+		}
+		texts = append(texts, rowjson.Text(value, column.Type, env.Zone))
 	}
 	if len(texts) == 0 {
 		return nil, operator.BadOption("keyCol", "keyCol must name a column")

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/tidemark/tidemark/internal/planning/explain"
 	"github.com/tidemark/tidemark/internal/testkit/flowtest"
 )
 
@@ -80,4 +81,70 @@ func TestAGroupWhoseRowIsRefusedHasNoneUntilTheNext(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestBothZerosAreOneKeyOfABucket(t *testing.T) {
+	t.Parallel()
+	w := flowtest.New(t)
+	for _, change := range []string{`{"id":1,"k":-0.0}`, `{"id":2,"k":0.0}`} {
+		w.Publish("in", change)
+		w.Once("load jetstream.`in` where schema='id int, k double' and keyCol='id' as t; save append t as kv.`out` where keyCol='k';")
+	}
+	w.Want(w.Once("load kv.`out` where schema='id int' as t;"), []string{`{"id":2}`})
+}
+
+func TestAKeyedSaveCannotMoveToWhereItsRowsAreNot(t *testing.T) {
+	t.Parallel()
+	w := flowtest.New(t)
+	w.Publish("in", row(1, "a", 1))
+	save := func(bucket, file string) string {
+		return keyed + "save append rows as kv.`" + bucket + "` where keyCol='id'; save append rows as json.`${dir}/" + file + "` where mode='complete';"
+	}
+	w.Once(save("out", "a.json"))
+	w.Fails(save("other", "a.json"), "`other`", "only the keys of table rows", "tidemark reset")
+	w.Once(save("out", "b.json"))
+	w.Want(w.Once("load json.`${dir}/b.json` as t; select id from t as u;"), []string{`{"id":1}`})
+	w.Want(w.Submit(save("out", "c.json")).Kept, []string{"rows", "save_rows"})
+}
+
+func TestASavesOwnCopyIsNamedIfItGrowsForEver(t *testing.T) {
+	t.Parallel()
+	w := flowtest.New(t)
+	w.Publish("in")
+	const load, windows = "load jetstream.`in` where schema='id int, ts timestamp' and eventTime='ts' and ", "select window.start s, count(*) n from t group by window(ts, '1 minute')"
+	for _, c := range []struct {
+		options, query string
+		grows          bool
+	}{
+		{"allowedLateness='1 hour'", windows, true},
+		{"keyCol='id'", "select 1 n, id from t", true},
+		{"retain='1 hour'", "select id n from t", false},
+		{"keyCol='id'", "select id + 1 n from t order by ts limit 3", false},
+		{"keyCol='id'", "select count(*) n from t", false},
+	} {
+		for _, save := range []string{"kv.`out` where keyCol='n'", "console.`` where mode='complete'"} {
+			notes := explain.Costs(w.Plan(load + c.options + " as t;" + c.query + " as u; save append u as " + save + ";"))
+			if named := strings.Contains(fmt.Sprint(notes), "save_u keeps rows for ever"); named != c.grows {
+				t.Errorf("%+v to %s: %q", c, save, notes)
+			}
+		}
+	}
+}
+
+func TestChangesByKeyAreNotSpreadOverFolders(t *testing.T) {
+	t.Parallel()
+	w := flowtest.New(t)
+	w.Publish("in")
+	const save = keyed + "save append rows as json.`${dir}/out` where mode='changes' and keyCol='id' partitionBy "
+	w.Fails(save+"k;", "partitionBy k", "lose their order")
+	w.Plan(save + "ID;")
+}
+
+func TestABucketIsNotSavedIntoItself(t *testing.T) {
+	t.Parallel()
+	w := flowtest.New(t)
+	w.Publish("in")
+	const load, save = "load kv.`b` where schema='id int, n int' and watch='true' as b;", " as t; save append t as kv.`b` where keyCol='id';"
+	w.Fails(load+"select id, n + 1 as n from b"+save, "its own output", "table b watches")
+	w.Plan(load + "load jetstream.`in` where schema='id int' as e; select e.id, c.n from e left join b for system_time as of now() c on c.id = e.id" + save)
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/tidemark/tidemark/internal/nats/subject"
 	"github.com/tidemark/tidemark/internal/planning/plan"
+	"github.com/tidemark/tidemark/internal/secret"
 	"github.com/tidemark/tidemark/internal/sql/sqltree"
 	"github.com/tidemark/tidemark/pkg/operator"
 	"github.com/tidemark/tidemark/services/join"
@@ -75,6 +76,8 @@ func Admit(old, edited *plan.Plan, registry operator.Registry) (map[string]*plan
 	for _, after := range edited.Nodes {
 		if held := heldChanges(edited, after, inheriting); held != nil && !after.StateIdentity.IsZero() && !slices.Contains(inheriting, after) {
 			return nil, Misfit(edited, after, "it is new, and would get only the changes of table "+held.Name+" from now on, without the rows that this has")
+		} else if held != nil && after.IsSink() && !slices.Contains(inheriting, after) && !onlyReaddressed(old, after) {
+			return nil, Misfit(edited, after, "it would start afresh at `"+secret.Mask(after.Path)+"`, and write only the keys of table "+after.Inputs[0].Name+" that change from now on")
 		}
 	}
 	if !slices.ContainsFunc(old.Nodes, func(n *plan.Node) bool { return n.IsSource() && heirs[n.ID] != nil }) {
@@ -83,6 +86,12 @@ func Admit(old, edited *plan.Plan, registry operator.Registry) (map[string]*plan
 			"from the start and repeat the rows that it has saved: tidemark reset %[1]s", edited.Name)
 	}
 	return heirs, nil
+}
+
+// onlyReaddressed says that a save which starts afresh may well find its rows: only its server has another address, and it empties nothing.
+func onlyReaddressed(old *plan.Plan, save *plan.Node) bool {
+	before := old.Node(save.ID)
+	return before != nil && before.Operator == save.Operator && before.Path == save.Path && save.Mode != operator.Overwrite
 }
 
 // heldChanges finds a node with stored state from which changes come to a node, or gives nil.

@@ -38,7 +38,24 @@ func check(vertices []*vertex, stored bool) error {
 				return v.def.Fail(fmt.Errorf("the flow would read its own output: %s loads `%s`, which takes in `%s`; save elsewhere, or load less",
 					source.Name, source.Path, v.Path))
 			}
+			if watchesBucketOf(source, v) && drives(source, v, map[*vertex]bool{}) {
+				return v.def.Fail(fmt.Errorf("the flow would read its own output: table %s watches the bucket %s; save to another", source.Name, source.Path))
+			}
 		}
 	}
 	return nil
+}
+
+func watchesBucketOf(source, save *vertex) bool {
+	from, to := source.footprint(), save.footprint()
+	return source.IsSource() && source.Output.Unbounded && source.Path == save.Path && from.Bucket != "" && from.Bucket == to.Bucket && from.NATSServers == to.NATSServers
+}
+
+// drives says whether a change of a source can make a vertex give rows. That of a table which is joined as it stands cannot.
+func drives(source, v *vertex, seen map[*vertex]bool) bool {
+	if seen[v] {
+		return false
+	}
+	seen[v] = true
+	return v == source || slices.ContainsFunc(v.inputs, func(input *vertex) bool { return input != v.catchesUp && drives(source, input, seen) })
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/tidemark/tidemark/internal/planning/incremental"
 	"github.com/tidemark/tidemark/internal/planning/logical"
 	"github.com/tidemark/tidemark/internal/sql/packed"
+	"github.com/tidemark/tidemark/internal/sql/sqltree"
 	"github.com/tidemark/tidemark/internal/sql/zset"
 	"github.com/tidemark/tidemark/pkg/operator"
 	"github.com/tidemark/tidemark/services/changing"
@@ -35,6 +36,12 @@ func keyOption(save *catalog.Definition) string {
 // exit gives a save the rows that its mode asks for of a table.
 func (b *builder) exit(ctx context.Context, save *catalog.Definition, table *vertex) (*vertex, error) {
 	mode, option := saveMode(save), keyOption(save)
+	if key := save.Node.Options.List("keyCol"); mode == "changes" && key != nil && table.endless() {
+		if i := slices.IndexFunc(save.Node.PartitionBy, func(name string) bool { return !sqltree.HasName(key, name) }); i >= 0 {
+			return nil, operator.BadOption("keyCol", "partitionBy %s would spread one key's changes over folders, and lose their order; "+
+				"partition by columns of keyCol, or not at all", save.Node.PartitionBy[i])
+		}
+	}
 	switch {
 	case table.runningAggregate != nil:
 		return table, nil // see takesUpserts
@@ -130,7 +137,7 @@ func (b *builder) latest(d *catalog.Definition, table *vertex, option string, na
 	settings.Stateless = !table.Output.Changing || isKeyed && !slices.ContainsFunc(own, func(name string) bool { return !slices.Contains(settings.Key, name) })
 	cost := incremental.Cost{Does: "the newest row of each " + commas(settings.Key)}
 	if !settings.Stateless {
-		cost.Holds, cost.Bounded = "its rows, as the plan does not show that no two share that key", true
+		cost.Holds, cost.Bounded = "its rows, as the plan does not show that no two share that key", hasFewRows(table)
 	}
 	v, err := b.leave(d, table, settings, schema, cost)
 	v.Output.Changing = len(schema) == len(settings.Columns)
@@ -151,7 +158,7 @@ func (b *builder) snapshot(save *catalog.Definition, table *vertex) (*vertex, er
 			}
 		}
 	}
-	v, err := b.leave(save, table, settings, table.shown(), incremental.Cost{Does: "the whole table", Holds: "its rows", Bounded: table.Output.Changing}) // as bounded as that table
+	v, err := b.leave(save, table, settings, table.shown(), incremental.Cost{Does: "the whole table", Holds: "its rows", Bounded: hasFewRows(table)})
 	v.inRegion, v.hostsSink, v.Output.Whole = false, true, true
 	// The interval is set once the state has its identity, so that an edit of it keeps the rows.
 	if _, isWritten := save.Written.Find("duration"); isWritten {
@@ -160,6 +167,18 @@ func (b *builder) snapshot(save *catalog.Definition, table *vertex) (*vertex, er
 		settings.Every = replaceEvery
 	}
 	return v, cmp.Or(err, v.SetSettings(settings))
+}
+
+// hasFewRows says that a table does not grow with its input, and so neither does a save's copy of it: it is made of one row, or of a top N.
+func hasFewRows(v *vertex) bool {
+	if key, ok := v.lineage.UniqueKey(); ok && len(key) == 0 {
+		return true
+	}
+	var top changing.Top
+	if v.Operator == top.Operator() && v.GetSettings(&top) == nil && len(top.Partition) == 0 {
+		return true
+	}
+	return v.Output.Changing && len(v.inputs) > 0 && !slices.ContainsFunc(v.inputs, func(input *vertex) bool { return input.Output.Unbounded && !hasFewRows(input) })
 }
 
 // refuseChanges is for an operator that takes rows as final.

@@ -146,21 +146,26 @@ func admit(ctx context.Context, conn *bus.Conn, registry operator.Registry, stor
 
 func (c *Change) list(old, edited *plan.Plan, heirs map[string]*plan.Node) {
 	hasState := func(n *plan.Node) bool { return !n.StateIdentity.IsZero() || n.IsSource() || n.IsSink() }
+	add := func(names *[]string, n *plan.Node) {
+		if !slices.Contains(*names, n.Name) { // a changing table may have several operators
+			*names = append(*names, n.Name)
+		}
+	}
 	var inheriting []*plan.Node
 	for _, node := range old.Nodes {
 		if heir := heirs[node.ID]; heir != nil {
 			inheriting = append(inheriting, heir)
 		} else if hasState(node) {
-			c.Dropped = append(c.Dropped, node.Name)
+			add(&c.Dropped, node)
 		}
 	}
 	for _, node := range edited.Nodes {
 		switch {
 		case !hasState(node):
 		case slices.Contains(inheriting, node):
-			c.Kept = append(c.Kept, node.Name)
+			add(&c.Kept, node)
 		default:
-			c.Fresh = append(c.Fresh, node.Name)
+			add(&c.Fresh, node)
 		}
 	}
 }
