@@ -129,6 +129,10 @@ func TestASavesOwnCopyIsNamedIfItGrowsForEver(t *testing.T) {
 			}
 		}
 	}
+	printed := explain.Costs(w.Plan(load + "allowedLateness='1 hour' as t;" + windows + " as u;"))
+	if len(printed) != 1 || !strings.Contains(printed[0], "table u keeps rows for ever") {
+		t.Errorf("of a printed table: %q", printed)
+	}
 }
 
 func TestChangesByKeyAreNotSpreadOverFolders(t *testing.T) {

@@ -155,7 +155,12 @@ func Warnings(p *plan.Plan) []string {
 // Costs names each table that is kept for ever, and each that costs a step more than its own rows.
 func Costs(p *plan.Plan) (notes []string) {
 	add := func(node *plan.Node, text string) {
-		if note := node.At + ": table " + node.Name + text; !slices.Contains(notes, note) {
+		name := node.Name
+		var snapshot changing.Snapshot
+		if node.Operator == snapshot.Operator() && node.GetSettings(&snapshot) == nil && snapshot.AtEnd { // the script has no save to name
+			name = node.Output.Name
+		}
+		if note := node.At + ": table " + name + text; !slices.Contains(notes, note) {
 			notes = append(notes, note)
 		}
 	}
