@@ -97,7 +97,7 @@ func TestOptionsOfTheStatement(t *testing.T) {
 		fmt.Sprint(flows.last.Parallelism, " ", save.Name, save.Node.Options), fmt.Sprint(called.Process.Call, called.Process.Serial, called.Process.Result == called),
 		wait.Spec.Name + " " + wait.Trigger.Name, fmt.Sprint(*timed.Time), fmt.Sprint(timed.Inputs[0].OnError, timed.Inputs[0].Node.Options),
 	}
-	if want := []string{"3 outmap[mode:update]", "btrue true", "WaitFor m", "{ts 5s 1h0m0s 0s}", "failmap[]"}; !slices.Equal(got, want) {
+	if want := []string{"3 outmap[mode:update]", "btrue true", "WaitFor m", "{ts 5s 1h0m0s 0s 0s}", "failmap[]"}; !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }

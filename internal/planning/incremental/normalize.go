@@ -143,6 +143,11 @@ func (r *renamer) walk(tree sqltree.Node, aliases, tables renaming) {
 				n.ReadColumn(append([]string{alias}, path[1:]...)...)
 			}
 		}
+		if n.Text("subquery_type") == "SCALAR" { // in the dialect's own helpers, the value has no name for a join to read it by
+			if items := queryIn(n).List("select_list"); len(items) == 1 && items[0].Alias() == "" && items[0].Text("class") != "STAR" {
+				items[0]["alias"] = operator.HiddenPrefix + "value"
+			}
+		}
 		if sqltree.IsQuery(n) {
 			r.query(n, aliases, tables)
 		}
