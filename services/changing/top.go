@@ -16,6 +16,8 @@ type Top struct {
 	Partition []string `json:"partition,omitempty"`
 	Order     []Sort   `json:"order,omitempty"`
 	Kept      []string `json:"kept"`
+	// Identity, among the Kept columns, tells the update of a row from another row that ties with it.
+	Identity []string `json:"identity,omitempty"`
 	// Function is "row_number", "rank" or "dense_rank". The result has the rows to which it gives more than Offset, and at most Last.
 	Function string `json:"function"`
 	Offset   int64  `json:"offset,omitempty"`
@@ -32,13 +34,16 @@ type topper struct {
 	Top
 	changing               bool
 	partition, order, kept *columns
+	identity               *columns
 	// value is reused for each partition.
 	value []byte
 }
 
 func (t Top) start(_ *operator.Env, node *operator.Node) stepper {
 	in := node.Inputs[0]
-	return &topper{Top: t, changing: in.Changing, partition: pick(in.Schema, t.Partition), order: pick(in.Schema, sortColumns(t.Order)), kept: pick(in.Schema, t.Kept)}
+	o := &topper{Top: t, changing: in.Changing, partition: pick(in.Schema, t.Partition), order: pick(in.Schema, sortColumns(t.Order)), kept: pick(in.Schema, t.Kept)}
+	o.identity = pick(o.kept.schema, t.Identity)
+	return o
 }
 
 // contender is one copy of a row.
@@ -142,50 +147,66 @@ func sortContenders(rows []contender) {
 func (o *topper) enter(s *step, c *contest) {
 	s.Held += int64(len(c.newcomers))
 	changes := zset.Consolidate(c.changes)
-	var vacated []int
+	vacated := o.leave(s, c, changes)
 	for _, change := range changes {
-		if s.Held += change.Weight; change.Weight < 0 {
-			vacated = o.leave(s, c, change.Row, -change.Weight, vacated)
-		}
-	}
-	for _, change := range changes {
+		s.Held += change.Weight
 		row := contenderOf(change.Row)
 		row.provenance = change.Provenance
 		for range change.Weight {
-			vacated = c.join(row, vacated)
+			o.join(c, row, vacated)
 		}
 	}
-	c.vacant = int64(len(vacated))
 	c.leaders = slices.DeleteFunc(c.leaders, func(leader contender) bool { return leader.sorted == nil })
 }
 
-// leave deletes copies of a row, and adds the places that they had among the leaders to a list.
-func (o *topper) leave(s *step, c *contest, sorted []byte, copies int64, vacated []int) []int {
-	sortKey, _ := splitSorted(sorted)
-	place, _ := slices.BinarySearchFunc(c.before, sortKey, func(leader contender, key []byte) int { return bytes.Compare(leader.sortKey, key) })
-	for ; copies > 0 && place < len(c.before) && bytes.Equal(c.before[place].sortKey, sortKey); place++ {
-		if bytes.Equal(c.before[place].sorted, sorted) && (c.leaders == nil || c.leaders[place].sorted != nil) {
-			if c.leaders == nil {
-				c.leaders = slices.Clone(c.before)
-			}
-			c.leaders[place].sorted, vacated, copies = nil, append(vacated, place), copies-1
+// tie is what a row must share with a deleted leader to take its place.
+func (o *topper) tie(row contender) string {
+	_, kept := splitSorted(row.sorted)
+	values, _ := o.kept.split(kept)
+	return string(o.identity.appendKey(slices.Clip(row.sortKey), values))
+}
+
+// leave applies the deletes, and gives the places that they have left open among the leaders, by their ties.
+func (o *topper) leave(s *step, c *contest, changes []zset.Change) (vacated map[string][]int) {
+	if !slices.ContainsFunc(changes, func(change zset.Change) bool { return change.Weight < 0 }) {
+		return nil
+	}
+	copies := map[string]int64{}
+	for _, change := range changes {
+		if change.Weight < 0 {
+			copies[zset.Text(change.Row)] = -change.Weight
 		}
 	}
-	if copies > 0 {
-		s.Index("rest").Add(c.key, sorted, -copies)
+	for place, leader := range c.before {
+		if copies[zset.Text(leader.sorted)] == 0 {
+			continue
+		}
+		if c.leaders == nil {
+			c.leaders, vacated = slices.Clone(c.before), map[string][]int{}
+		}
+		copies[zset.Text(leader.sorted)]--
+		tie := o.tie(leader)
+		c.leaders[place].sorted, vacated[tie] = nil, append(vacated[tie], place)
+		c.vacant++
+	}
+	for _, change := range changes {
+		if left := copies[zset.Text(change.Row)]; left > 0 {
+			s.Index("rest").Add(c.key, change.Row, -left)
+		}
 	}
 	return vacated
 }
 
-// join gives a row the first vacated place with its sort key, so that an update of another column does not move it.
-func (c *contest) join(row contender, vacated []int) []int {
-	i := slices.IndexFunc(vacated, func(place int) bool { return bytes.Equal(c.before[place].sortKey, row.sortKey) })
-	if i < 0 {
-		c.newcomers = append(c.newcomers, row)
-		return vacated
+// join gives a row the first open place of its tie, so that an update of another column does not move it.
+func (o *topper) join(c *contest, row contender, vacated map[string][]int) {
+	if c.vacant > 0 {
+		if tie := o.tie(row); len(vacated[tie]) > 0 {
+			c.leaders[vacated[tie][0]], vacated[tie] = row, vacated[tie][1:]
+			c.vacant--
+			return
+		}
 	}
-	c.leaders[vacated[i]] = row
-	return slices.Delete(vacated, i, i+1)
+	c.newcomers = append(c.newcomers, row)
 }
 
 // refill adds to the leaders as many of the rest as could take the vacant places: that many rows, or with ranks that many sets of ties.

@@ -13,7 +13,6 @@ import (
 
 	"github.com/tidemark/tidemark/internal/nats/subject"
 	"github.com/tidemark/tidemark/internal/planning/plan"
-	"github.com/tidemark/tidemark/internal/secret"
 	"github.com/tidemark/tidemark/internal/sql/sqltree"
 	"github.com/tidemark/tidemark/pkg/operator"
 	"github.com/tidemark/tidemark/services/join"
@@ -73,43 +72,15 @@ func Admit(old, edited *plan.Plan, registry operator.Registry) (map[string]*plan
 			}
 		}
 	}
-	for _, after := range edited.Nodes {
-		if held := heldChanges(edited, after, inheriting); held != nil && !after.StateIdentity.IsZero() && !slices.Contains(inheriting, after) {
-			return nil, Misfit(edited, after, "it is new, and would get only the changes of table "+held.Name+" from now on, without the rows that this has")
-		} else if held != nil && after.IsSink() && !slices.Contains(inheriting, after) && !onlyReaddressed(old, after) {
-			return nil, Misfit(edited, after, "it would start afresh at `"+secret.Mask(after.Path)+"`, and write only the keys of table "+after.Inputs[0].Name+" that change from now on")
-		}
-	}
 	if !slices.ContainsFunc(old.Nodes, func(n *plan.Node) bool { return n.IsSource() && heirs[n.ID] != nil }) {
 		return nil, fmt.Errorf("a flow named %[1]s is stored, and reads none of this script's sources, so it may be someone else's; "+
 			`pick another name with set flowName = "…". If it is yours you can delete it, after which its script would read its sources `+
 			"from the start and repeat the rows that it has saved: tidemark reset %[1]s", edited.Name)
 	}
-	return heirs, nil
-}
-
-// onlyReaddressed says that a save which starts afresh may well find its rows: only its server has another address, and it empties nothing.
-func onlyReaddressed(old *plan.Plan, save *plan.Node) bool {
-	before := old.Node(save.ID)
-	return before != nil && before.Operator == save.Operator && before.Path == save.Path && save.Mode != operator.Overwrite
-}
-
-// heldChanges finds a node with stored state from which changes come to a node, or gives nil.
-func heldChanges(p *plan.Plan, node *plan.Node, inheriting []*plan.Node) *plan.Node {
-	for _, id := range node.From {
-		input := p.Node(id)
-		if !input.Output.Changing {
-			continue
-		}
-		if !input.StateIdentity.IsZero() {
-			if slices.Contains(inheriting, input) {
-				return input
-			}
-		} else if held := heldChanges(p, input, inheriting); held != nil {
-			return held
-		}
+	if err := cmp.Or(checkFeeds(old, edited, heirs), checkNewReaders(old, edited, inheriting)); err != nil {
+		return nil, err
 	}
-	return nil
+	return heirs, nil
 }
 
 // ShareMessages says whether two nodes touch some of the same messages on NATS.
@@ -135,6 +106,9 @@ func refuseLoss(p *plan.Plan, before *plan.Node) error {
 	}
 	if namesake == nil || before.StateIdentity.IsZero() || before.IsSource() || before.IsSink() {
 		return nil
+	}
+	if before.StateIdentity.Kind == plan.ChangingTable {
+		return Misfit(p, namesake, "it is a changing table, and the edit alters it or a select that its rows pass, so deletes would miss the rows that it has")
 	}
 	now := ""
 	if !namesake.StateIdentity.IsZero() {

@@ -67,7 +67,8 @@ func (p *planner) blockOf(n logical.Node) *block {
 		}
 		if rank.Limit != nil {
 			need(rank.Limit.Text("limit_type") != "PERCENTAGE" && rank.Limit.Child("limit") != nil)
-			b.limit, b.offset = p.count(rank.Limit.Child("limit")), p.count(rank.Limit.Child("offset"))
+			b.limit, b.offset = p.count(rank.Limit.Child("limit")), max(p.count(rank.Limit.Child("offset")), 0)
+			need(b.limit >= 0 || b.offset == 0)
 		}
 	}
 	return b
@@ -106,12 +107,15 @@ func orderOf(term expr) packed.Order {
 	return packed.Order{Descending: term.Text("type") == "DESCENDING", NullsFirst: strings.HasSuffix(term.Text("null_order"), "FIRST")}
 }
 
-// count works out a limit or an offset.
+// count works out a limit or an offset. It is -1 for NULL, which is how LIMIT ALL is read.
 func (p *planner) count(e expr) int64 {
 	if e == nil {
 		return 0
 	}
-	text, _ := p.constant(p.sql("cast($1 as bigint)", e))
+	text, isConstant := p.constant(p.sql("cast($1 as bigint)", e))
+	if isConstant && !text.Valid {
+		return -1
+	}
 	n, err := strconv.ParseInt(text.String, 10, 64)
 	need(err == nil && n >= 0)
 	return min(n, math.MaxInt64/2)

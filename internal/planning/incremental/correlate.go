@@ -73,7 +73,7 @@ func (p *planner) decorrelate(c *correlation, query sqltree.Node, above []expr) 
 	if slices.ContainsFunc(elsewhere, isOuter) || slices.ContainsFunc(ties, isAwkward) {
 		b = p.overDomain(c, query, above)
 	} else {
-		c.tie(b, ties, outer)
+		p.tie(c, b, ties)
 	}
 	if isTotal {
 		c.otherwise = p.overNoRows(query, b)
@@ -106,11 +106,14 @@ func (c *correlation) give(b *block, e expr) expr {
 }
 
 // tie moves the terms of a subquery's WHERE that read the query around it into the join.
-func (c *correlation) tie(b *block, terms []expr, outer []string) {
-	inner := logical.Aliases(b.from)
+func (p *planner) tie(c *correlation, b *block, terms []expr) {
+	outer, inner := c.left.aliases(), logical.Aliases(b.from)
 	for _, term := range terms {
 		parts := referencesTo(term, inner...)
 		if operands, isKey := keyIn(term, [2][]string{outer, inner}); isKey {
+			// Two values that differ may be equal in the type in which they are compared, and are then one group.
+			cast, _, _ := p.alike(&joining{sides: [2]source{c.left, {from: b.from}}}, [2]expr{operands[0].Clone(), operands[1].Clone()})
+			operands[1].Become(cast[1])
 			parts = operands[1:]
 		}
 		for _, part := range parts {

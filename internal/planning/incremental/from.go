@@ -1,6 +1,7 @@
 package incremental
 
 import (
+	"errors"
 	"slices"
 	"strings"
 
@@ -12,6 +13,17 @@ import (
 // from plans a FROM clause and the terms of a WHERE over it, each as early as it can be. above has all other expressions
 // that read its columns. ordered says that the order of a sorted table matters.
 func (p *planner) from(n logical.Node, where, above []expr, ordered bool) source {
+	if isAsOfNow(n) {
+		must(true, errAsOfNow)
+	}
+	return p.side(n, where, above, ordered)
+}
+
+var errAsOfNow = errors.New("for system_time as of now() has each row of a stream joined once, so its table must be the right side " +
+	"of an inner or a left join whose left side is a stream; write it as such a join, or leave the phrase out to have the result follow the table")
+
+// side is from for the right side of a join, which may be taken as of now.
+func (p *planner) side(n logical.Node, where, above []expr, ordered bool) source {
 	s := source{from: n}
 	if !logical.PropertiesOf(n).Stream {
 		return p.filter(s, where, above)
@@ -33,7 +45,7 @@ func (p *planner) from(n logical.Node, where, above []expr, ordered bool) source
 		})
 		s = p.derived(r, n.Alias)
 	case *logical.Sample:
-		return p.from(n.Input, append(slices.Clip(where), p.sampled(n)), above, ordered)
+		return p.side(n.Input, append(slices.Clip(where), p.sampled(n)), above, ordered)
 	case *logical.Join:
 		if isInner(n) {
 			return p.innerJoins(n, where, above)
@@ -191,8 +203,10 @@ func (p *planner) joinTo(left source, right logical.Node, j joining, above []exp
 	own := take(&j.on, func(term expr) bool {
 		return j.kind != logical.Full && j.method == "" && (p.isMovable(term) || p.readsStream(term)) && !reads(term, left.aliases())
 	})
-	j.asOfNow = isAsOfNow(right)
-	j.sides = [2]source{left, p.from(right, own, slices.Concat(above, j.on), false)}
+	if j.asOfNow = isAsOfNow(right); j.asOfNow && (j.kind == logical.Full || !left.stream) {
+		must(true, errAsOfNow)
+	}
+	j.sides = [2]source{left, p.side(right, own, slices.Concat(above, j.on), false)}
 	if !left.stream && j.kind == logical.Inner && j.method == "" {
 		j.on = slices.Concat(j.on, left.where)
 		return lookUp(j.sides[1], source{from: left.from}, j)

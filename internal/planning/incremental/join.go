@@ -243,7 +243,6 @@ func (p *planner) incrementalJoin(j *joining, unique [2]bool, alias string) Tabl
 	}
 	out := logical.Keyed(schema, change, j.outputKey(unique))
 	if j.asOfNow {
-		must(true, checkAsOfNow(j.kind))
 		cost.Does, cost.Holds = cost.Does+", as of now", "the rows of its right side"
 		for i, name := range j.settings[0].Kept {
 			column, _ := j.inputs[0].Column(name)
@@ -251,13 +250,6 @@ func (p *planner) incrementalJoin(j *joining, unique [2]bool, alias string) Tabl
 		}
 	}
 	return p.add(p.graph.Operator(Operator{Role: "join", Settings: settings, Inputs: j.inputs[:], Output: out, Cost: cost}))
-}
-
-func checkAsOfNow(kind logical.JoinKind) error {
-	if kind == logical.Full {
-		return errors.New("for system_time as of now() joins each row of the other side once, so the join cannot keep this side's unmatched rows; use an inner or a left join")
-	}
-	return nil
 }
 
 // overInputs spells the join over two relations that have the inputs' columns.

@@ -27,7 +27,9 @@ func (p *planner) normalize(query sqltree.Node) sqltree.Node {
 			p.tables[strings.ToLower(name)] = p.materialize("with", p.whole(all, false))
 		default:
 			r := p.query(p.lower(body), demand{ordered: true})
-			p.tables[strings.ToLower(name)] = p.add(p.materialize("with", r), nil)
+			t := p.materialize("with", r)
+			t.Ranks = nil // it may be another statement's table, and one reader's limit is not the others'
+			p.tables[strings.ToLower(name)] = p.add(t, nil)
 		}
 	}
 	p.readPlanned(query)

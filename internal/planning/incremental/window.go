@@ -159,6 +159,9 @@ func (p *planner) ranking(b *block, from source, t *term, want demand) (source, 
 // top adds the operator. number names the column of one that is numbered.
 func (p *planner) top(input Table, top changing.Top, number string) Table {
 	schema, change, key := input.columns(top.Kept...), logical.Retracts, keyAmong(input.Properties, top.Kept)
+	if key != nil && input.changes() {
+		top.Identity = *key
+	}
 	var order []string
 	for _, term := range top.Order {
 		need(packed.Sortable(input.columns(term.Column)[0].Type))
@@ -232,6 +235,9 @@ func (p *planner) partitions(from source, calls terms, above []expr) source {
 	}
 	input := p.table("rows", from, &list)
 	table.Columns = namesOf(list.Items)
+	if key := keyAmong(input.Properties, table.Columns); key != nil {
+		table.Ties = appendNew(table.Ties, *key...)
+	}
 	query := &logical.Project{Input: &logical.Scan{Table: table.Relation}, Items: append(references(table.Relation, kept...), items...)}
 	result := scan(p.add(p.graph.Operator(Operator{
 		Role: "windows", Settings: changing.Recompute{Inputs: []changing.Table{table}, Key: table.Key}, Query: p.tree(query), Inputs: []Table{input},

@@ -62,6 +62,7 @@ func TestRowsThatTieKeepTheirPlaces(t *testing.T) {
 			c.step("9 zz 5", "-9 z 1", "+9 zz 1")
 			c.step("7, 2 b 6")
 			c.step("8", "-8 y 2", "+1 a 2")
+			c.step("3 c 5, 1 aa 5", "-1 a 2", "+1 aa 2")
 		})
 	}
 }
@@ -187,4 +188,41 @@ func TestAnEditThatWouldMismatchDeletesIsRefused(t *testing.T) {
 	c.Fails(c.script+"select count(*) n from t as more; save append more as jetstream.`more` where mode='changes' and create='true';", "it is new", "changes of table t")
 	c.script = "-- A comment is no edit.\n" + c.script + "load jetstream.`c`" + schema + " as c; save append c as jetstream.`copy` where create='true';"
 	c.step("1", "-1")
+}
+
+func TestAnEditThatFeedsAChangingTableFromElsewhereIsRefused(t *testing.T) {
+	other := strings.ReplaceAll(keyed, "t`", "u`")
+	other = strings.Replace(other, "as t;", "as u;", 1) + "save append u as jetstream.`copy` where mode='changes' and create='true';"
+	c := changes(t, other+"select k, sum(n) as n from t group by k as out;")
+	c.Publish("u", `{"id":1,"k":"a","n":7}`)
+	c.step("1 a 1", "+a 1.0")
+	c.Fails(strings.Replace(c.script, "from t", "from u", 1), "came from t", "feeds it from elsewhere")
+	c.script = strings.NewReplacer("as t;", "as renamed;", "from t", "from renamed").Replace(c.script)
+	c.step("1", "-a 1.0")
+}
+
+func TestALoadThatHasRunCannotGainAKey(t *testing.T) {
+	c := changes(t, "select id from t as out;")
+	keyedScript := c.script
+	c.script = strings.Replace(c.script, ` and keyCol="id"`, "", 1)
+	c.step("1 a 1", "+1")
+	c.Fails(keyedScript, "its rows were not kept")
+}
+
+func TestALimitOnARankLeavesOtherReadersTheirRows(t *testing.T) {
+	c := changes(t, `select id, row_number() over (order by id) as place from t as ranked;
+		with w as (select * from ranked) select id, (select count(*) from w) as total from w where place <= 1 as out;`)
+	c.step("1 a 1, 2 a 1, 3 a 1", "+1 3")
+}
+
+func TestAsOfNowIsRefusedWhereNoRowIsJoinedOnce(t *testing.T) {
+	w := world(t)
+	for _, sql := range []string{
+		"select id from t where exists (select 1 from t for system_time as of now() u where u.id = t.n)",
+		"select t.id from t for system_time as of now() u left join t on u.id = t.n",
+		"select t.id from t full join t for system_time as of now() u on u.id = t.n",
+		"select u.k from (select 1 as id) one join t for system_time as of now() u on u.id = one.id",
+	} {
+		w.Fails(keyed+sql+" as out;"+toChanges, "must be the right side")
+	}
 }

@@ -20,16 +20,19 @@ var writeSample = flag.Bool("write-sample", false, "store the sample of the newe
 
 // writeNewestSample takes the file's name from the format that it writes, so it cannot replace the sample of an older one.
 func writeNewestSample(t *testing.T) {
-	folder := t.TempDir()
-	written := t.Run("write", func(t *testing.T) {
-		w := openStore(t, folder)
+	writeZip(t, fmt.Sprintf("testdata/format%d.zip", bus.NewestFormat), func(t *testing.T, w *flowtest.World) {
 		killInMidStep(w)
 		checkShapes(t, w)
 	})
-	if !written {
+}
+
+// writeZip keeps what a server has stored, once it has stopped.
+func writeZip(t *testing.T, path string, fill func(*testing.T, *flowtest.World)) {
+	folder := t.TempDir()
+	if !t.Run("write", func(t *testing.T) { fill(t, openStore(t, folder)) }) {
 		t.FailNow()
 	}
-	file := must(os.Create(fmt.Sprintf("testdata/format%d.zip", bus.NewestFormat)))
+	file := must(os.Create(path))
 	archive := zip.NewWriter(file)
 	if err := errors.Join(archive.AddFS(os.DirFS(folder)), archive.Close(), file.Close()); err != nil {
 		t.Fatal(err)

@@ -102,3 +102,5 @@ with recursive up(id) as (select min(id) from o union select o.id from up join o
 with recursive n(i) as (select 1 union all select i + 1 from n where i < 3) select i, count(o.id) as c from n left join o on o.cid = i group by i
 select count(*) >= 0 as sampled from o tablesample (50 percent)
 select t.id from (select t.id from o t where t.id in (select t.id from c t)) t
+select id, (select count(*) from o i where i.id + 9007199254740992 = cast(o.id + 9007199254740992 as double)) as n from o
+select id from o order by id limit all
