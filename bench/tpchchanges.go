@@ -250,7 +250,8 @@ func (t *trial) tableOf(name string) map[string]int {
 
 // stepsTaken is the number that a process with one service has stored.
 func stepsTaken(address string) int {
-	response := must(http.Get("http://" + address + "/metrics"))
+	response, err := http.Get("http://" + address + "/metrics")
+	check(err)
 	defer func() { check(response.Body.Close()) }()
 	count := regexp.MustCompile(`tidemark_step_duration_seconds_count\S* (\d+)`).FindSubmatch(must(io.ReadAll(response.Body)))
 	return must(strconv.Atoi(string(count[1])))

@@ -68,7 +68,7 @@ func (p *planner) decorrelate(c *correlation, query sqltree.Node, above []expr) 
 	}
 	isAwkward := func(term expr) bool {
 		_, isKey := keyIn(term, [2][]string{outer, logical.Aliases(b.from)})
-		return !p.isMovable(term) || !isKey && !(isPlain && c.anyCondition)
+		return !p.isMovable(term) || !isKey && (!isPlain || !c.anyCondition)
 	}
 	if slices.ContainsFunc(elsewhere, isOuter) || slices.ContainsFunc(ties, isAwkward) {
 		b = p.overDomain(c, query, above)

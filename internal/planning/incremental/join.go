@@ -79,7 +79,7 @@ func (p *planner) alike(j *joining, operands [2]expr) (_ [2]expr, common operato
 	isTime := func(t operator.Type) bool {
 		return t == operator.Date || strings.HasPrefix(string(t), "TIMESTAMP") && !t.IsNested()
 	}
-	if !(types[0].IsNumber() && types[1].IsNumber() || isTime(types[0]) && isTime(types[1])) {
+	if isCastable := types[0].IsNumber() && types[1].IsNumber() || isTime(types[0]) && isTime(types[1]); !isCastable {
 		return operands, "", false
 	}
 	common = p.typesOf(source{from: logical.NoTable()}, p.sql("coalesce(null::"+string(types[0])+", null::"+string(types[1])+")"))[0]

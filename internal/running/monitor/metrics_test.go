@@ -6,7 +6,11 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/tidemark/tidemark/internal/testkit/leaktest"
 )
+
+func TestMain(m *testing.M) { leaktest.Main(m) }
 
 func TestHeldRowsHaveASeriesForEachTableThatIsThere(t *testing.T) {
 	registry := prometheus.NewRegistry()

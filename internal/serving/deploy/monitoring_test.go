@@ -29,11 +29,12 @@ func captures(pattern, text string) (found []string) {
 	return slices.Compact(found)
 }
 
-// scrape is the metrics of a worker whose flow has an event time, without which some are absent.
+// scrape is the metrics of a worker whose flow has an event time and a changing table, without which some are absent.
 func scrape(t *testing.T) (page string) {
 	w := flowtest.New(t)
 	w.Publish("in", `{"ts":"2020-01-01T00:00:00Z"}`)
-	w.Submit("load jetstream.`in` where schema=\"ts timestamp\" and eventTime=\"ts\" as events; save append events as jetstream.`out` where create=\"true\";")
+	w.Submit("load jetstream.`in` where schema=\"ts timestamp\" and eventTime=\"ts\" as events;" +
+		"select ts from events order by ts limit 1 as earliest; save append earliest as jetstream.`out` where mode='changes' and create='true';")
 	address := freeport.Address()
 	ctx, stop := context.WithCancel(t.Context())
 	exited := make(chan int)
@@ -49,7 +50,7 @@ func scrape(t *testing.T) (page string) {
 		defer response.Body.Close()
 		body, _ := io.ReadAll(response.Body)
 		page = string(body)
-		return strings.Contains(page, "tidemark_event_time_lag_seconds{")
+		return strings.Contains(page, "tidemark_event_time_lag_seconds{") && strings.Contains(page, "tidemark_held_rows{")
 	})
 	return page
 }
