@@ -171,6 +171,7 @@ func (p *planner) scalar(s source, subquery, filter expr, above []expr) source {
 }
 
 // failsWith says whether a comparison drops every row that has no partner in a subquery, which then has another value.
+// To find out it puts that value in the subquery's place, so the caller must replace the subquery after it.
 func (p *planner) failsWith(filter, subquery, otherwise expr, isTotal bool) bool {
 	comparison, operands := filter.Comparison()
 	if comparison == "" || strings.Contains(comparison, "DISTINCT") {

@@ -78,16 +78,23 @@ func (b *builder) whole(ctx context.Context) (*plan.Plan, error) {
 	var sinks []*vertex
 	for _, save := range flow.Saves {
 		sink, err := b.vertex(ctx, save)
-		if err != nil {
+		if err != nil && !b.isNew { // a pass that will be repeated goes on, to learn of every save at once
 			return nil, err
 		}
 		sinks = append(sinks, sink)
 	}
+	if b.isNew {
+		return nil, errPlanAgain
+	}
 	vertices := connect(sinks)
+	var again error
 	for _, v := range vertices {
 		if !takesUpserts(v) {
-			return nil, b.needChanges(v.runningAggregate)
+			again = b.needChanges(v.runningAggregate)
 		}
+	}
+	if again != nil {
+		return nil, again
 	}
 	if err := check(vertices, Stores(flow)); err != nil {
 		return nil, err

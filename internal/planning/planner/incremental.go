@@ -29,6 +29,7 @@ type hindsight struct {
 	isNew  bool
 }
 
+// errPlanAgain ends the planning of one table. It is isNew that starts the next pass, as some callers drop errors.
 var errPlanAgain = errors.New("the flow must be planned again")
 
 // needChanges is for a reader that cannot do with the upserts of a running aggregate.
