@@ -63,8 +63,13 @@ func takesParameters(statement string) bool {
 // hidesClock matches the functions that read the clock without telling DuckDB, which then plans their value in.
 var hidesClock = regexp.MustCompile(`(?i)localtime|\bage\s*\(`)
 
-// MayKeep says whether a shape's plan stays right as time passes.
-func MayKeep(shape string) bool { return !hidesClock.MatchString(shape) }
+// asOfJoin matches a join whose plan may fail an assertion when it runs a second time, which ends the database.
+var asOfJoin = regexp.MustCompile(`(?i)\basof\s`)
+
+// MayKeep says whether a shape's plan can be run again, and stays right as time passes.
+func MayKeep(shape string) bool {
+	return !hidesClock.MatchString(shape) && !asOfJoin.MatchString(shape)
+}
 
 var redefines = regexp.MustCompile(`(?i)^\s*(set|reset|(create\s+or\s+replace|drop)\s+(view|macro|function))\b`)
 

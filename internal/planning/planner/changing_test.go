@@ -226,3 +226,21 @@ func TestAsOfNowIsRefusedWhereNoRowIsJoinedOnce(t *testing.T) {
 		w.Fails(keyed+sql+" as out;"+toChanges, "must be the right side")
 	}
 }
+
+func TestAnAsOfJoinTakesSeveralSteps(t *testing.T) {
+	w := world(t)
+	w.Publish("t")
+	running := w.Start(keyed + "select count(*) as n, max(b.id) as last from t a asof join t b on a.k = b.k and a.n > b.n as out;" + toChanges).Ready()
+	for step := range 4 {
+		var rows []string
+		for id := 1500 * step; id < 1500*(step+1); id++ {
+			rows = append(rows, fmt.Sprintf(`{"id":%d,"k":"%d","n":%[1]d}`, id, id%3))
+		}
+		w.Publish("t", "["+strings.Join(rows, ",")+"]")
+		want := fmt.Sprintf(`{"_op":"insert","n":%d,"last":%d}`, 1500*(step+1)-3, 1500*(step+1)-4)
+		w.Eventually(want, func() bool { return running.Ended() || slices.Contains(w.Read("out"), want) })
+		if running.Ended() {
+			t.Fatal(running.Wait())
+		}
+	}
+}

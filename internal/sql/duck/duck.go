@@ -61,6 +61,8 @@ var settings = url.Values{
 	"async_threads": {"1"},
 	// Over rows in memory inside a lateral join it makes a plan that fails an assertion, which ends the database.
 	"disabled_optimizers": {"grouping_sets"},
+	// Rows in memory have no known number, so an as-of join would take them for a few, and compare every pair.
+	"asof_loop_join_threshold": {"0"},
 }
 
 // Open makes an empty database whose time zone is UTC.
