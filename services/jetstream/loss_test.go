@@ -1,6 +1,7 @@
 package jetstream_test
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -281,6 +282,9 @@ func TestOnlyHolesFromBeforeTheFirstStartAreForgiven(t *testing.T) {
 				want(t, must(once(whole)), `{"n":1}`, `{"n":3}`, `{"n":4}`, `{"n":5}`)
 				check(stream.DeleteMsg(t.Context(), 4))
 				_, err := once(robbed)
+				if errors.Is(err, operator.ErrUnreachable) { // an acknowledgement has gone unanswered, after which a flow tries again too
+					_, err = once(robbed)
+				}
 				wantLoss(t, err, "1 of those that it had at the flow's first start")
 			})
 		}
