@@ -8,7 +8,6 @@ import (
 	"maps"
 	"math/rand/v2"
 	"slices"
-	"time"
 )
 
 const (
@@ -25,11 +24,8 @@ const (
 
 func init() {
 	register(group{name: "changes", about: "the CPU time of a step of 100 updates and deletes, as QUERY/ROWS", prepare: func(l *lab) (jobs []job) {
-		steps := max(1, int(float64(l.size(1000, 10))*l.scale))
 		for _, q := range changingQueries {
-			few, many := q.job(l.size(30_000, 1000), steps), q.job(l.size(3_000_000, 20_000), steps)
-			many.baseline = few.name
-			jobs = append(jobs, few, many)
+			jobs = append(jobs, l.atTwoSizes(q.job)...)
 		}
 		return jobs
 	}})
@@ -124,14 +120,12 @@ func (q changingQuery) script() string {
 		q.sql + " as result;\n" + savePairs("result", output, asChanges)
 }
 
-// job is measured as those of the group steps are.
 func (q changingQuery) job(rows, steps int) job {
 	return job{name: fmt.Sprint(q.name, "/", rows), count: steps, unit: "steps", guarantee: exactlyOnce, once: true, run: func(t *trial) {
 		table := &keyedTable{make([]int64, rows), rand.New(rand.NewPCG(1, 2))}
 		t.createStream(liveSubject)
 		t.publishRows(liveSubject, rows, table.update)
 		measured := stretch{process: t.tidemark("run", q.script())}
-		var busy time.Duration
 		t.while(measured.process, func() {
 			out := replica{t.readPairs(output), map[pair]bool{}}
 			for want := q.result(table.values); !out.is(want); {
@@ -144,20 +138,12 @@ func (q changingQuery) job(rows, steps int) job {
 				}
 			}
 			t.awaitQuiet(measured.process) // the result may be whole before the last row is in
-			take(t.size(20, 2))
-			t.awaitQuiet(measured.process)
-			measured.begin()
-			take(steps)
-			busy = time.Since(measured.began)
-			t.awaitQuiet(measured.process)
-			measured.end()
+			t.timeSteps(&measured, steps, take)
 			if out.expectEnd(); !out.is(q.result(table.values)) {
 				check(errors.New("wrong output: the changes do not add up to the query's result"))
 			}
 		})
-		measured.wall = busy
-		t.count(measured)
-		t.compare("CPU", "%.2f ms of CPU a step", measured.cpu.Seconds()*1000/float64(steps), 0)
+		t.countSteps(measured, steps)
 	}}
 }
 

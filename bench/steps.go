@@ -16,11 +16,8 @@ const (
 
 func init() {
 	register(group{name: "steps", about: "the CPU time of a step of 100 rows, as OPERATOR/KEYS", prepare: func(l *lab) (jobs []job) {
-		steps := max(1, int(float64(l.size(1000, 10))*l.scale))
 		for _, w := range workloads {
-			few, many := w.job(l.size(30_000, 1000), steps), w.job(l.size(3_000_000, 20_000), steps)
-			many.baseline = few.name
-			jobs = append(jobs, few, many)
+			jobs = append(jobs, l.atTwoSizes(w.job)...)
 		}
 		return jobs
 	}})
@@ -69,7 +66,6 @@ func (w workload) fullScript(t *trial, keys int) string {
 }
 
 // job sends each step's rows in one message, once the output of the last has come and is right.
-// What the process does in the background is counted from when it has come to rest before the steps to when it has after them.
 func (w workload) job(keys, steps int) job {
 	return job{name: fmt.Sprint(w.name, "/", keys), count: steps, unit: "steps", guarantee: exactlyOnce, once: true, run: func(t *trial) {
 		t.createStream(liveSubject)
@@ -77,7 +73,6 @@ func (w workload) job(keys, steps int) job {
 			t.loadKeys(keys)
 		}
 		measured := stretch{process: t.tidemark("run", w.fullScript(t, keys))}
-		var busy time.Duration
 		t.while(measured.process, func() {
 			out, model, random, tick := t.readPairs(output), w.model(keys), rand.New(rand.NewPCG(1, 2)), keys/keysPerTick
 			take := func(steps int) {
@@ -91,17 +86,35 @@ func (w workload) job(keys, steps int) job {
 			for n := 0; w.echoesThem && n < keys; n++ {
 				out.line()
 			}
-			take(t.size(20, 2))
-			t.awaitQuiet(measured.process)
-			measured.begin()
-			take(steps)
-			busy = time.Since(measured.began)
-			t.awaitQuiet(measured.process)
-			measured.end()
+			t.timeSteps(&measured, steps, take)
 			out.expectEnd()
 		})
-		measured.wall = busy
-		t.count(measured)
-		t.compare("CPU", "%.2f ms of CPU a step", measured.cpu.Seconds()*1000/float64(steps), 0)
+		t.countSteps(measured, steps)
 	}}
+}
+
+// atTwoSizes gives a job with little state, and the same with much, whose baseline that is.
+func (l *lab) atTwoSizes(sized func(size, steps int) job) []job {
+	steps := max(1, int(float64(l.size(1000, 10))*l.scale))
+	few, many := sized(l.size(30_000, 1000), steps), sized(l.size(3_000_000, 20_000), steps)
+	many.baseline = few.name
+	return []job{few, many}
+}
+
+// timeSteps warms a flow up, and measures some steps. What the process does in the background is counted
+// from when it has come to rest before the steps to when it has after them.
+func (t *trial) timeSteps(measured *stretch, steps int, take func(steps int)) {
+	take(t.size(20, 2))
+	t.awaitQuiet(measured.process)
+	measured.begin()
+	take(steps)
+	busy := time.Since(measured.began)
+	t.awaitQuiet(measured.process)
+	measured.end()
+	measured.wall = busy
+}
+
+func (t *trial) countSteps(measured stretch, steps int) {
+	t.count(measured)
+	t.compare("CPU", "%.2f ms of CPU a step", measured.cpu.Seconds()*1000/float64(steps), 0)
 }
