@@ -49,6 +49,9 @@ func (j *joining) pairs() bool {
 	return j.kind != logical.Semi && j.kind != logical.Anti && j.kind != marking
 }
 
+// mirrored spells a comparison for its operands in the other order.
+var mirrored = strings.NewReplacer("LESS", "GREATER", "GREATER", "LESS")
+
 // compared gives the operands of a comparison of which each reads one side, the left one first, and the operator as it then reads.
 func compared(term expr, aliases [2][]string) (comparison string, operands [2]expr) {
 	comparison, operands = term.Comparison()
@@ -60,7 +63,7 @@ func compared(term expr, aliases [2][]string) (comparison string, operands [2]ex
 	case only(operands[0], 0) && only(operands[1], 1):
 		return comparison, operands
 	case only(operands[1], 0) && only(operands[0], 1):
-		return strings.NewReplacer("LESS", "GREATER", "GREATER", "LESS").Replace(comparison), [2]expr{operands[1], operands[0]}
+		return mirrored.Replace(comparison), [2]expr{operands[1], operands[0]}
 	}
 	return "", operands
 }

@@ -35,7 +35,7 @@ func isRanking(e expr) bool {
 func limitIn(term expr) (limited expr, most int64, only bool) {
 	comparison, operands := term.Comparison()
 	if withoutCasts(operands[0]).Literal() != "" {
-		comparison, operands = strings.NewReplacer("LESS", "GREATER", "GREATER", "LESS").Replace(comparison), [2]expr{operands[1], operands[0]}
+		comparison, operands = mirrored.Replace(comparison), [2]expr{operands[1], operands[0]}
 	}
 	most, err := strconv.ParseInt(withoutCasts(operands[1]).Literal(), 10, 64)
 	if comparison == "LESSTHAN" {
