@@ -10,6 +10,7 @@ import (
 	"github.com/tidemark/tidemark/services/console"
 	"github.com/tidemark/tidemark/services/copy"
 	"github.com/tidemark/tidemark/services/files"
+	"github.com/tidemark/tidemark/services/history"
 	"github.com/tidemark/tidemark/services/jetstream"
 	"github.com/tidemark/tidemark/services/join"
 	"github.com/tidemark/tidemark/services/learn"
@@ -33,6 +34,7 @@ func All() operator.Registry {
 		query.Specs(),
 		window.Specs(),
 		join.Specs(),
+		history.Specs(),
 		changing.Specs(),
 		copy.Specs(),
 		learn.Specs(),

@@ -55,6 +55,8 @@ type Progress struct {
 	Streams []Stream `msgpack:"streams,omitempty"`
 	// EventTime is how far the data has got, or zero. It never goes back.
 	EventTime time.Time `msgpack:"time,omitempty"`
+	// Slowest names, for people, the subject or the source whose events would move EventTime on.
+	Slowest string `msgpack:"slowest,omitempty"`
 	// End says that nothing more will come. It stays set.
 	End bool `msgpack:"end,omitempty"`
 }

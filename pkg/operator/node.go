@@ -79,7 +79,7 @@ type Table struct {
 	// Windowed says that the marks are windows of event time.
 	Windowed  bool   `json:"windowed,omitempty"`
 	Variables Schema `json:"variables,omitempty"`
-	// Timed says that the table has an event time, and TimeColumns which columns it applies to.
+	// Timed says that the table has an event time, and TimeColumns which columns it applies to, as [Table.Field] takes them.
 	Timed       bool     `json:"timed,omitempty"`
 	TimeColumns []string `json:"timeColumns,omitempty"`
 }
@@ -98,10 +98,11 @@ func (t Table) NeedMarks() error {
 }
 
 // EventTime is the first of the time columns that is a timestamp, or says how to declare one.
+// It may be a field of a struct, so read it by the SQL that [Table.Field] gives for its name.
 func (t Table) EventTime() (Column, error) {
 	for _, name := range t.TimeColumns {
-		if column, _ := t.Schema.Find(name); column.Type == Timestamp || column.Type == LocalTimestamp {
-			return column, nil
+		if field, _ := t.Field(name); field.Type == Timestamp || field.Type == LocalTimestamp {
+			return field.Column, nil
 		}
 	}
 	if t.Timed {
@@ -117,6 +118,46 @@ func (t Table) Column(name string) (Column, error) {
 		return column, fmt.Errorf("table %s has no column %q; %s", t.Name, name, Suggest(name, t.Schema.Names()))
 	}
 	return column, nil
+}
+
+// Field is a column, or a field of a struct in one. Its Name has the names of its Path with dots between them.
+type Field struct {
+	Column
+	Path []string
+}
+
+// SQL reads the field.
+func (f Field) SQL() string {
+	names := make([]string, len(f.Path))
+	for i, name := range f.Path {
+		names[i] = Ident(name)
+	}
+	return strings.Join(names, ".")
+}
+
+// Field is [Table.Column] for a name that may go on into structs, as meta.ts does. A column that has the whole name comes first.
+func (t Table) Field(name string) (Field, error) {
+	column, err := t.Column(name)
+	if err == nil {
+		return Field{column, []string{column.Name}}, nil
+	}
+	plain := strings.ReplaceAll(strings.TrimSpace(name), "`", "")
+	for _, outer := range t.Schema {
+		prefix := outer.Name + "."
+		if len(plain) < len(prefix) || !strings.EqualFold(plain[:len(prefix)], prefix) {
+			continue
+		}
+		fields, isStruct := outer.Type.Fields()
+		if !isStruct {
+			return Field{}, fmt.Errorf("%s of table %s is a %s, and only a struct has fields; declare it as one in the schema", outer.Name, t.Name, outer.Type.Spark())
+		}
+		inner, err := Table{Name: t.Name + "." + outer.Name, Schema: fields}.Field(plain[len(prefix):])
+		if err != nil {
+			return Field{}, err
+		}
+		return Field{Column{prefix + inner.Name, inner.Type}, append([]string{outer.Name}, inner.Path...)}, nil
+	}
+	return Field{}, err
 }
 
 // SetSettings stores, as JSON, a value that Plan worked out.

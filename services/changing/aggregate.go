@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/tidemark/tidemark/internal/sql/packed"
+	"github.com/tidemark/tidemark/internal/sql/sums"
 	"github.com/tidemark/tidemark/internal/sql/zset"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
@@ -32,12 +33,10 @@ type Call struct {
 type Function string
 
 const (
-	// Count gives a BIGINT.
-	Count Function = "count"
-	// Sum gives a HUGEINT for whole numbers, 38 digits for decimals, and for doubles the one that is nearest to their exact sum.
-	Sum Function = "sum"
-	// Spread gives the sum of the squared deviations of doubles from their mean.
-	Spread Function = "spread"
+	// These are those of package sums.
+	Count  = Function(sums.Count)
+	Sum    = Function(sums.Sum)
+	Spread = Function(sums.Spread)
 	// Pick gives the value of a row that is first in Order. Over append-only input it is the earliest of those.
 	Pick Function = "pick"
 	// Last gives the value of the latest row of append-only input.
@@ -56,7 +55,7 @@ type aggregator struct {
 // call has an index of its own if it is distinct, with a count for each value, or picks from changing input, with the sorted rows.
 type call struct {
 	Call
-	accumulator
+	sums.Accumulator
 	of, when, order *columns
 	index           string
 	// values and weights are what each change of a step gives it.
@@ -74,7 +73,7 @@ func (a Aggregate) start(_ *operator.Env, node *operator.Node) stepper {
 	for i, c := range a.Calls {
 		of, _ := o.schema.Find(c.Of)
 		o.calls = append(o.calls, &call{
-			Call: c, accumulator: newAccumulator(c.Function, of.Type), index: fmt.Sprint("call ", i),
+			Call: c, Accumulator: newAccumulator(c.Function, of.Type), index: fmt.Sprint("call ", i),
 			of: pick(o.schema, optional(c.Of)), when: pick(o.schema, optional(c.When)), order: pick(o.schema, sortColumns(c.Order)),
 		})
 	}
@@ -102,17 +101,17 @@ func (o *aggregator) step(ctx context.Context, s *step) error {
 	var overflows zset.Set
 	var state, before, after []byte
 	for number, members := range g.members {
-		r, key, had := reader(states[number]), g.keys[number], false
-		rows := r.whole()
+		r, key, had := packed.Reader(states[number]), g.keys[number], false
+		rows := r.Whole()
 		var spelledKey []byte
 		if states[number] != nil {
-			spelledKey = r.bytes()
+			spelledKey = r.Bytes()
 		} else if len(members) > 0 {
 			values, _ := o.split(g.changes[members[0]].Row)
 			spelledKey = o.key.append(nil, values)
 		}
 		for _, c := range o.calls {
-			c.load(&r)
+			c.Load(&r)
 		}
 		if states[number] != nil {
 			before, had = o.row(before[:0], spelledKey)
@@ -134,7 +133,7 @@ func (o *aggregator) step(ctx context.Context, s *step) error {
 			}
 			state = packed.AppendText(packed.AppendWhole(state[:0], rows), spelledKey)
 			for _, c := range o.calls {
-				state = c.save(state)
+				state = c.Save(state)
 			}
 			table.Put(key, state, operator.All)
 		}
@@ -156,7 +155,7 @@ func (o *aggregator) row(to, key []byte) (_ []byte, fits bool) {
 	to, fits = append(to, key...), true
 	for _, c := range o.calls {
 		var ok bool
-		to, ok = c.result(to)
+		to, ok = c.Result(to)
 		fits = fits && ok
 	}
 	return to, fits
@@ -231,10 +230,10 @@ func (o *aggregator) accumulate(s *step, key []byte, members []int) error {
 	for _, c := range o.calls {
 		for _, i := range members {
 			if c.weights[i] != 0 {
-				c.add(c.values[i], c.weights[i])
+				c.Add(c.values[i], c.weights[i])
 			}
 		}
-		if p, ok := c.accumulator.(*picker); ok && p.lost {
+		if p, ok := c.Accumulator.(*picker); ok && p.lost {
 			if err := p.refill(s.Index(c.index), key); err != nil {
 				return err
 			}

@@ -49,8 +49,8 @@ func (o *joiner) wait(s *step, changes []zset.Change) ([]zset.Change, error) {
 	var err error
 	if o.hasCaughtUp {
 		err = queue.Pop(s.Queued-s.Waiting+releasedAtOnce, func(value []byte) {
-			r := reader(value)
-			released.Add(zset.Change{Weight: r.whole(), Provenance: r.bytes(), Row: r})
+			r := packed.Reader(value)
+			released.Add(zset.Change{Weight: r.Whole(), Provenance: r.Bytes(), Row: r})
 			s.Waiting--
 		})
 	}

@@ -171,20 +171,3 @@ func splitSorted(sorted []byte) (sortKey, row []byte) {
 	}
 	return sorted[:length:length], sorted[length:end:end]
 }
-
-// reader takes the packed values of a stored record in turn.
-type reader []byte
-
-func (r *reader) whole() int64 {
-	n, size := packed.ReadWhole(*r)
-	*r = (*r)[size:]
-	return n
-}
-
-func (r *reader) bytes() []byte {
-	length, header := binary.Uvarint(*r)
-	end := header + int(length) - 1
-	value := (*r)[header:end:end]
-	*r = (*r)[end:]
-	return value
-}

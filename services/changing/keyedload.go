@@ -68,22 +68,22 @@ func boundedSpec(name string, query func(boundedLoad, string) operator.Query) *o
 		}
 		l.OwnOps, l.For = l.options.Has(zset.EnvelopeOption), l.options.Duration("retain")
 		if l.For > 0 {
-			column, err := node.Inputs[0].Column(l.options.Text("eventTime"))
+			column, err := node.Inputs[0].Field(l.options.Text("eventTime"))
 			if err == nil && column.Type != operator.Timestamp && column.Type != operator.LocalTimestamp {
 				err = fmt.Errorf(`the event time %s is a %s, and retain needs a timestamp; declare it so with schema="%[1]s timestamp, …"`, column.Name, column.Type.Spark())
 			}
 			if err != nil {
 				return operator.Query{}, &operator.OptionError{Name: "eventTime", Err: err}
 			}
-			l.Time = Micros(column.Name)
+			l.Time = Micros(column)
 		}
 		return query(l, inputs[0]), nil
 	}}
 }
 
 // Micros is SQL for the value of [Retain.Time], over a timestamp column.
-func Micros(column string) string {
-	time := operator.Ident(column)
+func Micros(column operator.Field) string {
+	time := column.SQL()
 	return fmt.Sprintf("case when isfinite(%s) then %s end", time, scalar.Micros(time))
 }
 

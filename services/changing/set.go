@@ -78,8 +78,8 @@ func (o *setOperator) step(ctx context.Context, s *step) error {
 	known, err := stored(table, keys.List)
 	for key, m := range members {
 		var before [2]int64
-		if r := reader(known[key]); r != nil { // equal rows may be spelled differently, as 0.0 and -0.0 are
-			before[0], before[1] = r.whole(), r.whole()
+		if r := packed.Reader(known[key]); r != nil { // equal rows may be spelled differently, as 0.0 and -0.0 are
+			before[0], before[1] = r.Whole(), r.Whole()
 			m.Row = r
 			s.Held--
 		}

@@ -86,8 +86,8 @@ func (o *topper) step(ctx context.Context, s *step) error {
 	var open []*contest
 	for key, value := range values {
 		c := &contests[key]
-		for r := reader(value); len(r) > 0; {
-			c.before = append(c.before, contenderOf(r.bytes()))
+		for r := packed.Reader(value); len(r) > 0; {
+			c.before = append(c.before, contenderOf(r.Bytes()))
 		}
 		if o.enter(s, c); c.vacant > 0 {
 			open = append(open, c)

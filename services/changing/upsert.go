@@ -113,11 +113,11 @@ func (k keyState) append(to []byte) []byte {
 	return append(packed.AppendText(packed.AppendWhole(packed.AppendWhole(to, k.until), k.timer), k.version), k.row...)
 }
 
-func readKeyState(r reader) keyState {
+func readKeyState(r packed.Reader) keyState {
 	if r == nil {
 		return keyState{}
 	}
-	return keyState{until: r.whole(), timer: r.whole(), version: r.bytes(), row: r}
+	return keyState{until: r.Whole(), timer: r.Whole(), version: r.Bytes(), row: r}
 }
 
 type message struct {

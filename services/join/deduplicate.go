@@ -40,7 +40,8 @@ var deduplicate = &operator.Spec{
 const untilColumn = operator.HiddenPrefix + "until"
 
 type deduplicator struct {
-	keys   operator.Schema
+	keys operator.Schema
+	// time is SQL for a row's event time.
 	time   string
 	within int64
 	state  struct {
@@ -68,10 +69,11 @@ func newDeduplicator(node *operator.Node) (*deduplicator, error) {
 		return nil, operator.BadOption("within", "within must be more than zero; leave it out to remember every key for ever")
 	}
 	column, err := in.EventTime()
-	o.time = column.Name
 	if err != nil {
 		return nil, &operator.OptionError{Name: "within", Err: err}
 	}
+	field, _ := in.Field(column.Name)
+	o.time = field.SQL()
 	return o, nil
 }
 
@@ -110,7 +112,7 @@ func (o *deduplicator) Step(ctx context.Context, s *operator.Step) error {
 func (o *deduplicator) filter(ctx context.Context, s *operator.Step) (err error) {
 	rows, at, until := s.In[0].Rows, "0", "1"
 	if o.within > 0 {
-		at = scalar.Micros(operator.Ident(o.time))
+		at = scalar.Micros(o.time)
 		until = fmt.Sprintf("%s + %d", at, o.within)
 		if rows, err = batch.OnTime(ctx, s, rows, o.time, until+" <= "+arrived(o.state.Reached), "the time in which its repeats are known"); err != nil {
 			return err

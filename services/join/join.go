@@ -29,8 +29,10 @@ var Aliases = [2]string{operator.HiddenPrefix + "left", operator.HiddenPrefix + 
 // Settings describes a join.
 type Settings struct {
 	// Outer sends a left row without a match out too.
-	Outer bool   `json:"outer,omitempty"`
-	On    string `json:"on"`
+	Outer bool `json:"outer,omitempty"`
+	// Kind is "" for an inner or a left join.
+	Kind Kind   `json:"kind,omitempty"`
+	On   string `json:"on"`
 	// Columns is the select list.
 	Columns []string `json:"columns"`
 	// Times has each side's time column. On holds only where the right's less the left's is from
@@ -40,6 +42,8 @@ type Settings struct {
 	Most  int64     `json:"most"`
 	// Lateness is how many microseconds longer an inner join takes rows, whose matches then correct the windows after it.
 	Lateness int64 `json:"lateness,omitempty"`
+	// Covered says, for a join with a Kind, that each row of a side comes on the other too. That one rejects it if need be.
+	Covered [2]bool `json:"covered,omitzero"`
 }
 
 // reach is how far apart the times of a match can be.
@@ -102,6 +106,9 @@ func newJoiner(ctx context.Context, env *operator.Env, node *operator.Node) (ope
 			o.equal[side] = append(o.equal[side], value)
 		}
 	}
+	if o.Kind != "" {
+		return decider{o}, nil
+	}
 	return o, nil
 }
 
@@ -143,7 +150,7 @@ func (o *joiner) arrive(ctx context.Context, s *operator.Step, side int, emit fu
 	if s.In[side].Count == 0 {
 		return nil
 	}
-	rows, err := batch.OnTime(ctx, s, s.In[side].Rows, o.Times[side], fmt.Sprintf("%s + %d < %s", o.time(side), o.slack()[side], arrived(o.state.Reached)), "the join's bound")
+	rows, err := batch.OnTime(ctx, s, s.In[side].Rows, operator.Ident(o.Times[side]), fmt.Sprintf("%s + %d < %s", o.time(side), o.slack()[side], arrived(o.state.Reached)), "the join's bound")
 	if err != nil {
 		return err
 	}
@@ -157,11 +164,14 @@ func (o *joiner) arrive(ctx context.Context, s *operator.Step, side int, emit fu
 	return o.store(ctx, s, side, "from "+rows)
 }
 
+// pairs is a FROM clause of the matches between rows of a side and rows of the other.
+func (o *joiner) pairs(side int, rows, others string) string {
+	return fmt.Sprintf("%s %s join %s %s on %s", rows, Aliases[side], others, Aliases[1-side], o.On)
+}
+
 // match emits the matches of one side's new rows, and returns those rows that it has not rejected.
 func (o *joiner) match(ctx context.Context, s *operator.Step, side int, rows, held string, emit func(query string) error) (_ string, err error) {
-	pairs := func(rows string) string {
-		return fmt.Sprintf("%s %s join %s %s on %s", rows, Aliases[side], held, Aliases[1-side], o.On)
-	}
+	pairs := func(rows string) string { return o.pairs(side, rows, held) }
 	if o.Outer && side == 1 {
 		// A left row whose bound has closed may have gone out alone.
 		closed := func(rows string) string {
@@ -187,21 +197,34 @@ func (o *joiner) match(ctx context.Context, s *operator.Step, side int, rows, he
 	return s.Sift(ctx, rows, operator.Work{Query: matches, Run: emit})
 }
 
-// expire emits the unmatched left rows whose bound has closed, and releases the rows that nothing can match any more.
-func (o *joiner) expire(ctx context.Context, s *operator.Step, emit func(query string) error) error {
-	before, reached := o.state.Reached, forever
-	if !s.Out.End {
-		if s.Out.EventTime.IsZero() {
-			s.Report.Waiting = "events: one of its inputs has no event time yet"
-			return nil
-		}
+// advance notes the event time of both sides, and gives it, unless one has none yet.
+func (o *joiner) advance(s *operator.Step) (reached int64, ok bool) {
+	switch {
+	case s.Out.End:
+		reached = forever
+	case s.Out.EventTime.IsZero():
+		return 0, false
+	case o.state.Reached != nil:
+		reached = max(s.Out.EventTime.UnixMicro(), *o.state.Reached)
+	default:
 		reached = s.Out.EventTime.UnixMicro()
-		if before != nil {
-			reached = max(reached, *before)
-		}
-		s.Out.EventTime = time.UnixMicro(reached - o.reach())
 	}
 	o.state.Reached = &reached
+	return reached, true
+}
+
+// expire emits the unmatched left rows whose bound has closed, and releases the rows that nothing can match any more.
+func (o *joiner) expire(ctx context.Context, s *operator.Step, emit func(query string) error) error {
+	reached, ok := o.advance(s)
+	if o.Outer || !ok {
+		s.Report.Waiting = batch.WaitsFor(s.Out)
+	}
+	if !ok {
+		return nil
+	}
+	if !s.Out.End {
+		s.Out.EventTime = time.UnixMicro(reached - o.reach())
+	}
 	left, err := s.Due(ctx, unmatched, reached-o.wait()-1)
 	if err == nil && left != "" {
 		err = o.emitUnmatched(ctx, s, left, emit)

@@ -1,6 +1,7 @@
 package window
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"fmt"
@@ -28,6 +29,8 @@ type Clock struct {
 
 type clock struct {
 	Clock
+	// time is SQL for the column, and source what people call the input.
+	time, source string
 	// heard is when each subject last had a row. A restart begins the silence anew.
 	heard []time.Time
 	state struct {
@@ -40,7 +43,14 @@ type clock struct {
 
 func newClock(_ context.Context, _ *operator.Env, node *operator.Node) (operator.Operator, error) {
 	o := &clock{}
-	err := node.GetSettings(&o.Clock)
+	if err := node.GetSettings(&o.Clock); err != nil {
+		return nil, err
+	}
+	field, err := node.Inputs[0].Field(o.Column)
+	o.time, o.source = field.SQL(), node.Inputs[0].Name
+	if len(o.Subjects) == 1 {
+		o.source = o.Subjects[0]
+	}
 	if len(o.Subjects) < 2 {
 		o.Subjects = []string{""}
 	}
@@ -78,6 +88,9 @@ func (o *clock) Step(ctx context.Context, s *operator.Step) error {
 			raise(o.state.Reached, subject, s.Now.Add(-o.Delay).UnixMicro())
 		}
 		reached, known := o.state.Reached[subject]
+		if !known || reached < least {
+			s.Out.Slowest = cmp.Or(subject, o.source)
+		}
 		if !known {
 			s.Out.EventTime = time.Time{}
 			if subject != "" {
@@ -123,7 +136,7 @@ func (o *clock) followLanes(subject int, lanes []lane) {
 
 // stamp gives each row the event time of its lane just before it arrived.
 func (o *clock) stamp(ctx context.Context, s *operator.Step, lanes []lane) error {
-	column, stored := operator.Ident(o.Column), operator.Varying(s.Now.UnixMicro())
+	column, stored := o.time, operator.Varying(s.Now.UnixMicro())
 	if o.Stamped {
 		stored = "coalesce(epoch_us(" + operator.TimeColumn + "), " + stored + ")"
 	}

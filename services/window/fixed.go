@@ -51,7 +51,7 @@ func (f Fixed) identity(kind string, zone *time.Location) operator.StateIdentity
 	if f.Offset != 0 {
 		identity = identity.With("offset", duration(f.Offset))
 	}
-	if f.onWallClock() && f.Type == operator.Timestamp {
+	if f.OnWallClock() && f.Type == operator.Timestamp {
 		identity = identity.With("zone", zone.String())
 	}
 	return identity
@@ -64,11 +64,12 @@ func Struct(of operator.Type) operator.Type {
 	return operator.Schema{{Name: "start", Type: of}, {Name: "end", Type: of}}.Struct()
 }
 
-func (f Fixed) onWallClock() bool { return f.Slide%day == 0 || f.Type != operator.Timestamp }
+// OnWallClock says that counts go by the wall clock.
+func (f Fixed) OnWallClock() bool { return f.Slide%day == 0 || f.Type != operator.Timestamp }
 
 // Count is SQL for the count of a time.
 func (f Fixed) Count(time string) string {
-	if f.onWallClock() {
+	if f.OnWallClock() {
 		return "epoch_us(cast(" + time + " as timestamp))"
 	}
 	return "epoch_us(" + time + ")"
@@ -85,7 +86,7 @@ func (f Fixed) Window(start string) string {
 }
 
 func (f Fixed) instant(count string) string {
-	if f.onWallClock() {
+	if f.OnWallClock() {
 		return "cast(make_timestamp(" + count + ") as " + string(f.Type) + ")"
 	}
 	return "make_timestamptz(" + count + ")"
@@ -97,7 +98,7 @@ func (f Fixed) lastEnd(eventTime time.Time, zone *time.Location) int64 {
 		return never
 	}
 	count := eventTime.UnixMicro()
-	if f.onWallClock() {
+	if f.OnWallClock() {
 		_, seconds := eventTime.In(zone).Zone()
 		count += int64(seconds) * int64(time.Second/time.Microsecond)
 	}
@@ -115,8 +116,9 @@ const (
 // panes sorts rows into fixed windows, and takes those out that have closed.
 type panes struct {
 	Fixed
-	column string
-	zone   *time.Location
+	// time is SQL for a row's.
+	time string
+	zone *time.Location
 	// lateness is how long after its end a window still takes rows.
 	lateness int64
 }
@@ -124,7 +126,7 @@ type panes struct {
 // admit rejects the rows that are too late for all their windows. It returns the others, and the
 // columns that name their open windows. closed is the end up to which windows take no more.
 func (p panes) admit(ctx context.Context, s *operator.Step, closed int64) (rows string, columns []string, err error) {
-	count := p.Count(operator.Ident(p.column))
+	count := p.Count(p.time)
 	reached := fmt.Sprintf("greatest(%s, %s)", p.Count(lessLateness(p.lateness)), operator.Varying(closed))
 	last := p.Latest(count)
 	first := last
@@ -135,7 +137,7 @@ func (p panes) admit(ctx context.Context, s *operator.Step, closed int64) (rows 
 	if p.lateness > 0 {
 		what += ", with its allowedLateness,"
 	}
-	rows, err = batch.OnTime(ctx, s, s.In[0].Rows, p.column, fmt.Sprintf("%s + %d <= %s", last, p.Size, reached), what)
+	rows, err = batch.OnTime(ctx, s, s.In[0].Rows, p.time, fmt.Sprintf("%s + %d <= %s", last, p.Size, reached), what)
 	return rows, []string{first + " as " + firstStart, last + " as " + lastStart}, err
 }
 
@@ -154,7 +156,7 @@ func (p panes) close(s *operator.Step, buffer string, closed *int64) (rows strin
 		s.Release(buffer, upTo)
 	}
 	if s.HeldAtMost(buffer) > 0 {
-		s.Report.Waiting = waitsFor(s.In[0].EventTime)
+		s.Report.Waiting = batch.WaitsFor(s.In[0].Progress)
 	}
 	switch {
 	case rows == "":

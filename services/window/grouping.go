@@ -102,7 +102,7 @@ func newAggregate(_ context.Context, env *operator.Env, node *operator.Node) (op
 	case g.Fixed == nil:
 		return &runningGrouper{grouper: g}, nil
 	}
-	fixed := fixedGrouper{g, panes{*g.Fixed, g.Time, env.Zone, g.Lateness}}
+	fixed := fixedGrouper{g, panes{*g.Fixed, operator.Ident(g.Time), env.Zone, g.Lateness}}
 	if g.Lateness > 0 {
 		return &fixedCorrector{fixed}, nil
 	}

@@ -24,7 +24,8 @@ func windowsOf(node *operator.Node) (panes, error) {
 		return panes{}, err
 	}
 	size := node.Options.Duration("window").Microseconds()
-	p := panes{Fixed: Fixed{Size: size, Slide: size, Type: column.Type}, column: column.Name}
+	field, _ := node.Inputs[0].Field(column.Name)
+	p := panes{Fixed: Fixed{Size: size, Slide: size, Type: column.Type}, time: field.SQL()}
 	if node.Options.Has("slide") {
 		p.Slide = node.Options.Duration("slide").Microseconds()
 	}

@@ -89,7 +89,7 @@ func (o sessionGrouper) Step(ctx context.Context, s *operator.Step) error {
 		err = o.close(ctx, s, upTo)
 	}
 	if !s.IsEmpty(o.open()) {
-		s.Report.Waiting = waitsFor(in.EventTime)
+		s.Report.Waiting = batch.WaitsFor(in.Progress)
 	}
 	return err
 }
@@ -99,7 +99,7 @@ func (o sessionGrouper) micros() string {
 }
 
 func (o sessionGrouper) take(ctx context.Context, s *operator.Step) error {
-	rows, err := batch.OnTime(ctx, s, s.In[0].Rows, o.Time, "false", "")
+	rows, err := batch.OnTime(ctx, s, s.In[0].Rows, operator.Ident(o.Time), "false", "")
 	if err != nil {
 		return err
 	}

@@ -5,7 +5,6 @@ package window
 import (
 	"context"
 	"math"
-	"time"
 
 	"github.com/tidemark/tidemark/internal/sql/batch"
 	"github.com/tidemark/tidemark/pkg/operator"
@@ -38,13 +37,6 @@ const never = math.MinInt64 / 2
 
 // dropInputDatasets keeps the input's datasets and marks from going on.
 func dropInputDatasets(s *operator.Step) { s.Out.Datasets, s.Out.Marks = nil, nil }
-
-func waitsFor(eventTime time.Time) string {
-	if eventTime.IsZero() {
-		return "events: its input has no event time yet"
-	}
-	return "events that move event time past " + eventTime.UTC().Format(time.RFC3339Nano)
-}
 
 // Gathering says how the partitions of an operator become one table again.
 type Gathering struct {

@@ -16,7 +16,7 @@ import (
 var core = []string{"internal/planning", "internal/running"}
 
 // computing are the families that the planner turns a select into. Every other counts as a connector.
-var computing = []string{"query", "window", "join", "changing", "mark", "copy"}
+var computing = []string{"query", "window", "join", "history", "changing", "mark", "copy"}
 
 func TestTheCoreImportsNoConnector(t *testing.T) {
 	for _, p := range packages(t) {

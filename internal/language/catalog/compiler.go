@@ -97,7 +97,7 @@ func (c *Compiler) compile(ctx context.Context, d *Definition) (*compiled, error
 		result = result.inputs[0]
 	}
 	if err == nil && d.Time != nil {
-		_, err = operator.Table{Name: d.Name, Schema: result.schema}.Column(d.Time.Column)
+		_, err = operator.Table{Name: d.Name, Schema: result.schema}.Field(d.Time.Column)
 	}
 	if err != nil {
 		return nil, d.Fail(err)

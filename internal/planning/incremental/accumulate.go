@@ -16,11 +16,9 @@ import (
 type accumulation struct {
 	*planner
 	from source
-	// groups is the alias of the operator's output.
-	groups string
-	list   logical.Projection
-	parts  []changing.Call
-	values operator.Schema
+	// list is what the operator is given, and part has it work out a call and reads its value.
+	list *logical.Projection
+	part func(changing.Call, operator.Type) expr
 	// inArrival says that no row is deleted, and that they come in the order which counts.
 	inArrival bool
 }
@@ -28,8 +26,18 @@ type accumulation struct {
 // incrementalAggregate fails if some aggregate needs all of its group's rows.
 func (p *planner) incrementalAggregate(g *grouping) (Table, bool) {
 	changes := p.properties(g.from, filler()).Change != logical.AppendOnly
-	a := &accumulation{planner: p, from: g.from, groups: g.alias, inArrival: !changes && g.from.order == nil}
-	addAll(&a.list, "key", g.keys.exprs()...)
+	a := &accumulation{planner: p, from: g.from, list: &logical.Projection{}, inArrival: !changes && g.from.order == nil}
+	var parts []changing.Call
+	var results operator.Schema
+	a.part = func(call changing.Call, t operator.Type) expr {
+		i := slices.IndexFunc(parts, func(other changing.Call) bool { return fmt.Sprint(other) == fmt.Sprint(call) })
+		if i < 0 {
+			i, parts = len(parts), append(parts, call)
+			results = append(results, operator.Column{Name: a.list.Reserve(string(call.Function)), Type: t})
+		}
+		return sqltree.ColumnReference(g.alias, results[i].Name)
+	}
+	addAll(a.list, "key", g.keys.exprs()...)
 	types, values, names := p.typesOf(g.from, g.calls.exprs()...), make([]expr, len(g.calls)), []string(nil)
 	for i, t := range g.calls {
 		if values[i] = a.spell(t.expr); values[i] == nil {
@@ -40,28 +48,18 @@ func (p *planner) incrementalAggregate(g *grouping) (Table, bool) {
 	for i, t := range g.calls {
 		t.readAs(p.cast(values[i], "", types[i]))
 	}
-	keys := g.addKeys(&a.list)
-	if len(keys)+len(a.parts) == 0 {
+	keys := g.addKeys(a.list)
+	if len(keys)+len(parts) == 0 {
 		a.part(changing.Call{Function: changing.Count}, operator.BigInt)
 	}
 	cost := Cost{Does: describeAggregate(names, keys), Holds: "a few values for each group", Bounded: len(keys) == 0}
-	if slices.ContainsFunc(a.parts, func(c changing.Call) bool { return c.Distinct || changes && c.Function == changing.Pick }) {
+	if slices.ContainsFunc(parts, func(c changing.Call) bool { return c.Distinct || changes && c.Function == changing.Pick }) {
 		cost.Holds, cost.Bounded = "each distinct value of each group", false
 	}
-	input := p.table("rows", g.from, &a.list)
+	input := p.table("rows", g.from, a.list)
 	return p.add(p.graph.Operator(Operator{
-		Role: "groups", Settings: changing.Aggregate{Keys: keys, Calls: a.parts}, Inputs: []Table{input}, Output: groupsOf(input, keys, a.values), Cost: cost,
+		Role: "groups", Settings: changing.Aggregate{Keys: keys, Calls: parts}, Inputs: []Table{input}, Output: groupsOf(input, keys, results), Cost: cost,
 	})), true
-}
-
-// part has the operator work out a call, once, and reads its value.
-func (a *accumulation) part(call changing.Call, t operator.Type) expr {
-	i := slices.IndexFunc(a.parts, func(other changing.Call) bool { return fmt.Sprint(other) == fmt.Sprint(call) })
-	if i < 0 {
-		i, a.parts = len(a.parts), append(a.parts, call)
-		a.values = append(a.values, operator.Column{Name: a.list.Reserve(string(call.Function)), Type: t})
-	}
-	return sqltree.ColumnReference(a.groups, a.values[i].Name)
 }
 
 // spreads has each statistic over the sum of squared deviations and the count.

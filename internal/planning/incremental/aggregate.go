@@ -96,7 +96,10 @@ func (p *planner) aggregate(b *block, from source) source {
 		p.find(g, e, false, b.aggregate.HasSets())
 	}
 	if b.aggregate.Window != nil {
-		return p.closingWindows(g)
+		return p.closingWindows(g, ErrNotFinal)
+	}
+	if !b.aggregate.HasSets() && p.groupsWindows(g) {
+		return p.closingWindows(g, ErrNoRule)
 	}
 	for _, call := range g.groupings { // their keys are told by their text, which the next line may change
 		call["children"] = sqltree.List(g.placesOf(call))
@@ -161,11 +164,24 @@ func (p *planner) groupingSets(g *grouping, n *logical.Aggregate, places []*term
 	g.from.from = logical.NewJoin(g.from.from, logical.Subquery(numbers, alias), logical.Inner, "", nil)
 }
 
-// closingWindows plans a GROUP BY with a window of event time, whose groups go out as that closes them.
-func (p *planner) closingWindows(g *grouping) source {
+// groupsWindows says that the rows are final windows, and that a key tells those apart.
+func (p *planner) groupsWindows(g *grouping) bool {
+	if len(g.keys) == 0 || !p.canClose(g) {
+		return false
+	}
+	keys := p.properties(g.from, g.keys.exprs()...)
+	return keys.Change == logical.AppendOnly && slices.ContainsFunc(keys.Columns, func(c logical.Column) bool { return c.Clock.OfWindow })
+}
+
+func (p *planner) canClose(g *grouping) bool {
+	return g.groupings == nil && !slices.ContainsFunc(slices.Concat(g.keys, g.calls).exprs(), p.readsStream)
+}
+
+// closingWindows plans a GROUP BY with a window of event time, whose groups go out as that closes them. It wraps misfit if it cannot.
+func (p *planner) closingWindows(g *grouping, misfit error) source {
 	all := slices.Concat(g.keys, g.calls)
-	if g.groupings != nil || slices.ContainsFunc(all.exprs(), p.readsStream) {
-		must(true, ErrNotFinal)
+	if !p.canClose(g) {
+		must(true, misfit)
 	}
 	var list logical.Projection
 	for _, t := range all {
@@ -174,7 +190,7 @@ func (p *planner) closingWindows(g *grouping) source {
 	}
 	t, err := p.graph.Final("windows", p.tree(&logical.Project{Input: logical.GroupBy(g.from.selecting().Input, g.keys.exprs()), Items: list.Items}))
 	if errors.Is(err, ErrNoRule) {
-		err = fmt.Errorf("%w: %s", ErrNotFinal, err.Error())
+		err = fmt.Errorf("%w: %s", misfit, err.Error())
 	}
 	return scan(p.add(t, err), g.alias)
 }

@@ -179,9 +179,6 @@ func (p *planner) outerJoin(n *logical.Join, where, above []expr) source {
 	} else if j.kind == logical.Right {
 		sides, j.kind = [2]logical.Node{sides[1], sides[0]}, logical.Left
 	}
-	if j.kind == "outer" {
-		j.kind = logical.Full
-	}
 	early := take(&where, func(term expr) bool {
 		return j.kind != logical.Full && j.kind != logical.Right && j.method != "positional" && p.isMovable(term) && !reads(term, logical.Aliases(sides[1]))
 	})

@@ -1,7 +1,7 @@
 // Package incremental plans any select over streams as operators that each work out what a step changes.
 //
-// It goes through a query's typed plan from the inside out. What goes row by row stays SQL. Each node that needs
-// state becomes an operator of package changing, with a row-by-row select before it that works out its expressions,
+// It goes through a query's typed plan from the inside out. What goes row by row stays SQL. Each node that needs state becomes
+// an operator of package changing, or one whose rows event time makes final, with a row-by-row select before it that works out its expressions,
 // and the expressions above are rewritten to read that operator's columns. A query for which there is no rule is
 // run again over its whole tables, so that every select has a plan.
 package incremental
@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/tidemark/tidemark/internal/planning/logical"
 	"github.com/tidemark/tidemark/internal/sql/sqltree"
@@ -37,6 +38,7 @@ type Graph interface {
 	// Final adds a query by the rules for event time, which free its state as time passes.
 	Final(role string, query sqltree.Node) (Table, error)
 	Operator(Operator) (Table, error)
+	History(History) (Table, error)
 	// Limit is told that a select wants only the rows of a table with at most that number in one of its Ranks.
 	Limit(table Table, column string, most int64) error
 	// Attempt gives a function that forgets the parts which have been added since.
@@ -51,6 +53,23 @@ type Operator struct {
 	Query  sqltree.Node
 	Inputs []Table
 	Output logical.Properties
+	Cost
+}
+
+// History is a part that goes through append-only rows in the order of event time.
+type History struct {
+	Role string
+	// Operator and Settings are of package history.
+	Operator string
+	Settings any
+	Inputs   []Table
+	// Split has the columns of each input by which the work may be dealt out.
+	// Ties has each key of the last input among whose rows the order of arrival counts.
+	Split, Ties [][]string
+	// Passed is the columns of the first input with which the output begins.
+	Passed   []string
+	Output   logical.Properties
+	Identity operator.StateIdentity
 	Cost
 }
 
@@ -73,6 +92,7 @@ type Select struct {
 	Translated bool
 	// Limits has, for some of the result's Ranks, the greatest number that is wanted.
 	Limits map[string]int64
+	Zone   *time.Location
 }
 
 // Result is what is left of a select once its operators are cut out: a row-by-row query over them.
@@ -80,6 +100,8 @@ type Result struct {
 	Query sqltree.Node
 	Order []changing.Sort
 	Ranks []string
+	// WhyChanging is a sentence for people, if the rows change and were likely meant not to.
+	WhyChanging string
 }
 
 var (
@@ -91,7 +113,7 @@ var (
 
 // Plan adds the operators of a select to a graph.
 func Plan(ctx context.Context, db *operator.DB, functions *sqltree.Functions, graph Graph, s Select) (result Result, err error) {
-	p := &planner{ctx: ctx, db: db, functions: functions, graph: graph, tables: map[string]Table{}, templates: map[string]logical.Expr{}}
+	p := &planner{ctx: ctx, db: db, functions: functions, graph: graph, zone: s.Zone, tables: map[string]Table{}, templates: map[string]logical.Expr{}}
 	for _, table := range s.Tables {
 		p.tables[strings.ToLower(table.Relation)] = table
 	}
@@ -106,7 +128,7 @@ func Plan(ctx context.Context, db *operator.DB, functions *sqltree.Functions, gr
 		default:
 			r = p.whole(query, true)
 		}
-		result = Result{p.tree(r.node), r.order, r.ranks}
+		result = Result{p.tree(r.node), r.order, r.ranks, p.whyChanging}
 	})
 	return result, err
 }
@@ -116,12 +138,14 @@ type planner struct {
 	db        *operator.DB
 	functions *sqltree.Functions
 	graph     Graph
+	zone      *time.Location
 	// tables goes by relations in lower case.
 	tables map[string]Table
 	// shared has the definitions of the common table expressions that read no stream, and are not written out where they are read.
-	shared    []sqltree.Node
-	templates map[string]logical.Expr
-	named     int
+	shared      []sqltree.Node
+	templates   map[string]logical.Expr
+	named       int
+	whyChanging string
 }
 
 // failure ends planning, or one way of it. Nearly every call can fail, and none but [planner.query] has a remedy.

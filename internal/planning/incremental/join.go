@@ -12,9 +12,6 @@ import (
 	"github.com/tidemark/tidemark/services/changing"
 )
 
-// marking is the kind of join that gives every left row, with whether it has a match.
-const marking logical.JoinKind = "mark"
-
 // joining is a join while it is being planned.
 type joining struct {
 	kind logical.JoinKind
@@ -23,7 +20,7 @@ type joining struct {
 	asOfNow bool
 	sides   [2]source
 	on      []expr
-	// mark is made to read the answer of a marking join.
+	// mark is made to read the answer of a mark join.
 	mark expr
 
 	// keys has the operands of each side that must be equal.
@@ -46,7 +43,7 @@ func (j *joining) aliases() [2][]string {
 }
 
 func (j *joining) pairs() bool {
-	return j.kind != logical.Semi && j.kind != logical.Anti && j.kind != marking
+	return j.kind != logical.Semi && j.kind != logical.Anti && j.kind != logical.Mark
 }
 
 // mirrored spells a comparison for its operands in the other order.
@@ -135,7 +132,7 @@ func (p *planner) join(j joining, above []expr) source {
 		j.kind = logical.Semi
 	}
 	alias := p.alias("joined")
-	if j.kind == logical.Semi && unique[1] && j.method == "" && !j.asOfNow {
+	if j.kind == logical.Semi && unique[1] && j.method == "" && !j.asOfNow && !p.isKeyedByTime(&j) {
 		if t, ok := p.threshold(&j, above, alias); ok {
 			return scan(t, alias).filtered(after...)
 		}
@@ -144,12 +141,15 @@ func (p *planner) join(j joining, above []expr) source {
 	if len(j.settings[0].Kept) == 0 && (!j.pairs() || len(j.settings[1].Kept) == 0) {
 		j.keep(0, j.lists[0].Add(filler(), "row"))
 	}
+	if t, ok := p.asOf(&j); ok {
+		return scan(t, alias)
+	}
 	j.carry(j.on, func(name string) []string { return []string{name} })
 	for side, role := range []string{"left", "right"} {
 		j.settings[side].Key = addAll(&j.lists[side], "key", j.keys[side]...)
 		j.inputs[side] = p.table(role, j.sides[side], &j.lists[side])
 	}
-	t, isFinal := p.withinBound(&j)
+	t, isFinal := p.withinBound(&j, alias)
 	switch {
 	case isFinal:
 	case j.method != "" || slices.ContainsFunc(j.on, func(term expr) bool { return !p.isSteady(term) }):
@@ -158,6 +158,11 @@ func (p *planner) join(j joining, above []expr) source {
 		t = p.incrementalJoin(&j, unique, alias)
 	}
 	return scan(t, alias).filtered(after...)
+}
+
+// isKeyedByTime says that a join wants the event times, or the windows, of two append-only tables equal, which bounds it.
+func (p *planner) isKeyedByTime(j *joining) bool {
+	return len(j.keys[0]) > 0 && !isUntimed(p.properties(j.sides[0], j.keys[0]...)) && !isUntimed(p.properties(j.sides[1], j.keys[1]...))
 }
 
 func (p *planner) isKey(j *joining, term expr) bool {
@@ -223,7 +228,7 @@ func (j *joining) outputKey(unique [2]bool) *[]string {
 
 var alone = map[logical.JoinKind][2]changing.Alone{
 	logical.Left: {changing.Unmatched}, logical.Full: {changing.Unmatched, changing.Unmatched},
-	logical.Semi: {changing.Matched}, logical.Anti: {changing.Unmatched}, marking: {changing.Marked},
+	logical.Semi: {changing.Matched}, logical.Anti: {changing.Unmatched}, logical.Mark: {changing.Marked},
 }
 
 func (p *planner) incrementalJoin(j *joining, unique [2]bool, alias string) Table {
@@ -237,7 +242,7 @@ func (p *planner) incrementalJoin(j *joining, unique [2]bool, alias string) Tabl
 		}
 	}
 	schema, change := slices.Concat(j.kept(0), j.kept(1)), logical.Retracts
-	if j.kind == marking {
+	if j.kind == logical.Mark {
 		schema = append(schema, operator.Column{Name: j.names.Reserve("matched"), Type: operator.Boolean})
 		j.mark.ReadColumn(alias, schema[len(schema)-1].Name)
 	}
@@ -249,7 +254,7 @@ func (p *planner) incrementalJoin(j *joining, unique [2]bool, alias string) Tabl
 		cost.Does, cost.Holds = cost.Does+", as of now", "the rows of its right side"
 		for i, name := range j.settings[0].Kept {
 			column, _ := j.inputs[0].Column(name)
-			out.Columns[i].Time = column.Time
+			out.Columns[i].Clock = column.Clock
 		}
 	}
 	return p.add(p.graph.Operator(Operator{Role: "join", Settings: settings, Inputs: j.inputs[:], Output: out, Cost: cost}))
@@ -280,24 +285,37 @@ func (p *planner) overInputs(j *joining, relations [2]string) *logical.Project {
 	return &logical.Project{Input: logical.NewJoin(left, right, j.kind, j.method, sqltree.And(on)), Items: items}
 }
 
+// isUntimed says that event time cannot make a table's rows final.
+func isUntimed(p logical.Properties) bool {
+	return p.Change != logical.AppendOnly || p.TimeColumns() == nil
+}
+
 // withinBound plans a join of two streams whose condition bounds their event times as such, which lets old rows go.
-func (p *planner) withinBound(j *joining) (Table, bool) {
-	isUntimed := func(t Table) bool { return t.changes() || t.TimeColumns() == nil }
-	if j.kind != logical.Inner && j.kind != logical.Left || j.method != "" || j.asOfNow || slices.ContainsFunc(j.inputs[:], isUntimed) {
+func (p *planner) withinBound(j *joining, alias string) (Table, bool) {
+	if j.method != "" || j.asOfNow || isUntimed(j.inputs[0].Properties) || isUntimed(j.inputs[1].Properties) {
 		return Table{}, false
 	}
 	undo := p.graph.Attempt()
-	t, err := p.graph.Final("bounded", p.tree(p.overInputs(j, [2]string{j.inputs[0].Relation, j.inputs[1].Relation})))
+	query, names := p.overInputs(j, [2]string{j.inputs[0].Relation, j.inputs[1].Relation}), j.names
+	var matched string
+	if j.kind == logical.Mark {
+		matched = names.Reserve("matched")
+		query.Items = append(query.Items, sqltree.ColumnReference(logical.Aliases(query.Input)[1], matched).Named(matched))
+	}
+	t, err := p.graph.Final("bounded", p.tree(query))
 	if errors.Is(err, ErrNoRule) {
 		undo()
 		return Table{}, false
+	}
+	if j.kind == logical.Mark {
+		j.mark.ReadColumn(alias, matched)
 	}
 	return p.add(t, err), true
 }
 
 // recomputedJoin is for a join that only DuckDB can work out.
 func (p *planner) recomputedJoin(j *joining) Table {
-	need(j.kind != marking && !j.asOfNow)
+	need(j.kind != logical.Mark && !j.asOfNow)
 	var settings changing.Recompute
 	for side, relation := range []string{"left rows", "right rows"} {
 		settings.Inputs = append(settings.Inputs, changing.Table{Relation: relation, Columns: namesOf(j.lists[side].Items), Key: j.settings[side].Key})

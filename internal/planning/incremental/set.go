@@ -69,8 +69,9 @@ func (p *planner) distinct(input Table, names []string) Table {
 	}
 	out := logical.Keyed(input.columns(names...), change, &names)
 	for i, name := range names {
-		column, _ := input.Column(name)
-		out.Columns[i].Time = column.Time && !input.changes()
+		if column, _ := input.Column(name); !input.changes() {
+			out.Columns[i].Clock = column.Clock
+		}
 	}
 	return p.add(p.graph.Operator(Operator{
 		Role: "distinct", Settings: changing.Set{Operation: "distinct", Columns: [][]string{names}}, Inputs: []Table{input}, Output: out,

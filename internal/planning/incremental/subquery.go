@@ -57,7 +57,7 @@ func (p *planner) subqueries(s source, expressions, above []expr) source {
 				s = p.scalar(s, subquery, nil, above)
 			case "EXISTS":
 				replace(subquery, filler())
-				s = p.exists(s, query, nil, joining{kind: marking, mark: subquery}, above)
+				s = p.exists(s, query, nil, joining{kind: logical.Mark, mark: subquery}, above)
 			default:
 				s = p.any(s, subquery, above)
 			}
@@ -115,7 +115,7 @@ func (p *planner) any(s source, subquery expr, above []expr) source {
 	var marks []expr
 	ask := func(terms func(values []expr) []expr) {
 		marks = append(marks, filler())
-		s = p.exists(s, query.Clone(), &test{subject, terms}, joining{kind: marking, mark: marks[len(marks)-1]}, slices.Concat(above, marks, []expr{subject, query}))
+		s = p.exists(s, query.Clone(), &test{subject, terms}, joining{kind: logical.Mark, mark: marks[len(marks)-1]}, slices.Concat(above, marks, []expr{subject, query}))
 	}
 	ask(func(values []expr) []expr { return compareAny(original, subject, values) })
 	if len(columns) > 1 || p.typesOf(s, subject)[0].IsNested() {

@@ -1,6 +1,7 @@
 package incremental
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"math"
@@ -62,6 +63,14 @@ func (p *planner) windows(b *block, from source, want demand) (_ source, ranks [
 		t := calls.add(call)
 		t.uses = append(t.uses, call)
 	}
+	if len(calls) == 0 {
+		return from, nil
+	}
+	timed, why := p.timedCalls(from, calls)
+	if timed != nil {
+		return p.history(from, timed, b.above()), nil
+	}
+	p.whyChanging = cmp.Or(p.whyChanging, why)
 	if len(calls) == 1 && isRanking(calls[0].expr) {
 		mayLimit := !b.distinct && b.distinctOn == nil && b.limit < 0
 		if !mayLimit {

@@ -56,14 +56,6 @@ func (a *Analysis) Needs(schema operator.Schema, wanted func(name string) bool) 
 	return needs.used
 }
 
-// Resolve finds the column of a node that an expression reads as it is.
-func Resolve(n Node, expression Expr) (Column, bool) {
-	if read, whole := (&scope{columns: PropertiesOf(n).Columns}).resolve(expression); whole {
-		return read[0], true
-	}
-	return Column{}, false
-}
-
 // node analyses a node and all beneath it. outer has the columns that a subquery may read of the queries around it.
 func (a *Analysis) node(n Node, outer *scope) Properties {
 	var p Properties
@@ -133,14 +125,6 @@ func (p *Properties) needsAllRows() {
 	p.Columns = timeless(p.Columns)
 }
 
-func timeless(columns []Column) []Column {
-	columns = slices.Clone(columns)
-	for i := range columns {
-		columns[i].Time = false
-	}
-	return columns
-}
-
 func scanned(n *Scan) (p Properties) {
 	if n.CTE != nil {
 		p = PropertiesOf(n.CTE.Query)
@@ -189,18 +173,23 @@ func (a *Analysis) join(n *Join, left Properties, in *scope) Properties {
 	}
 	p := Properties{Endless: left.Endless || right.Endless, Change: max(left.Change, right.Change)}
 	// A row that goes out for want of a match is taken back when one comes, unless its time bound has passed.
-	padded := [2]bool{n.Kind != Inner && n.Kind != Left && n.Kind != Semi && n.Kind != Anti, n.Kind != Inner && n.Kind != Right && n.Kind != Semi}
+	padded := [2]bool{n.Kind != Inner && n.Kind != Left && n.Kind != Semi && n.Kind != Anti && n.Kind != Mark, n.Kind != Inner && n.Kind != Right && n.Kind != Semi}
 	bounded := n.Times[0] != ""
 	if a.evaluate(in, n.On) || matchVaries || !bounded && (padded[0] && left.Endless || padded[1] && right.Endless) {
 		p.Change = Retracts
 	}
+	var ids clocks
 	for i, side := range [2]Properties{left, right} {
 		if i == 1 && (n.Kind == Semi || n.Kind == Anti) {
 			break
 		}
 		isOnlyStream := side.Stream && left.Stream != right.Stream
+		time, _ := side.Column(n.Times[i])
 		for _, column := range side.Columns {
-			column.Time = column.Time && !padded[i] && (isOnlyStream || bounded && column.Name == n.Times[i])
+			if padded[i] || !isOnlyStream && (!bounded || column.Clock.ID != time.Clock.ID) {
+				column.Clock = Clock{}
+			}
+			column.Clock = ids.renumbered(column.Clock, i)
 			if !isOnlyStream {
 				column.KeyPart = ""
 			}
@@ -250,7 +239,13 @@ func (a *Analysis) aggregate(n *Aggregate, input Properties, in *scope) Properti
 		if read, whole := in.resolve(key); whole {
 			column.Table, column.Type = read[0].Table, read[0].Type
 		}
-		column.Time = n.Window != nil && sqltree.Same(key, n.Window.Column)
+		switch w, clock := n.Window, in.clock(key); {
+		case w == nil:
+		case w.Regroups != nil && clock.ID == in.clock(w.Regroups).ID:
+			column.Clock = clock
+		case w.Regroups == nil && sqltree.Same(key, w.Column):
+			column.Clock = Clock{ID: 1, Form: WholeWindow, OfWindow: true, Size: w.Size, OnWallClock: w.OnWallClock}
+		}
 		// A constant tells no groups apart. A call may, as rand() and now() do.
 		if !sqltree.IsConstant(key) || key.Contains(sqltree.IsCall) {
 			column.KeyPart = cmp.Or(column.Name, fmt.Sprint("key ", i+1))
@@ -311,6 +306,7 @@ func (a *Analysis) union(n *Union, first Properties, outer *scope) Properties {
 		if side.Change != AppendOnly || side.Endless && n.Operation == "except" {
 			p.Change = Retracts
 		}
+		var ids clocks
 		for i, column := range p.Columns {
 			var other Column
 			if n.ByName {
@@ -318,7 +314,7 @@ func (a *Analysis) union(n *Union, first Properties, outer *scope) Properties {
 			} else if aligned {
 				other = side.Columns[i]
 			}
-			p.Columns[i] = Column{Name: column.Name, Time: column.Time && other.Time, Varies: column.Varies || other.Varies, origins: union(column.origins, other.origins)}
+			p.Columns[i] = Column{Name: column.Name, Clock: ids.united(column.Clock, other.Clock), Varies: column.Varies || other.Varies, origins: union(column.origins, other.origins)}
 		}
 	}
 	return p

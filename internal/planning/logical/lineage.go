@@ -70,9 +70,7 @@ func (a *Analysis) lineage(expression Expr, in *scope) (made Column) {
 		}
 		return read == nil || sqltree.IsStar(n)
 	})
-	if read, whole := in.resolve(WindowOfTime(expression)); whole {
-		made.Time = read[0].Time
-	}
+	made.Clock = in.clock(expression)
 	if read, whole := in.resolve(windowOfBound(expression)); whole && read[0].IsWindow {
 		made.KeyPart = read[0].KeyPart
 	}

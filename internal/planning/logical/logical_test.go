@@ -14,7 +14,7 @@ import (
 
 // e is a stream of events, totals a running aggregate by k, and names a lookup table.
 var tables = map[string]logical.Properties{
-	"e": {Stream: true, Endless: true, Columns: []logical.Column{{Name: "k"}, {Name: "n"}, {Name: "ts", Time: true}}},
+	"e": {Stream: true, Endless: true, Columns: []logical.Column{{Name: "k"}, {Name: "n"}, {Name: "ts", Clock: logical.Clock{ID: 1, Form: logical.Instant}}}},
 	"totals": {
 		Stream: true, Endless: true, Change: logical.Upserts, Key: &logical.Key{Parts: []string{"k"}},
 		Columns: []logical.Column{{Name: "k", KeyPart: "k", MadeOf: []string{"k"}}, {Name: "n", Varies: true}},

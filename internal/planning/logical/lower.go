@@ -162,6 +162,9 @@ func (l lowering) table(from sqltree.Node) (n Node) {
 			Sides: [2]Node{l.table(from.Child("left")), l.table(from.Child("right"))}, On: from.Child("condition"),
 			Kind: JoinKind(strings.ToLower(from.Text("join_type"))), Method: strings.ToLower(from.Text("ref_type")), syntax: from,
 		}
+		if join.Kind == "outer" {
+			join.Kind = Full
+		}
 		n = l.add(join, join.On)
 	default:
 		n = l.add(&Opaque{syntax: from}, from)

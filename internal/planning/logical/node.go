@@ -68,7 +68,7 @@ type Sample struct {
 	ofQuery bool
 }
 
-// JoinKind is "inner", "left", "right", "full", "semi" or "anti".
+// JoinKind is "inner", "left", "right", "full", "semi", "anti" or "mark".
 type JoinKind string
 
 // The kinds of join.
@@ -79,6 +79,8 @@ const (
 	Full  JoinKind = "full"
 	Semi  JoinKind = "semi"
 	Anti  JoinKind = "anti"
+	// Mark gives every left row once. Any column of the right side reads whether it has a match. It is ours, and no SQL spells it.
+	Mark JoinKind = "mark"
 )
 
 // Join pairs the rows of two tables.
@@ -122,6 +124,10 @@ type Window struct {
 	Column, Item, Time Expr
 	// The lengths are in microseconds. A session has only a Gap.
 	Gap, Size, Slide, Offset int64
+	// OnWallClock is for [Clock].
+	OnWallClock bool
+	// Regroups is set where the rows are windows already, to a key that tells them apart. Each group's window is that one's last instant.
+	Regroups Expr
 }
 
 // Over works out window functions. The nodes above it read one by repeating its call.

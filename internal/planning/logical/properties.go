@@ -48,15 +48,16 @@ type Column struct {
 	// Table is the alias by which expressions read the column, if it has one.
 	Table, Name string
 	// Type is known for a column that is passed on from a scan, and for the result of [Analysis.Output].
-	Type operator.Type
-	// Time says that the table's event time applies to the column.
-	Time bool
+	Type  operator.Type
+	Clock Clock
 	// Varies says that an upsert may change the value.
 	Varies bool
 	// KeyPart is the part of the key that the column is, passed on or renamed. MadeOf has the parts that
 	// it is worked out from: such a value may be the same for two keys.
 	KeyPart string
 	MadeOf  []string
+	// SplitBy is set for a column by whose value a table before this one was dealt out to partitions. It names that key part.
+	SplitBy []string
 	// IsWindow is set for a window in a key, whose start, end or last instant tells rows apart as well as it does itself.
 	IsWindow bool
 
@@ -72,8 +73,8 @@ type Origin struct{ Table, Column string }
 // TimeColumns lists the columns to which event time applies.
 func (p Properties) TimeColumns() (names []string) {
 	for _, column := range p.Columns {
-		if column.Time {
-			names = append(names, column.Name)
+		if name := column.TimeColumn(); name != "" {
+			names = append(names, name)
 		}
 	}
 	return names

@@ -1,6 +1,10 @@
 package logical
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/tidemark/tidemark/internal/sql/sqltree"
+)
 
 // RowByRow says whether each row of a plan comes from one row of a stream, and lookup tables.
 // That must hold for common table expressions that nothing reads too, as their streams are inputs of the select.
@@ -11,7 +15,7 @@ func RowByRow(root Node) bool {
 // AllRowByRow is RowByRow for the nodes that a plan depends on.
 func AllRowByRow(root Node) bool { return !Has(root, needsState) }
 
-// CanStayAppendOnly says that all which a plan needs state for is plain GROUP BYs, and inner or one-sided joins of two streams.
+// CanStayAppendOnly says that all which a plan needs state for is plain GROUP BYs, and joins of two streams.
 // Event time may then make their rows final.
 func CanStayAppendOnly(root Node) bool {
 	return !Has(root, func(n Node) bool {
@@ -20,7 +24,7 @@ func CanStayAppendOnly(root Node) bool {
 			return n.Stream && (n.HasSets() || readsStreamInExpression(n))
 		case *Join:
 			isOfTwo := PropertiesOf(n.Sides[0]).Stream && PropertiesOf(n.Sides[1]).Stream
-			if isOfTwo && n.Subqueries == nil && slices.Contains([]JoinKind{Inner, Left, Right}, n.Kind) && (n.Method == "regular" || n.Method == "cross") {
+			if isOfTwo && n.Subqueries == nil && (n.Method == "regular" || n.Method == "cross") {
 				return false
 			}
 		}
@@ -48,6 +52,21 @@ func needsState(n Node) bool {
 		}
 	}
 	return readsStreamInExpression(n)
+}
+
+// KeepsEachRow says that a plan gives one row for each of the only table that it reads.
+func KeepsEachRow(root Node) bool {
+	return !Has(root, func(n Node) bool {
+		switch n := n.(type) {
+		case *Scan, *Derived, *With:
+			return false
+		case *Filter:
+			return n.Condition != nil
+		case *Project:
+			return slices.ContainsFunc(n.Items, func(item Expr) bool { return item.Contains(sqltree.IsUnnest) })
+		}
+		return true
+	})
 }
 
 // Picks gives, for a plan that has been analysed and that only passes columns of one table on, their places in that table. It is nil for any other.

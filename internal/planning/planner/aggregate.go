@@ -21,7 +21,9 @@ const groupsAlias = operator.HiddenPrefix + "groups"
 // grouping is a GROUP BY over a stream while it is being planned.
 type grouping struct {
 	window.Grouping
-	node        *logical.Aggregate
+	node *logical.Aggregate
+	// again is set where a key is a window that has closed already, or one of its bounds.
+	again       logical.Expr
 	keys, calls []term
 	// before is what the operator is given.
 	before logical.Projection
@@ -45,6 +47,10 @@ func (c *cutter) cutAggregate(ctx context.Context, at site) (err error) {
 	keys, err := g.takeWindow()
 	if err != nil {
 		return err
+	}
+	if node.Window == nil && !c.staysRunning {
+		logical.Analyse(at.scoped(node.Input))
+		g.regroup()
 	}
 	if g.keys, err = c.terms(ctx, node, keys); err != nil {
 		return err
@@ -92,6 +98,17 @@ func (g *grouping) takeWindow() ([]logical.Expr, error) {
 		return nil, errors.New("over a stream the window must be a key of its own, and no aggregate or other key can read it")
 	}
 	return others, nil
+}
+
+// regroup makes a window of one instant for the groups of rows that are windows. The input has been analysed.
+func (g *grouping) regroup() {
+	key, clock := logical.WindowAmong(g.node.Input, g.node.Keys)
+	if key == nil {
+		return
+	}
+	g.again, g.Fixed = key, &window.Fixed{Size: 1, Slide: 1}
+	g.Time = g.before.Reserve("time")
+	g.before.Items = append(g.before.Items, clock.Time(key).Named(g.Time))
 }
 
 // terms puts expressions in an order that does not depend on the script's, so that an edit may shuffle them.
@@ -170,7 +187,7 @@ func (c *cutter) aggregate(ctx context.Context, g *grouping, at site) (*vertex, 
 	}
 	o := keyedOperator{
 		role: "groups", name: window.Aggregate, settings: g.Grouping, identity: g.identity(rows.Output.Schema, c.Env.Zone),
-		inputs: []*vertex{rows}, keys: [][]string{g.Keys}, schema: output, windows: g.node.Window != nil,
+		inputs: []*vertex{rows}, keys: [][]string{g.Keys}, schema: output, windows: g.Time != "",
 		plan: func(inputs []logical.Node) logical.Node { return g.over(inputs[0], calls) },
 	}
 	if load := latenessOf(rows); load != nil && g.node.Window != nil {
@@ -180,8 +197,8 @@ func (c *cutter) aggregate(ctx context.Context, g *grouping, at site) (*vertex, 
 	if err != nil {
 		return nil, err
 	}
-	groups.Output.Timed, groups.Output.TimeColumns = g.node.Window != nil, groups.lineage.TimeColumns()
-	if g.node.Window == nil {
+	groups.Output.Timed, groups.Output.TimeColumns = g.Time != "", groups.lineage.TimeColumns()
+	if g.Time == "" {
 		groups.runningAggregate = cmp.Or(groups.runningAggregate, groups)
 	}
 	return groups, nil
@@ -192,6 +209,12 @@ func (g *grouping) over(rows logical.Node, calls []logical.Expr) logical.Node {
 	node := &logical.Aggregate{Input: rows, Calls: calls}
 	if g.node.Window != nil {
 		node.Window = new(*g.node.Window)
+		node.Window.OnWallClock = g.Fixed != nil && g.Fixed.Type == operator.Timestamp && g.Fixed.OnWallClock()
+	} else if g.again != nil {
+		key := g.keys[slices.IndexFunc(g.keys, func(t term) bool { return sqltree.Same(t.expression, g.again) })]
+		node.Window = &logical.Window{Regroups: sqltree.ColumnReference(key.column)}
+	}
+	if node.Window != nil {
 		node.Window.Column = sqltree.ColumnReference(g.Time).Named(window.Column)
 		node.Keys = append(node.Keys, node.Window.Column)
 	}
@@ -207,8 +230,8 @@ func (g *grouping) over(rows logical.Node, calls []logical.Expr) logical.Node {
 
 // keyColumns is the window and the keys, as the operator gives them.
 func (g *grouping) keyColumns(rows *vertex) (columns operator.Schema, err error) {
-	if g.node.Window != nil {
-		if !sqltree.HasName(rows.Output.TimeColumns, g.Time) {
+	if g.Time != "" {
+		if g.again == nil && !sqltree.HasName(rows.Output.TimeColumns, g.Time) {
 			return nil, notEventTime(rows, "a window over a stream")
 		}
 		column, _ := rows.Output.Schema.Find(g.Time)

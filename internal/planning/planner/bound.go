@@ -45,9 +45,7 @@ func timeIn(operand logical.Expr, inputs [2]*vertex) (side int, column operator.
 func (j *joining) boundWindows() {
 	isWindow := func(operand logical.Expr) bool {
 		return slices.ContainsFunc(j.sides[:], func(side logical.Node) bool {
-			column, _ := logical.Resolve(side, operand)
-			_, isStruct := column.Type.Fields()
-			return isStruct && column.Time
+			return logical.ClockOf(side, operand).Form == logical.WholeWindow
 		})
 	}
 	for _, term := range j.terms {

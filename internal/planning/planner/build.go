@@ -46,7 +46,7 @@ type builder struct {
 
 // build calls plan with a new builder until that has learned nothing new of what readers need.
 func build[T any](p Planner, flow *catalog.Flow, previous *plan.Plan, plan func(*builder) (T, error)) (T, error) {
-	learned := &hindsight{retracts: map[*catalog.Definition]bool{}, limits: map[*catalog.Definition]map[string]int64{}}
+	learned := &hindsight{retracts: map[*catalog.Definition]bool{}, limits: map[*catalog.Definition]map[string]int64{}, unsplit: map[*catalog.Definition]bool{}}
 	for {
 		learned.isNew = false
 		planned, err := plan(&builder{Planner: p, flow: flow, previous: previous, built: map[*catalog.Definition]*vertex{}, ids: map[string]bool{}, hindsight: learned})

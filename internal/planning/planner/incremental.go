@@ -1,6 +1,7 @@
 package planner
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -26,7 +27,9 @@ type hindsight struct {
 	retracts map[*catalog.Definition]bool
 	// limits has the greatest number that the only reader of a table wants in a column of ranks.
 	limits map[*catalog.Definition]map[string]int64
-	isNew  bool
+	// unsplit has the tables that parallelism must leave whole.
+	unsplit map[*catalog.Definition]bool
+	isNew   bool
 }
 
 // errPlanAgain ends the planning of one table. It is isNew that starts the next pass, as some callers drop errors.
@@ -65,7 +68,8 @@ func (b *builder) incremental(ctx context.Context, d *catalog.Definition, inputs
 	}
 	undo()
 	_, why, _ := strings.Cut(err.Error(), incremental.ErrNotFinal.Error()+": ")
-	if v, err = b.planIncrements(ctx, d, inputs, b.closableWindows(ctx, d, inputs, windows)); err == nil && why != "" && v.whyChanging == "" {
+	isExplained := slices.ContainsFunc(inputs, func(input *vertex) bool { return input != nil && input.whyChanging != "" })
+	if v, err = b.planIncrements(ctx, d, inputs, b.closableWindows(ctx, d, inputs, windows)); err == nil && why != "" && !isExplained {
 		v.whyChanging = "Its windows never close: " + why
 	}
 	return v, err
@@ -106,7 +110,7 @@ func (b *builder) planIncrements(ctx context.Context, d *catalog.Definition, inp
 	}
 	g := &graph{cutter: b.cutter(v), ctx: ctx, lookupTables: map[string]operator.Schema{}}
 	g.waitsForNone = true
-	s := incremental.Select{Query: v.selection.tree, Translated: d.Query != nil, Limits: b.limits[d]}
+	s := incremental.Select{Query: v.selection.tree, Translated: d.Query != nil, Limits: b.limits[d], Zone: b.Env.Zone}
 	for _, input := range v.inputs {
 		s.Tables = append(s.Tables, input.table())
 	}
@@ -127,6 +131,7 @@ func (b *builder) planIncrements(ctx context.Context, d *catalog.Definition, inp
 		v.selection.Picks = nil // SQL casts them
 	}
 	copy(v.Output.Schema, schema)
+	v.whyChanging = cmp.Or(v.whyChanging, result.WhyChanging)
 	return v, nil
 }
 

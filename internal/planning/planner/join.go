@@ -16,6 +16,7 @@ import (
 // joining is a join of two streams while it is being planned. A right join has been turned into a left one.
 type joining struct {
 	join.Settings
+	kind    logical.JoinKind
 	sides   [2]logical.Node
 	aliases [2][]string
 	// terms is the conjuncts of the condition.
@@ -31,16 +32,19 @@ func (c *cutter) cutJoin(ctx context.Context, at site) error {
 	if !ok || !logical.PropertiesOf(node.Sides[0]).Stream || !logical.PropertiesOf(node.Sides[1]).Stream {
 		return nil
 	}
-	if !slices.Contains([]logical.JoinKind{logical.Inner, logical.Left, logical.Right}, node.Kind) || node.Method != "regular" && node.Method != "cross" {
+	if node.Method != "regular" && node.Method != "cross" {
 		return errNotRowByRow
 	}
-	j := &joining{sides: node.Sides, terms: sqltree.Conjuncts(node.On)}
-	j.Outer = node.Kind != logical.Inner
-	if node.Kind == logical.Right {
+	j := &joining{kind: node.Kind, sides: node.Sides, terms: sqltree.Conjuncts(node.On)}
+	if j.kind == logical.Right {
+		j.kind = logical.Left
 		slices.Reverse(j.sides[:])
 	}
+	if j.Outer = j.kind == logical.Left; !j.Outer && j.kind != logical.Inner {
+		j.Kind = join.Kind(j.kind)
+	}
 	j.aliases = [2][]string{logical.Aliases(j.sides[0]), logical.Aliases(j.sides[1])}
-	if !j.Outer && at.filter != nil {
+	if j.kind == logical.Inner && at.filter != nil {
 		j.takeComparisons(at.filter)
 	}
 	logical.Analyse(at.scoped(node))
@@ -55,6 +59,10 @@ func (c *cutter) cutJoin(ctx context.Context, at site) error {
 	*at.node = &logical.Scan{Alias: alias}
 	for side, aliases := range j.aliases {
 		logical.EachReference(at.project, aliases, func(reference logical.Expr, path []string) {
+			if side == 1 && j.kind == logical.Mark {
+				reference.ReadColumn(alias, j.after.Add(sqltree.ColumnReference(join.Aliases[0], join.MatchedColumn), "matched"))
+				return
+			}
 			given := j.before[side].Add(sqltree.ColumnReference(path[:2]...), path[1])
 			column := j.after.Add(sqltree.ColumnReference(join.Aliases[side], given), given)
 			reference.ReadColumn(append([]string{alias, column}, path[2:]...)...)
@@ -90,10 +98,13 @@ func (c *cutter) join(ctx context.Context, j *joining, at site) (_ *vertex, err 
 	if err != nil {
 		return nil, err
 	}
-	kind, identity := logical.Inner, operator.StateIdentity{Kind: "an inner join"}
-	if j.Outer {
-		kind, identity.Kind = logical.Left, "a left join"
-	} else if load := latenessOf(inputs[:]...); load != nil {
+	identity := operator.StateIdentity{Kind: "a " + string(j.kind) + " join"}
+	if j.kind == logical.Inner || j.kind == logical.Anti {
+		identity.Kind = "an" + identity.Kind[1:]
+	}
+	if j.Kind != "" {
+		j.Covered = covered(inputs)
+	} else if load := latenessOf(inputs[:]...); load != nil && !j.Outer {
 		j.Lateness, identity = load.Time.Lateness.Microseconds(), identity.With("allowedLateness", load.Time.Lateness.String())
 	}
 	schema := j.columns(inputs)
@@ -101,7 +112,7 @@ func (c *cutter) join(ctx context.Context, j *joining, at site) (_ *vertex, err 
 		role: "join", name: join.Streams, settings: j.Settings, identity: identity.With("condition", strings.ReplaceAll(unguarded, operator.HiddenPrefix, "")),
 		inputs: inputs[:], aliases: join.Aliases, keys: j.equalColumns(inputs), schema: schema,
 		plan: func(sides []logical.Node) logical.Node {
-			return &logical.Project{Items: j.after.Items, Input: &logical.Join{Sides: [2]logical.Node(sides), Kind: kind, On: condition, Times: j.Times}}
+			return &logical.Project{Items: j.after.Items, Input: &logical.Join{Sides: [2]logical.Node(sides), Kind: j.kind, On: condition, Times: j.Times}}
 		},
 	})
 	if err == nil {
@@ -117,6 +128,9 @@ func (j *joining) columns(inputs [2]*vertex) (schema operator.Schema) {
 	}
 	for _, item := range j.after.Items {
 		side, column := inputColumn(item, inputs)
+		if item.ColumnName() == join.MatchedColumn {
+			column = operator.Column{Name: join.MatchedColumn, Type: operator.Boolean}
+		}
 		schema = append(schema, operator.Column{Name: item.Alias(), Type: column.Type})
 		j.Columns = append(j.Columns, fmt.Sprintf("%s.%s as %s", join.Aliases[side], operator.Ident(column.Name), operator.Ident(item.Alias())))
 	}
@@ -185,4 +199,20 @@ func (j *joining) equalColumns(inputs [2]*vertex) [][]string {
 		keys[0], keys[1] = append(keys[0], pair[0].Name), append(keys[1], pair[1].Name)
 	}
 	return keys
+}
+
+// covered says of which side of a stream's join with itself the other has every row. A late row is then rejected once.
+func covered(inputs [2]*vertex) (sides [2]bool) {
+	covers := func(whole, part *vertex) bool {
+		for whole.goesRowByRow() && logical.KeepsEachRow(whole.selection.analysis.Root) {
+			whole = whole.inputs[0]
+		}
+		for part != whole && part.goesRowByRow() {
+			part = part.inputs[0]
+		}
+		return part == whole && len(whole.Output.TimeColumns) == 1
+	}
+	sides[1] = covers(inputs[0], inputs[1])
+	sides[0] = !sides[1] && covers(inputs[1], inputs[0])
+	return sides
 }

@@ -79,6 +79,7 @@ func (b *builder) withMicros(ctx context.Context, d *catalog.Definition, input *
 	if err != nil {
 		return nil, "", &operator.OptionError{Name: "retain", Err: err}
 	}
-	v, err := b.over(ctx, d, "micros", input, fmt.Sprintf("%s, %s as %s", input.Output.Schema.List(), changing.Micros(column.Name), name), "true")
+	field, _ := input.Output.Field(column.Name)
+	v, err := b.over(ctx, d, "micros", input, fmt.Sprintf("%s, %s as %s", input.Output.Schema.List(), changing.Micros(field), name), "true")
 	return v, name, err
 }

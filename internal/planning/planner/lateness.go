@@ -55,7 +55,7 @@ func (c *cutter) correctedWindows(o keyedOperator, grouping window.Grouping, loa
 	}
 	for i := range v.lineage.Columns {
 		column := &v.lineage.Columns[i]
-		column.Time, column.Varies, column.IsWindow = false, i > len(grouping.Keys), i == 0
+		column.Clock, column.Varies, column.IsWindow = logical.Clock{}, i > len(grouping.Keys), i == 0
 	}
 	return v, nil
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/tidemark/tidemark/internal/language/catalog"
 	"github.com/tidemark/tidemark/internal/planning/logical"
+	"github.com/tidemark/tidemark/internal/planning/plan"
 	"github.com/tidemark/tidemark/internal/sql/sqltree"
 	"github.com/tidemark/tidemark/pkg/operator"
 	"github.com/tidemark/tidemark/services/window"
@@ -23,6 +24,9 @@ type keyedOperator struct {
 	// plan gives the operator's typed plan over scans of its inputs, which have those aliases.
 	plan    func(inputs []logical.Node) logical.Node
 	aliases [2]string
+	// output and cost describe an operator that has no typed plan.
+	output *logical.Properties
+	cost   plan.Cost
 	// keys has the key's columns in each input.
 	keys   [][]string
 	schema operator.Schema
@@ -75,13 +79,17 @@ func (c *cutter) keyed(ctx context.Context, o keyedOperator) (*vertex, error) {
 
 func (c *cutter) instance(o keyedOperator, role string, inputs []*vertex) (*vertex, error) {
 	v := c.helper(c.def, role, o.name, inputs...)
+	v.Output.Schema, v.Output.TimeColumns, v.StateIdentity, v.Cost = o.schema, nil, o.identity, o.cost
+	if o.output != nil {
+		v.lineage = *o.output
+		return v, v.SetSettings(o.settings)
+	}
 	scans := make([]logical.Node, len(inputs))
 	for i, input := range inputs {
 		scans[i] = &logical.Scan{Table: input.relation(), Alias: o.aliases[i], Source: input.properties()}
 	}
 	root := o.plan(scans)
-	v.lineage = logical.Analyse(root).Output(o.schema)
-	v.Output.Schema, v.Output.TimeColumns, v.StateIdentity, v.Logical = o.schema, nil, o.identity, logical.Print(root)
+	v.lineage, v.Logical = logical.Analyse(root).Output(o.schema), logical.Print(root)
 	return v, v.SetSettings(o.settings)
 }
 

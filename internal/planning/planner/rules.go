@@ -43,6 +43,8 @@ type cutter struct {
 	lookups  map[string]*catalog.Definition
 	// waitsForNone has a select take the rows of a bounded vertex as they come, and not as a lookup table.
 	waitsForNone bool
+	// staysRunning is set where the stored flow has a running aggregate for the select, which must not become a window.
+	staysRunning bool
 }
 
 // cutter begins with the inputs and the lookup tables of a select that has been translated.
@@ -83,7 +85,7 @@ func (c *cutter) apply(ctx context.Context, at site) error {
 	case *logical.Filter:
 		below.filter = n
 	case *logical.Join:
-		if n.Kind == logical.Inner || n.Kind == logical.Left {
+		if n.Kind != logical.Right && n.Kind != logical.Full {
 			below.filter = at.filter
 		}
 	}

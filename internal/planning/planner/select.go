@@ -147,7 +147,9 @@ func (b *builder) planSelect(ctx context.Context, d *catalog.Definition, inputs 
 	case !errors.Is(err, errNotRowByRow) || onlyRowByRow:
 		return v, err
 	case top.endless():
-		return v, b.cutter(v).cutInto(ctx, v, root)
+		c := b.cutter(v)
+		c.staysRunning = b.hadRunningAggregate(v)
+		return v, c.cutInto(ctx, v, root)
 	case top.Output.Marks != "":
 		return v, b.eachMark(ctx, v)
 	}

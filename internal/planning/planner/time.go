@@ -8,7 +8,6 @@ import (
 	"github.com/tidemark/tidemark/internal/language/catalog"
 	"github.com/tidemark/tidemark/internal/planning/plan"
 	"github.com/tidemark/tidemark/pkg/operator"
-	"github.com/tidemark/tidemark/services/query"
 	"github.com/tidemark/tidemark/services/window"
 )
 
@@ -21,10 +20,14 @@ func (b *builder) timed(d *catalog.Definition, input *vertex) (*vertex, error) {
 	if input.Output.Changing {
 		return nil, fmt.Errorf("the rows of table %s change, so it has no event time; put eventTime on its load, or on its changes: run %[1]s as Changes.`` as changes;", input.Name)
 	}
-	column, err := input.Output.Column(d.Time.Column)
+	column, err := input.Output.Field(d.Time.Column)
 	if err == nil && column.Type != operator.Timestamp && column.Type != operator.LocalTimestamp {
-		err = fmt.Errorf(`the event time %s is a %s, and must be a timestamp; declare it so with schema="%[1]s timestamp, …", and epochUnit if it is a number`,
-			column.Name, column.Type.Spark())
+		declared := operator.Timestamp
+		for _, name := range slices.Backward(column.Path[1:]) {
+			declared = operator.Schema{{Name: name, Type: declared}}.Struct()
+		}
+		err = fmt.Errorf(`the event time %s is a %s, and must be a timestamp; declare it so with schema="%s %s, …", and epochUnit if it is a number`,
+			column.Name, column.Type.Spark(), column.Path[0], declared.Spark())
 	}
 	if err != nil {
 		return nil, &operator.OptionError{Name: "eventTime", Err: err}
@@ -35,7 +38,7 @@ func (b *builder) timed(d *catalog.Definition, input *vertex) (*vertex, error) {
 	}
 	v := b.helper(d, "time", window.EventTime, input)
 	v.Output.Timed, v.Output.TimeColumns = true, []string{column.Name}
-	v.passesColumns, v.follows, v.idles = []string{column.Name}, true, d.Time.Idle > 0
+	v.passesColumns, v.follows, v.idles = column.Path[:1], true, d.Time.Idle > 0
 	clock := window.Clock{Column: column.Name, Delay: d.Time.Delay, MaxAhead: d.Time.MaxAhead, Idle: d.Time.Idle}
 	for _, source := range sourcesOf(input) {
 		source.Output.Timed, clock.Stamped = true, true
@@ -46,7 +49,7 @@ func (b *builder) timed(d *catalog.Definition, input *vertex) (*vertex, error) {
 
 // sourcesOf finds the source, or its partitions, whose rows reach a vertex one by one with the time they were stored.
 func sourcesOf(v *vertex) []*vertex {
-	for len(v.inputs) == 1 && (v.selection != nil && v.selection.Mode == query.RowByRow || isCopy(v)) {
+	for v.goesRowByRow() || len(v.inputs) == 1 && isCopy(v) {
 		v = v.inputs[0]
 	}
 	switch {
@@ -70,7 +73,7 @@ func inheritedTime(d *catalog.Definition, schema operator.Schema) (names []strin
 		if ancestor.Time == nil {
 			continue
 		}
-		if column, ok := schema.Find(ancestor.Time.Column); ok {
+		if column, err := (operator.Table{Schema: schema}).Field(ancestor.Time.Column); err == nil {
 			names = append(names, column.Name)
 		}
 	}

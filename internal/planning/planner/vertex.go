@@ -12,6 +12,7 @@ import (
 	"github.com/tidemark/tidemark/internal/sql/sqltree"
 	"github.com/tidemark/tidemark/pkg/operator"
 	"github.com/tidemark/tidemark/services/changing"
+	"github.com/tidemark/tidemark/services/query"
 )
 
 // vertex is a node while it is being planned.
@@ -34,6 +35,8 @@ type vertex struct {
 	hashesKeys, picksPartition bool
 	// service names the service that a helper of a select goes into otherwise.
 	service string
+	// splitBy is set where the partitions of an operator of package history meet. It names each part of their key, as [logical.Column.SplitBy] does.
+	splitBy []string
 	// idles is set for an event time that advances with the clock.
 	idles bool
 	// lineage is the key of the output and how its rows change, if the vertex is known to keep those.
@@ -64,6 +67,11 @@ func (v *vertex) relation() string { return v.ID + "@flow" }
 // endless says that the output has neither an end nor marks.
 func (v *vertex) endless() bool { return v.Output.Unbounded && v.Output.Marks == "" }
 
+// goesRowByRow says that the vertex is a select, each of whose rows comes from one row of its only input.
+func (v *vertex) goesRowByRow() bool {
+	return len(v.inputs) == 1 && v.selection != nil && v.selection.Mode == query.RowByRow
+}
+
 // footprint is what the operator that the script names touches. It is empty for a helper that the planner has made.
 func (v *vertex) footprint() operator.Footprint {
 	if v.def.Spec == nil || v.def.Spec.Name != v.Operator {
@@ -78,7 +86,24 @@ func (v *vertex) properties() logical.Properties {
 	p.Stream, p.Endless, p.Change, p.Key = true, v.endless(), v.lineage.Change, v.lineage.Key
 	copy(p.Columns, v.lineage.Columns)
 	for i, column := range p.Columns {
-		p.Columns[i].Time = sqltree.HasName(v.Output.TimeColumns, column.Name)
+		if name := column.TimeColumn(); name == "" && !v.Output.Timed || name != "" && !sqltree.HasName(v.Output.TimeColumns, name) {
+			p.Columns[i].Clock = logical.Clock{}
+		}
+	}
+	// An operator that a script names has no lineage, and passes its time columns on by name.
+	for id, name := range v.Output.TimeColumns {
+		field, _ := v.Output.Field(name)
+		i := slices.IndexFunc(p.Columns, func(c logical.Column) bool { return field.Path != nil && c.Name == field.Path[0] })
+		if i < 0 || p.Columns[i].Clock.Form != 0 {
+			continue
+		}
+		clock := logical.Clock{ID: -1 - id, Form: logical.Instant}
+		if _, isStruct := field.Type.Fields(); isStruct {
+			clock.Form, clock.OfWindow = logical.WholeWindow, true
+		} else if len(field.Path) > 1 {
+			clock.Form, clock.Fields = logical.Nested, field.Path[1:]
+		}
+		p.Columns[i].Clock = clock
 	}
 	return p
 }

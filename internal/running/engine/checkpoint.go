@@ -74,7 +74,7 @@ func (s *NodeState) Files() []*segment.File {
 
 // lasting drops what belongs to one step only.
 func lasting(p operator.Progress) operator.Progress {
-	return operator.Progress{LastDataset: p.LastDataset, EventTime: p.EventTime, End: p.End}
+	return operator.Progress{LastDataset: p.LastDataset, EventTime: p.EventTime, Slowest: p.Slowest, End: p.End}
 }
 
 func (n *instance) restoreValue() error {

@@ -194,7 +194,8 @@ func (e *Engine) advance(id string, p *port) bool {
 	if p.EventTime.Before(before.EventTime) {
 		p.EventTime = before.EventTime
 	}
-	p.news = p.count > 0 || len(p.Datasets) > 0 || len(p.Marks) > 0 || len(p.Streams) > 0 || p.End != before.End || p.EventTime.After(before.EventTime)
+	p.news = p.count > 0 || len(p.Datasets) > 0 || len(p.Marks) > 0 || len(p.Streams) > 0 || p.End != before.End ||
+		p.EventTime.After(before.EventTime) || p.Slowest != before.Slowest
 	e.Checkpoint.Ports[id] = lasting(p.Progress)
 	return p.news
 }

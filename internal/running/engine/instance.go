@@ -230,7 +230,7 @@ func (n *instance) newStep(ctx context.Context, ports map[string]*port) (*step, 
 		s.Trigger = find(n.TriggerFrom).Progress
 		s.Out.End = s.Trigger.End
 	}
-	var times []time.Time
+	var open []operator.Progress
 	for i, id := range n.From {
 		p, err := s.input(ctx, find(id), i)
 		if err != nil {
@@ -246,11 +246,12 @@ func (n *instance) newStep(ctx context.Context, ports map[string]*port) (*step, 
 		s.In = append(s.In, operator.Batch{Rows: rows, Count: p.count, CatchingUp: e.catchingUp[id], Progress: p.Progress})
 		s.Out.End = s.Out.End && p.End
 		if !p.End || len(n.From) == 1 { // an input that has ended holds no other back
-			times = append(times, p.EventTime)
+			open = append(open, p.Progress)
 		}
 	}
-	if len(times) > 0 {
-		s.Out.EventTime = slices.MinFunc(times, time.Time.Compare)
+	if len(open) > 0 {
+		slowest := slices.MinFunc(open, func(a, b operator.Progress) int { return a.EventTime.Compare(b.EventTime) })
+		s.Out.EventTime, s.Out.Slowest = slowest.EventTime, slowest.Slowest
 	}
 	if len(s.In) > 0 {
 		if len(s.In) == 1 {

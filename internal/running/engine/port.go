@@ -124,7 +124,7 @@ func (d *Delivery) Add(later Delivery) {
 	if later.Streams != nil {
 		d.Streams = later.Streams
 	}
-	d.LastDataset, d.EventTime, d.End = later.LastDataset, later.EventTime, later.End
+	d.LastDataset, d.EventTime, d.Slowest, d.End = later.LastDataset, later.EventTime, later.Slowest, later.End
 }
 
 // Relation is SQL for the rows of a delivery, which lasts until the step is committed.

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
+	"time"
 
 	"github.com/tidemark/tidemark/pkg/operator"
 )
@@ -14,35 +16,56 @@ func RejectLate(ctx context.Context, s *operator.Step, rows, isLate string, why 
 	return "(from " + rows + " where not " + isLate + inOrder + ")", s.RejectRows(ctx, "from "+rows+" where "+isLate+inOrder, operator.Late, why)
 }
 
+// verdictOn is SQL for 0, or for a bit with the place in [Untimely] of the first reason that applies to a row.
+func verdictOn(value, late string) string {
+	return fmt.Sprintf("case when %[1]s is null then 1 when %[2]s = 'infinity' or isinf(%[1]s) then 2 when %[3]s then 4 else 0 end", value, operator.TimeColumn, late)
+}
+
 // OnTime rejects the input rows that an operator on event time cannot use, and returns a relation
-// of the others: those without a time in that column, those from the future, and those for which
+// of the others: those for which the time that value spells is NULL, those from the future, and those for which
 // the condition late holds. closed says what they came too late for.
-func OnTime(ctx context.Context, s *operator.Step, rows, column, late, closed string) (string, error) {
-	refusals := []struct {
-		condition string
-		reason    operator.Reason
-		why       string
-	}{
-		{operator.Ident(column) + " is null", operator.WrongType, "the row has no time in " + column + "; filter such rows out, or give them one"},
-		{operator.TimeColumn + " = 'infinity' or isinf(" + operator.Ident(column) + ")", operator.Future, column + " lies too far past the time the row was stored; maxAhead says how far it may"},
-		{late, operator.Late, closed + " had closed when the row arrived; a longer delay waits for such rows"},
-	}
-	verdict := "case"
-	for i, refusal := range refusals {
-		verdict += fmt.Sprintf(" when %s then %d", refusal.condition, 1<<i)
-	}
-	verdict += " else 0 end"
+func OnTime(ctx context.Context, s *operator.Step, rows, value, late, closed string) (string, error) {
+	verdict, column := verdictOn(value, late), strings.ReplaceAll(value, `"`, "")
 	var found int64
 	if err := EffectsOf(s).Each(ctx, "select coalesce(bit_or("+verdict+"), 0) from "+rows, []any{&found}, nil); err != nil || found == 0 {
 		return rows, err
 	}
-	for i, refusal := range refusals {
+	for i, refusal := range Untimely(column, closed) {
 		if found&(1<<i) == 0 {
 			continue
 		}
-		if err := s.RejectRows(ctx, fmt.Sprintf("from %s where %s = %d", rows, verdict, 1<<i), refusal.reason, errors.New(refusal.why)); err != nil {
+		if err := s.RejectRows(ctx, fmt.Sprintf("from %s where %s = %d", rows, verdict, 1<<i), refusal.Reason, refusal.Err); err != nil {
 			return rows, err
 		}
 	}
-	return "(" + OptimizerBarrier("from "+rows+" where "+verdict+" = 0") + ")", nil
+	return OnlyOnTime(rows, value, late), nil
+}
+
+// OnlyOnTime is [OnTime] without the rejects.
+func OnlyOnTime(rows, value, late string) string {
+	return "(" + OptimizerBarrier("from "+rows+" where "+verdictOn(value, late)+" = 0") + ")"
+}
+
+// ItsPlace is what has closed for any row that lies behind event time.
+const ItsPlace = "its place in the order of time"
+
+// Untimely says why a row is rejected that has no time in a column, that is from the future, and that came after something had closed.
+func Untimely(column, closed string) [3]operator.Refusal {
+	return [3]operator.Refusal{
+		{Reason: operator.WrongType, Err: errors.New("the row has no time in " + column + "; filter such rows out, or give them one")},
+		{Reason: operator.Future, Err: errors.New(column + " lies too far past the time the row was stored; maxAhead says how far it may")},
+		{Reason: operator.Late, Err: errors.New(closed + " had closed when the row arrived; a longer delay waits for such rows")},
+	}
+}
+
+// WaitsFor is the [operator.Report.Waiting] of an operator that holds rows until an event time moves on.
+func WaitsFor(p operator.Progress) string {
+	from := ""
+	if p.Slowest != "" {
+		from = " from " + p.Slowest
+	}
+	if p.EventTime.IsZero() {
+		return "a first event" + from
+	}
+	return "events" + from + " that move event time past " + p.EventTime.UTC().Format(time.RFC3339Nano)
 }

@@ -220,3 +220,22 @@ func AppendSortedWhole(to []byte, n int64) []byte {
 	}
 	return to
 }
+
+// Reader takes the packed values of a stored record in turn.
+type Reader []byte
+
+// Whole is 0 once nothing is left.
+func (r *Reader) Whole() int64 {
+	n, size := ReadWhole(*r)
+	*r = (*r)[size:]
+	return n
+}
+
+// Bytes takes text or bytes that are not NULL.
+func (r *Reader) Bytes() []byte {
+	length, header := binary.Uvarint(*r)
+	end := header + int(length) - 1
+	value := (*r)[header:end:end]
+	*r = (*r)[end:]
+	return value
+}

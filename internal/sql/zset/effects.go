@@ -78,5 +78,6 @@ type Values interface {
 type Timers interface {
 	Add(time int64, value []byte)
 	// Pop visits and forgets those up to a time, in the order of their times and then as they were added.
+	// Unlike other visitors, this one may run queries and read state, but for these timers.
 	Pop(upTo int64, visit func(value []byte)) error
 }

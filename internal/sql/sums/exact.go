@@ -1,4 +1,4 @@
-package changing
+package sums
 
 import (
 	"math"
@@ -68,10 +68,10 @@ func (x *exact) append(to []byte) []byte {
 	return packed.AppendText(packed.AppendWhole(packed.AppendWhole(to, x.exponent), int64(x.digits.Sign())), x.digits.Bytes())
 }
 
-func (x *exact) read(r *reader) {
-	x.exponent = r.whole()
-	sign := r.whole()
-	if x.digits.SetBytes(r.bytes()); sign < 0 {
+func (x *exact) read(r *packed.Reader) {
+	x.exponent = r.Whole()
+	sign := r.Whole()
+	if x.digits.SetBytes(r.Bytes()); sign < 0 {
 		x.digits.Neg(&x.digits)
 	}
 }

@@ -1,0 +1,152 @@
+package history
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/tidemark/tidemark/internal/sql/batch"
+	"github.com/tidemark/tidemark/internal/sql/packed"
+	"github.com/tidemark/tidemark/internal/sql/zset"
+	"github.com/tidemark/tidemark/pkg/operator"
+)
+
+// row is what an operator keeps of one, with its time.
+type row struct {
+	time int64
+	data []byte
+}
+
+// position is how far an operator has got.
+type position struct {
+	// Reached is the event time at its last step.
+	Reached int64 `msgpack:"reached"`
+	// Early is the number of rows that wait for event time to get to them.
+	Early int64 `msgpack:"early,omitempty"`
+}
+
+// mostAtOnce bounds the rows that are in memory together when event time leaps. Rows of one time stay together all the same.
+var mostAtOnce = 1 << 18
+
+// sorter puts the rows of one step, and those that have waited, into the order of their times, and of their arrival where those tie.
+type sorter struct {
+	*operator.Step
+	zset.Effects
+	*position
+	arena zset.Arena
+	fresh []row
+}
+
+func newSorter(s *operator.Step, p *position) *sorter {
+	s.Out.Datasets, s.Out.Marks = nil, nil
+	var count int64
+	for _, in := range s.In {
+		count += in.Count
+	}
+	return &sorter{Step: s, Effects: zset.EffectsOf(s), position: p, fresh: make([]row, 0, count)}
+}
+
+// input says how the rows of one are taken.
+type input struct {
+	place  int
+	schema operator.Schema
+	// time is the place of a TIMESTAMPTZ column.
+	time int
+	// covered drops the rows that cannot be used, as another input rejects them.
+	covered bool
+	// keep appends what the operator needs of a row. If it appends nothing, the row is dropped.
+	keep func(to []byte, values [][]byte, provenance []byte) []byte
+}
+
+var provenanceLayout = packed.LayoutOf(zset.ProvenanceColumns)
+
+// admit takes an input's rows, and rejects those that have no place in the order any more, or never had one.
+func (s *sorter) admit(ctx context.Context, in input) error {
+	var untimely [3][]zset.Change
+	var data []byte
+	var hidden [][]byte
+	err := s.ReadInput(ctx, in.place, func(values [][]byte, provenance []byte, _ int64) error {
+		hidden, _ = provenanceLayout.Split(hidden[:0], provenance)
+		time, hasTime := packed.ReadWhole(values[in.time])
+		arrival, hasArrival := packed.ReadWhole(hidden[len(hidden)-1])
+		var why int
+		switch {
+		case hasTime == 0:
+		case time >= forever || time <= -forever || arrival >= forever:
+			why = 1
+		case time < s.Reached || hasArrival > 0 && time < arrival:
+			why = 2
+		default:
+			if data = in.keep(data[:0], values, provenance); len(data) > 0 {
+				s.fresh = append(s.fresh, row{time, s.arena.Copy(data)})
+			}
+			return nil
+		}
+		if !in.covered {
+			untimely[why] = append(untimely[why], zset.Change{Row: slices.Concat(values...), Provenance: s.arena.Copy(provenance), Weight: 1})
+		}
+		return nil
+	})
+	for i, changes := range untimely {
+		if err == nil && changes != nil {
+			refusal := batch.Untimely(in.schema[in.time].Name, batch.ItsPlace)[i]
+			err = s.RejectChanges(ctx, in.schema, changes, refusal.Reason, func(int) error { return refusal.Err })
+		}
+	}
+	return err
+}
+
+// eventTime is that of all inputs. No row is admitted below it from now on.
+func (s *sorter) eventTime() int64 {
+	switch {
+	case s.Out.End:
+		return operator.All
+	case s.Out.EventTime.IsZero():
+		return s.Reached
+	}
+	return max(s.Reached, s.Out.EventTime.UnixMicro())
+}
+
+// release hands the rows up to a time to take, in portions, and has the others wait. Each portion comes with a time below
+// which no row follows. The last, which may be empty, comes with event time. The rows last through the call.
+func (s *sorter) release(upTo int64, take func(rows []row, reached int64) error) (err error) {
+	byTime := func(a, b row) int { return cmp.Compare(a.time, b.time) }
+	if !slices.IsSortedFunc(s.fresh, byTime) {
+		slices.SortStableFunc(s.fresh, byTime)
+	}
+	fresh, early := s.fresh, s.Timers("early")
+	portion := make([]row, 0, min(len(fresh), mostAtOnce))
+	var arena zset.Arena
+	add := func(r row) {
+		if len(portion) >= mostAtOnce && r.time > portion[len(portion)-1].time {
+			if err == nil {
+				err = take(portion, r.time)
+			}
+			portion, arena = portion[:0], zset.Arena{}
+		}
+		portion = append(portion, r)
+	}
+	addFresh := func(upTo int64) {
+		for ; len(fresh) > 0 && fresh[0].time <= upTo; fresh = fresh[1:] {
+			add(fresh[0])
+		}
+	}
+	popped := early.Pop(upTo, func(value []byte) {
+		time, size := packed.ReadWhole(value)
+		addFresh(time - 1)
+		add(row{time, arena.Copy(value[size:])})
+		s.Early--
+	})
+	if addFresh(upTo); err != nil || popped != nil {
+		return cmp.Or(err, popped)
+	}
+	var value []byte
+	for _, r := range fresh {
+		value = append(packed.AppendWhole(value[:0], r.time), r.data...)
+		early.Add(r.time, value)
+	}
+	reached := s.eventTime()
+	err = take(portion, reached)
+	s.Reached, s.Early = reached, s.Early+int64(len(fresh))
+	return err
+}

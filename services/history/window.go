@@ -1,0 +1,266 @@
+package history
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/tidemark/tidemark/internal/sql/packed"
+	"github.com/tidemark/tidemark/internal/sql/zset"
+	"github.com/tidemark/tidemark/pkg/operator"
+)
+
+// Window is frames with one PARTITION BY, which are stored together. Either none of them [Frame.WaitsForRows], or none is a Range:
+// the rows that a range reaches are freed as time passes, which does not wait for a key's next row.
+type Window struct {
+	Key    []string `json:"key,omitempty"`
+	Frames []Frame  `json:"frames"`
+	// SQL has the select list of a window whose functions are left to DuckDB. It has one frame then, without calls; see [OffsetColumns].
+	SQL []string `json:"sql,omitempty"`
+	// Reads is the columns that the SQL reads.
+	Reads []string `json:"reads,omitempty"`
+}
+
+// width is the number of its values.
+func (w Window) width() int {
+	width := len(w.SQL)
+	for _, f := range w.Frames {
+		width += len(f.Calls)
+	}
+	return width
+}
+
+// ahead is how far the ranges reach past a row.
+func (w Window) ahead() (micros int64) {
+	for _, f := range w.Frames {
+		if f.Range {
+			micros = max(micros, f.End.Offset)
+		}
+	}
+	return micros
+}
+
+// window goes through a portion of rows key by key. Each key has one stored value, its head: what its frames have worked out so far,
+// and the ends of its deques. So a step reads and writes little more than its own rows, however many a frame holds.
+type window struct {
+	Window
+	name         string
+	layout       *packed.Layout
+	key          columns
+	waitsForRows bool
+	pages        *pages
+	evaluator    *evaluator
+
+	// These are of the key at hand. open has its rows whose frames are not yet whole, and wakeAt is when it is next looked at for them.
+	frames []*frame
+	open   *deque
+	wakeAt int64
+
+	arena  zset.Arena
+	values [][]byte
+	buffer []byte
+}
+
+func newWindow(settings Window, name string, input, output operator.Schema) *window {
+	w := &window{Window: settings, name: name, layout: packed.LayoutOf(input), key: placesOf(input, settings.Key...), pages: &pages{}}
+	w.open = w.pages.newDeque(0)
+	for _, f := range settings.Frames {
+		w.frames = append(w.frames, newFrame(f, settings, input, w.pages))
+		w.waitsForRows = w.waitsForRows || f.WaitsForRows()
+	}
+	if settings.SQL != nil {
+		w.evaluator = &evaluator{list: settings.SQL, frame: w.frames[0], output: output}
+	}
+	return w
+}
+
+func (w *window) heads(s *sorter) zset.Values { return s.Values("heads " + w.name) }
+
+func (w *window) pageTable(s *sorter) zset.Values { return s.Values("pages " + w.name) }
+
+func (w *window) expire(s *sorter) {
+	upTo := s.Reached - 1
+	if s.Out.End {
+		upTo = operator.All
+	}
+	w.heads(s).Expire(upTo)
+	w.pageTable(s).Expire(upTo)
+}
+
+// portion is the rows of one call of [window.take], and their results.
+type portion struct {
+	rows           []row
+	first, reached int64
+	// next has, for each row, the following one of its key, or 0.
+	next []int32
+	// results has a place for each row, and after those the results of earlier rows.
+	results []result
+}
+
+// take adds rows, which are numbered from first, to their keys' frames. No row follows below reached.
+// It gives the values of the rows, old or new, whose frames are whole now, in their order.
+func (w *window) take(ctx context.Context, s *sorter, rows []row, first, reached int64) (_ []result, err error) {
+	defer catchUnreadable(&err)
+	p := &portion{rows: rows, first: first, reached: reached, next: make([]int32, len(rows)), results: make([]result, len(rows))}
+	keys, firstRows := w.group(p)
+	wakes := s.Timers("wakes " + w.name)
+	if err := wakes.Pop(reached-1, func(key []byte) { keys.Number(key[1:]) }); err != nil || len(keys.List) == 0 {
+		return nil, err
+	}
+	w.arena = zset.Arena{}
+	table, heads := w.heads(s), make([][]byte, len(keys.List))
+	if err := table.Get(keys.List, func(key int, head []byte) { heads[key] = w.arena.Copy(head) }); err != nil {
+		return nil, err
+	}
+	if err := w.pages.begin(w.pageTable(s), min(reached, forever), keys.List, heads); err != nil {
+		return nil, err
+	}
+	for i, key := range keys.List {
+		w.load(i, heads[i], s.Reached)
+		next := -1
+		if i < len(firstRows) {
+			next = int(firstRows[i])
+		}
+		oldest, wakeAt := w.advance(p, next)
+		if wakeAt != w.wakeAt && wakeAt != -forever {
+			wakes.Add(wakeAt, append([]byte{0}, key...)) // a timer has a byte at least
+		}
+		w.wakeAt = wakeAt
+		head, expires := w.save(oldest)
+		table.Put(key, head, expires)
+	}
+	w.pages.flush()
+	if w.evaluator != nil {
+		if err := w.evaluator.evaluate(ctx, s, p.results); err != nil {
+			return nil, err
+		}
+	}
+	return p.inOrder(), nil
+}
+
+// group numbers the rows' keys, gives the first row of each, and links the others to it.
+func (w *window) group(p *portion) (keys *zset.Keys, first []int32) {
+	keys = &zset.Keys{}
+	var last []int32
+	for i, r := range p.rows {
+		w.buffer = w.key.appendKey(w.buffer[:0], w.layout, w.split(r))
+		if key := keys.Number(w.buffer); key == len(first) {
+			first, last = append(first, int32(i)), append(last, int32(i))
+		} else {
+			p.next[last[key]], last[key] = int32(i), int32(i)
+		}
+	}
+	return keys, first
+}
+
+// following is the row after one of its key, or -1.
+func (p *portion) following(row int) int { return int(cmp.Or(p.next[row], -1)) }
+
+func (p *portion) inOrder() []result {
+	earlier := p.results[len(p.rows):]
+	fresh := slices.DeleteFunc(p.results[:len(p.rows)], func(r result) bool { return r.values == nil })
+	if len(earlier) == 0 {
+		return fresh
+	}
+	slices.SortFunc(earlier, func(a, b result) int { return cmp.Compare(a.sequence, b.sequence) })
+	return append(slices.Clip(earlier), fresh...)
+}
+
+// split gives a row's values, until the next call.
+func (w *window) split(r row) [][]byte {
+	w.values, _ = w.layout.Split(w.values[:0], r.data)
+	return w.values
+}
+
+// load makes a key the one at hand. expired is the event time up to which stored values may have gone.
+func (w *window) load(key int, head packed.Reader, expired int64) {
+	w.pages.open(key, &head)
+	if w.open.load(&head); w.open.isEmpty() {
+		w.wakeAt = -forever
+	} else {
+		w.wakeAt = head.Whole()
+	}
+	for _, f := range w.frames {
+		f.load(&head, expired)
+	}
+}
+
+// save gives the key's head. No row with a time below oldest is left to be worked out.
+func (w *window) save(oldest int64) (head []byte, expires int64) {
+	if w.buffer = w.open.save(w.buffer[:0]); !w.open.isEmpty() {
+		w.buffer = packed.AppendWhole(w.buffer, w.wakeAt)
+	}
+	expires = -forever
+	for _, f := range w.frames {
+		f.forget(oldest)
+		w.buffer, expires = f.save(w.buffer), max(expires, f.expiresAt())
+	}
+	return w.pages.close(w.buffer), expires
+}
+
+// advance takes the key's new rows from next on, and works out each row in turn until it meets one whose frames are not whole.
+// It gives that one's time, and the time that event time must pass to make them whole.
+func (w *window) advance(p *portion, next int) (oldest, wakeAt int64) {
+	for i := next; i >= 0; i = p.following(i) {
+		values := w.split(p.rows[i])
+		for _, f := range w.frames {
+			f.push(p.rows[i].time, values, &w.arena)
+		}
+	}
+	oldest, wakeAt = min(p.reached, forever), -forever
+	workOut := func(r result, place int) bool {
+		values := w.split(r.row)
+		for _, f := range w.frames {
+			wakeAt = max(wakeAt, f.wholeAfter(r.time, values))
+		}
+		if wakeAt >= p.reached {
+			oldest = r.time
+			return false
+		}
+		if wakeAt, r.values = -forever, w.evaluate(r.time, values, place); place == len(p.results) {
+			p.results = append(p.results, r)
+		}
+		p.results[place] = r
+		return true
+	}
+	isWhole := true
+	for isWhole && !w.open.isEmpty() {
+		record := packed.Reader(w.open.at(w.open.first))
+		sequence, time := record.Whole(), record.Whole()
+		if isWhole = workOut(result{sequence: sequence, row: row{time, record}}, len(p.results)); isWhole {
+			w.open.first++
+		}
+	}
+	for i := next; i >= 0; i = p.following(i) {
+		r := result{sequence: p.first + int64(i), row: p.rows[i]}
+		if isWhole = isWhole && workOut(r, i); !isWhole {
+			w.buffer = append(packed.AppendWhole(packed.AppendWhole(w.buffer[:0], r.sequence), r.time), r.data...)
+			w.open.push(w.arena.Copy(w.buffer))
+		}
+	}
+	return oldest, wakeAt
+}
+
+var errOverflow = errors.New("a sum over the row's frame is too large for its type")
+
+// evaluate moves the frames to a row, and gives its values. Those of SQL come later, at that place among the results.
+func (w *window) evaluate(time int64, values [][]byte, place int) []byte {
+	w.buffer = append(w.buffer[:0], worked)
+	fits := true
+	for _, f := range w.frames {
+		f.moveTo(time, values)
+		for _, call := range f.functions {
+			var ok bool
+			w.buffer, ok = call.result(w.buffer)
+			fits = fits && ok
+		}
+	}
+	if w.evaluator != nil {
+		w.evaluator.note(w.pages.key, place)
+	}
+	if !fits {
+		return failure(errOverflow)
+	}
+	return w.arena.Copy(w.buffer)
+}
