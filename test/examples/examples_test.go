@@ -38,6 +38,19 @@ func TestExamples(t *testing.T) {
 	clitest.Run(t, "testdata", "PROGRAMS="+programs)
 }
 
+func TestTheExamplesOfAKeysHistoryPassTheirFixtures(t *testing.T) {
+	t.Parallel()
+	for script, want := range map[string]string{
+		"fraud/fraud.byzer": "5 rows in 3 files",
+	} {
+		command := exec.Command("tidemark", "test", filepath.Join(clitest.Root(), "examples", script))
+		command.Dir = t.TempDir()
+		if out, err := command.CombinedOutput(); err != nil || !strings.Contains(string(out), want) {
+			t.Errorf("%s: %v; want %s, and it printed:\n%s", script, err, want, out)
+		}
+	}
+}
+
 func TestTheOperatorModulePassesItsOwnTest(t *testing.T) {
 	t.Parallel()
 	goTool(t, "examples/numbering", "test", ".")
