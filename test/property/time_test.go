@@ -148,34 +148,28 @@ func TestStreamGivesTheRowsOfAFile(t *testing.T) {
 func (c timeCase) check(t *testing.T, seed uint64) {
 	dice, w := rand.New(rand.NewPCG(seed, uint64(len(c.sql)))), flowtest.New(t)
 	streams := map[string][]event{"a": disordered(dice, 0, 120), "b": disordered(dice, 1000, 120)}
-	script := fmt.Sprintf("set parallelism = %d; set schedule = %q;\n", 1+dice.IntN(3), []string{"parallel", "parallel", "serial"}[dice.IntN(3)])
 	allowed, mode := "", ""
 	if c.corrects {
 		allowed, mode = fmt.Sprintf("and allowedLateness='%d seconds'", lateness), "where mode='changes'"
 	}
-	for name := range streams {
-		w.Publish(name)
-		script += fmt.Sprintf("load jetstream.`%s` where schema='id int, k string, v int, ts timestamp' and eventTime='ts' and delay='%d seconds' %[3]s as %[1]s;\n", name, delay, allowed)
-	}
-	script += c.sql + "save append out as jetstream.`out` " + mode + ";"
+	script := randomSettings(dice) + loadsOf(w, streams, allowed) + c.sql + "save append out as jetstream.`out` " + mode + ";"
 	t.Log(script)
-	feed(w, dice, script, streams)
+	feed(w, dice, script, streams, nil)
 
 	rejected := c.rejectedIDs(t, w, streams)
 	files := ""
 	for name, events := range streams {
-		var accepted []string
+		var accepted []event
 		for _, e := range events {
 			isRead := name == "a" || strings.Contains(c.sql, " b ") || strings.Contains(c.sql, " b)")
 			if c.late != nil && isRead && c.late(e) != rejected[e.id] || rejected[e.id] && e.second > e.reached {
 				t.Fatalf("%+v on %s: rejected is %v", e, name, rejected[e.id])
 			}
 			if !rejected[e.id] && e.key != 9 {
-				accepted = append(accepted, fmt.Sprintf(`%s,"reached":%q}`, strings.TrimSuffix(e.String(), "}"), epoch.Add(time.Duration(e.reached)*time.Second).Format(time.RFC3339)))
+				accepted = append(accepted, e)
 			}
 		}
-		w.Write(name+".json", strings.Join(accepted, "\n"))
-		files += fmt.Sprintf("load json.`${dir}/%s.json` where schema='id int, k string, v int, ts timestamp, reached timestamp' as %[1]s;\n", name)
+		files += fileOf(w, name, accepted)
 	}
 	got := slices.DeleteFunc(w.Read("out"), func(row string) bool { return strings.HasPrefix(row, `{"id":120`) })
 	if c.corrects {
@@ -198,6 +192,29 @@ func (c timeCase) check(t *testing.T, seed uint64) {
 	w.Want(slices.Sorted(slices.Values(got)), slices.Sorted(slices.Values(want)))
 }
 
+func randomSettings(dice *rand.Rand) string {
+	return fmt.Sprintf("set parallelism = %d; set schedule = %q;\n", 1+dice.IntN(3), []string{"parallel", "parallel", "serial"}[dice.IntN(3)])
+}
+
+// loadsOf makes a subject for each stream, and loads it with some more options.
+func loadsOf(w *flowtest.World, streams map[string][]event, options string) (loads string) {
+	for name := range streams {
+		w.Publish(name)
+		loads += fmt.Sprintf("load jetstream.`%s` where schema='id int, k string, v int, ts timestamp' and eventTime='ts' and delay='%d seconds' %[3]s as %[1]s;\n", name, delay, options)
+	}
+	return loads
+}
+
+// fileOf writes events, each with the event time at its arrival, and loads them.
+func fileOf(w *flowtest.World, name string, events []event) (load string) {
+	var lines []string
+	for _, e := range events {
+		lines = append(lines, fmt.Sprintf(`%s,"reached":%q}`, strings.TrimSuffix(e.String(), "}"), epoch.Add(time.Duration(e.reached)*time.Second).Format(time.RFC3339)))
+	}
+	w.Write(name+".json", strings.Join(lines, "\n"))
+	return fmt.Sprintf("load json.`${dir}/%s.json` where schema='id int, k string, v int, ts timestamp, reached timestamp' as %[1]s;\n", name)
+}
+
 // afterChanges is the rows that some changes leave. None may delete a row that is not there.
 func afterChanges(t *testing.T, changes []string) (rows []string) {
 	t.Helper()
@@ -214,8 +231,9 @@ func afterChanges(t *testing.T, changes []string) (rows []string) {
 	return rows
 }
 
-// feed publishes the events in random batches, between stops and crashes.
-func feed(w *flowtest.World, dice *rand.Rand, script string, streams map[string][]event) {
+// feed publishes the events in random batches, between stops and crashes. caughtUp, unless it is nil, is told
+// how many have been sent whenever the flow has read them all.
+func feed(w *flowtest.World, dice *rand.Rand, script string, streams map[string][]event, caughtUp func(sent map[string]int)) {
 	sent := map[string]int{}
 	publish := func(most int) {
 		for _, name := range []string{"a", "b"} {
@@ -237,9 +255,16 @@ func feed(w *flowtest.World, dice *rand.Rand, script string, streams map[string]
 		} else {
 			_ = run.Kill()
 		}
+		if caughtUp != nil {
+			w.Once(script)
+			caughtUp(sent)
+		}
 	}
 	publish(10_000)
 	w.Once(script, flowtest.CrashAtRandom(dice.Uint64(), 0.05, 4))
+	if caughtUp != nil {
+		caughtUp(sent)
+	}
 }
 
 func (c timeCase) rejectedIDs(t *testing.T, w *flowtest.World, streams map[string][]event) map[int]bool {
