@@ -41,6 +41,7 @@ func TestExamples(t *testing.T) {
 func TestTheExamplesOfAKeysHistoryPassTheirFixtures(t *testing.T) {
 	t.Parallel()
 	for script, want := range map[string]string{
+		"fleet/fleet.byzer": "11 rows in 4 files",
 		"fraud/fraud.byzer": "5 rows in 3 files",
 	} {
 		command := exec.Command("tidemark", "test", filepath.Join(clitest.Root(), "examples", script))

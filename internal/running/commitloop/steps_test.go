@@ -263,7 +263,8 @@ func (m *meter) feed(source *plan.Node, step int) {
 	objects, csv := "", "id,shop,amount\n"
 	for id := step * rowsInStep; id < (step+1)*rowsInStep; id++ {
 		shop := []string{"north", "south", "east"}[id%3]
-		objects += fmt.Sprintf(`{"id":%d,"shop":%q,"amount":%d,"ts":%q}`+"\n", id, shop, 95+id%7, time.Unix(int64(id), 0).UTC().Format(time.RFC3339))
+		objects += fmt.Sprintf(`{"id":%d,"shop":%q,"amount":%d,"ts":%q,"meta":{"vehicle":%[2]q,"ts":%[4]q}}`+"\n",
+			id, shop, 95+id%7, time.Unix(int64(id), 0).UTC().Format(time.RFC3339))
 		csv += fmt.Sprintf("%d,%s,1.50\n", id, shop)
 	}
 	switch source.Operator {
