@@ -20,14 +20,16 @@ func newTrial(t *testing.T) (*trial, *flowtest.World) {
 }
 
 func TestFlowsPassTheirChecksOnlyOnceTheyHaveRun(t *testing.T) {
-	in := allEvents(12_000, 1000)
+	in, hours := allEvents(12_000, 1000), spreadOver(historyHours, 12_000)
+	hours.perMessage = in.perMessage
 	for name, f := range map[string]flow{
 		"filter": onePercent.flow(in), "pass-through": passThrough.flow(in), "join": joinFlow(in),
 		"window": scoreWindow.flow(in), "per-mark": perMarkFlow(in), "keys": keyedWindow(in, 100),
+		"lag": windowFunctions[0].flow(hours), "moving-sum": windowFunctions[1].flow(hours),
 	} {
 		t.Run(name, func(t *testing.T) {
 			run, w := newTrial(t)
-			for _, n := range append(f.extraNeeds, in) {
+			for _, n := range append(f.extraNeeds, f.in) {
 				w.Check(catch(func() { n.provide(run.lab) }))
 			}
 			w.WantError(f.check(run), "wrong output")

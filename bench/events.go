@@ -25,11 +25,13 @@ type event struct {
 	session      [2]uint64
 }
 
+var firstEventAt = time.Unix(1_700_000_000, 0).UTC()
+
 func newEvent(id int) event {
 	var random rand.PCG
 	random.Seed(uint64(id), 1)
 	return event{
-		id: int64(id), at: time.Unix(1_700_000_000, int64(id)*int64(time.Millisecond)).UTC(),
+		id: int64(id), at: firstEventAt.Add(time.Duration(id) * time.Millisecond),
 		shop: "shop-" + strconv.Itoa(int(random.Uint64()%1000)), customer: int64(random.Uint64() % 1e6),
 		score: int(random.Uint64() % 100), cents: int(random.Uint64() % 1e5), session: [2]uint64{random.Uint64(), random.Uint64()},
 	}
@@ -42,13 +44,33 @@ func (e event) appendJSON(to []byte) []byte {
 }
 
 // input is a stream of events as lines of JSON: of the first count, those whose score is below percent.
-type input struct{ count, percent, perMessage int }
+type input struct {
+	count, percent, perMessage int
+	spread                     spread
+}
 
-func allEvents(count, perMessage int) input { return input{count, 100, perMessage} }
+// spread, unless it is zero, has the events come from fewer customers, still in no order, and a gap apart.
+type spread struct {
+	customers int
+	gap       time.Duration
+}
+
+func allEvents(count, perMessage int) input {
+	return input{count: count, percent: 100, perMessage: perMessage}
+}
+
+func (in input) event(id int) event {
+	e := newEvent(id)
+	if s := in.spread; s != (spread{}) {
+		e.customer %= int64(s.customers)
+		e.at = firstEventAt.Add(time.Duration(id) * s.gap).Truncate(time.Millisecond) // as its JSON has it
+	}
+	return e
+}
 
 // subject is the stream's name too.
 func (in input) subject() string {
-	return fmt.Sprintf("events_%d_%d_%d", in.count, in.percent, in.perMessage)
+	return fmt.Sprintf("events_%d_%d_%d_%d_%d", in.count, in.percent, in.perMessage, in.spread.customers, in.spread.gap.Microseconds())
 }
 
 // load is the statement that reads it, with further options.
@@ -60,7 +82,7 @@ func (in input) load(options, table string) string {
 func (in input) passing(percent int) iter.Seq[event] {
 	return func(yield func(event) bool) {
 		for id := range in.count {
-			if e := newEvent(id); e.score < min(percent, in.percent) && !yield(e) {
+			if e := in.event(id); e.score < min(percent, in.percent) && !yield(e) {
 				return
 			}
 		}

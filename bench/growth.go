@@ -7,7 +7,7 @@ import (
 )
 
 func init() {
-	register(group{name: "growth", about: "how time grows with events, keys, operators and partitions; takes 4 GB of disk", heavy: true, prepare: prepareGrowth})
+	register(group{name: "growth", about: "how time grows with events, keys, operators and partitions, and state with history; takes 11 GB of disk", heavy: true, prepare: prepareGrowth})
 }
 
 func prepareGrowth(l *lab) []job {
@@ -20,6 +20,7 @@ func prepareGrowth(l *lab) []job {
 		series("keys", keyCounts, func(keys int) flow { return keyedWindow(packed, keys) }),
 		growingOperators(allEvents(fewer, 1000)),
 		series("partitions", []int{1, 2, 4}, func(partitions int) flow { return keyedWindow(packed, 10_000).with("parallelism", partitions) }),
+		growingHistory(l),
 	)
 }
 

@@ -21,28 +21,66 @@ const (
 
 func init() {
 	programs["republish"] = client(republish)
-	register(group{name: "latency", about: "from publish to output as EVENTS-A-SECOND/SCHEDULE, beside a consumer that only republishes", prepare: prepareLatency})
+	register(group{name: "latency", about: "from publish to output as EVENTS-A-SECOND/SCHEDULE, beside a consumer that only republishes, and an alert on lag beside those", prepare: prepareLatency})
 }
 
 // load is a steady rate of events, one a message, of which one in every is written out whole.
 type load struct{ rate, every int }
 
+// liveRow is what is checked of a row of output. Only the alert has Previous.
+type liveRow struct {
+	briefRow
+	Previous float64
+}
+
+// lagAlert passes nearly every event, so that its sink has as much to do as that of the plain select.
+const lagAlert = "select *, lag(amount, 1, 0) over (partition by shop order by ts) as previous from events qualify amount <> previous"
+
+func lagAlertRows(events int) (rows []liveRow) {
+	last := map[string]float64{}
+	for id := range events {
+		row := onePercent.row(newEvent(id)).briefRow
+		if row.Amount != last[row.Shop] {
+			rows = append(rows, liveRow{row, last[row.Shop]})
+		}
+		last[row.Shop] = row.Amount
+	}
+	return rows
+}
+
+func (ld load) plainRows(events int) (rows []liveRow) {
+	for id := 0; id < events; id += ld.every {
+		rows = append(rows, liveRow{briefRow: onePercent.row(newEvent(id)).briefRow})
+	}
+	return rows
+}
+
 func prepareLatency(l *lab) (jobs []job) {
 	// Writing all of 50,000 would keep two cores so busy that the figure were that of a queue.
 	for _, ld := range []load{{1000, 1}, {50_000, 10}} {
-		republisher := ld.job(l, "republish", atLeastOnce, func(t *trial) *exec.Cmd {
+		republisher := ld.job(l, "republish", atLeastOnce, ld.plainRows, func(t *trial) *exec.Cmd {
 			return t.program("republish", t.url, strconv.Itoa(ld.every))
 		})
 		jobs = append(jobs, republisher)
 		for _, schedule := range schedules {
-			script := setting("schedule", schedule) + fmt.Sprintf("load jetstream.`%s` where schema=%q as events;\n"+
-				"select * from events where id %% %d = 0 as passed;\n", liveSubject, eventSchema, ld.every) + saveOutput("passed", "")
-			j := ld.job(l, schedule, exactlyOnce, func(t *trial) *exec.Cmd { return t.tidemark("run", script) })
-			j.baseline = republisher.name
-			jobs = append(jobs, j)
+			plain := ld.job(l, schedule, exactlyOnce, ld.plainRows, liveFlow(schedule, "", fmt.Sprintf("select * from events where id %% %d = 0", ld.every)))
+			plain.baseline = republisher.name
+			jobs = append(jobs, plain)
+			if ld.every == 1 {
+				alert := ld.job(l, "lag/"+schedule, exactlyOnce, lagAlertRows, liveFlow(schedule, ` and eventTime="ts"`, lagAlert))
+				alert.baseline = plain.name
+				jobs = append(jobs, alert)
+			}
 		}
 	}
 	return jobs
+}
+
+// liveFlow runs a query over the live events, which it loads with further options.
+func liveFlow(schedule, options, query string) func(*trial) *exec.Cmd {
+	script := setting("schedule", schedule) + fmt.Sprintf("load jetstream.`%s` where schema=%q%s as events;\n", liveSubject, eventSchema, options) +
+		query + " as passed;\n" + saveOutput("passed", "")
+	return func(t *trial) *exec.Cmd { return t.tidemark("run", script) }
 }
 
 // republish takes a number, and passes on one message in so many without looking at it.
@@ -61,18 +99,21 @@ func republish(ctx context.Context, js jetstream.JetStream, arguments []string) 
 	}
 }
 
-func (ld load) job(l *lab, name, guarantee string, process func(*trial) *exec.Cmd) job {
+// job takes the rows that its process should write for so many events. The first event must make one.
+func (ld load) job(l *lab, name, guarantee string, rows func(events int) []liveRow, process func(*trial) *exec.Cmd) job {
 	warmUp := l.size(3, 1) * ld.rate
 	events := warmUp + l.size(15, 1)*ld.rate
 	return job{name: fmt.Sprint(ld.rate, "/", name), count: events - warmUp, unit: "events", guarantee: guarantee, run: func(t *trial) {
 		t.createStream(liveSubject)
 		var began time.Time
 		var arrivals []time.Time
-		measured := stretch{process: process(t)}
-		t.while(measured.process, func() { began, arrivals = ld.drive(t, warmUp, events, &measured) })
+		want, measured := rows(events), stretch{process: process(t)}
+		t.while(measured.process, func() { began, arrivals = ld.drive(t, warmUp, events, want, &measured) })
 		var delays []float64
-		for i := warmUp / ld.every; i < len(arrivals); i++ {
-			delays = append(delays, arrivals[i].Sub(ld.due(began, i*ld.every)).Seconds()*1000)
+		for i, row := range want {
+			if row.ID >= warmUp {
+				delays = append(delays, arrivals[i].Sub(ld.due(began, row.ID)).Seconds()*1000)
+			}
 		}
 		t.count(measured)
 		t.compare("median", "median %.2f ms", median(delays), 0)
@@ -91,16 +132,16 @@ func (ld load) due(began time.Time, id int) time.Time {
 
 // drive sends the events on time, and returns when a consumer of the output got each row. They must come once and in order.
 // It measures the stretch after the warm-up.
-func (ld load) drive(t *trial, warmUp, events int, measured *stretch) (began time.Time, arrivals []time.Time) {
-	arrivals = make([]time.Time, events/ld.every)
+func (ld load) drive(t *trial, warmUp, events int, want []liveRow, measured *stretch) (began time.Time, arrivals []time.Time) {
+	arrivals = make([]time.Time, len(want))
 	var arrived atomic.Int64
 	var wrong atomic.Pointer[error]
 	reader := must(t.js.OrderedConsumer(t.ctx, output, jetstream.OrderedConsumerConfig{}))
 	reading := must(reader.Consume(func(message jetstream.Msg) {
 		now, next := time.Now(), int(arrived.Load())
-		var got briefRow
-		if json.Unmarshal(message.Data(), &got) != nil || next == len(arrivals) || got != onePercent.row(newEvent(next*ld.every)).briefRow {
-			wrong.CompareAndSwap(nil, new(fmt.Errorf("wrong output: expected event %d, got %s", next*ld.every, message.Data())))
+		var got liveRow
+		if json.Unmarshal(message.Data(), &got) != nil || next == len(arrivals) || got != want[next] {
+			wrong.CompareAndSwap(nil, new(fmt.Errorf("wrong output: after %d rows, expected %+v, got %s", next, want[next:min(next+1, len(want))], message.Data())))
 			return
 		}
 		arrivals[next] = now

@@ -72,6 +72,8 @@ type flow struct {
 	// extraEvents and extraNeeds are for a flow that takes more than its input.
 	extraEvents int
 	extraNeeds  []need
+	// comparesSize shows its logs and its memory as multiples of the baseline's, in place of its time.
+	comparesSize bool
 }
 
 func (f flow) with(name string, value any) flow {
@@ -86,7 +88,14 @@ func (f flow) job(name string) job {
 	j.run = func(t *trial) {
 		logs := t.watchLogs()
 		t.time(t.tidemark("run", f.script, "--once"))
-		t.note("logs at most %s", megabytes(logs.peak.Load()))
+		if f.comparesSize {
+			left := must(t.logBytes()) // the watch may have missed the last step
+			t.compare("logs at most", "logs at most %.1f MB", float64(max(left, logs.peak.Load()))/1e6, 0)
+			t.compare("logs at the end", "%.1f MB at the end", float64(left)/1e6, 0)
+			t.compare("memory", "memory %.0f MB", float64(t.sample.peakBytes)/1e6, 0)
+		} else {
+			t.note("logs at most %s", megabytes(logs.peak.Load()))
+		}
 		check(f.check(t))
 	}
 	return j
@@ -99,6 +108,14 @@ func saveOutput(table, options string) string {
 }
 
 const logSubjects = "tidemark.log.>"
+
+func (t *trial) logBytes() (size int64, err error) {
+	logs, err := t.streams(logSubjects)
+	for _, log := range logs {
+		size += int64(log.State.Bytes)
+	}
+	return size, err
+}
 
 // logWatch follows the bytes that the services' logs hold on the server.
 type logWatch struct {
@@ -113,11 +130,8 @@ func (t *trial) watchLogs() *logWatch {
 	t.atEnd(stop)
 	go func() {
 		for ticks := time.Tick(100 * time.Millisecond); ctx.Err() == nil; <-ticks {
-			logs, _ := t.streams(logSubjects) // a missed look is made up for by the next
-			size, peak := int64(0), w.peak.Load()
-			for _, log := range logs {
-				size += int64(log.State.Bytes)
-			}
+			size, _ := t.logBytes() // a missed look is made up for by the next
+			peak := w.peak.Load()
 			// A sink that retries writes a few small records each time.
 			if size > peak+peak/100 {
 				w.grew.Store(new(time.Now()))
