@@ -106,7 +106,8 @@ func (t Table) EventTime() (Column, error) {
 		}
 	}
 	if t.Timed {
-		return Column{}, fmt.Errorf("table %s has lost its eventTime column; let each select on the way pass it on as it is, or window_time(window) after a window", t.Name)
+		return Column{}, fmt.Errorf("table %s has lost its eventTime column; let each select on the way pass it on as it is, or window_time(window) after a window. "+
+			"Work out lead, and rows frames that look ahead, last: they hold a row for any length of time", t.Name)
 	}
 	return Column{}, fmt.Errorf(`table %s has no event time; declare it on the load: eventTime="ts" and delay="5 seconds"`, t.Name)
 }

@@ -46,7 +46,7 @@ type Report struct {
 	Waiting string
 	// HeldMarks is the number of whole marks that the operator holds back.
 	HeldMarks int64
-	// HeldRows is the number of rows that an operator of a changing table keeps.
+	// HeldRows is the number of rows that an operator of a changing table keeps, or that wait for their place in the order of time.
 	HeldRows int64
 }
 

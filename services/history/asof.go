@@ -95,7 +95,7 @@ func (o *asOfJoiner) Step(ctx context.Context, step *operator.Step) error {
 		}
 	}
 	err := s.release(s.eventTime()-1, func(rows []row, _ int64) error { return o.match(ctx, s, rows) })
-	if s.Early > 0 {
+	if s.Report.HeldRows = s.Early; s.Early > 0 {
 		s.Report.Waiting = batch.WaitsFor(s.Out)
 	}
 	return err

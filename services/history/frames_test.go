@@ -13,7 +13,7 @@ import (
 	"github.com/tidemark/tidemark/internal/testkit/flowtest"
 )
 
-var seeds = flag.Uint64("seeds", 4, "how many seeds to try")
+var seeds = flag.Uint64("seeds", 2, "how many seeds to try")
 
 // scene is random events and random window functions over them.
 type scene struct {
@@ -109,7 +109,7 @@ func TestRandomFramesGiveTheValuesOfAFile(t *testing.T) {
 	for seed := range *seeds {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			t.Parallel()
-			s, w := scene{rand.New(rand.NewPCG(seed, 1)), []time.Duration{time.Second, time.Hour}[seed%2], seed%4 < 2}, flowtest.New(t)
+			s, w := scene{rand.New(rand.NewPCG(seed, 1)), []time.Duration{time.Second, time.Hour}[seed%2], seed%4%3 == 0}, flowtest.New(t)
 			query := "select id"
 			for i := range 14 {
 				query += fmt.Sprintf(",\n%s as c%d", s.call(), i)

@@ -169,15 +169,17 @@ func TestDaysAreGroupedAgainAsSoonAsTheyEnd(t *testing.T) {
 func TestWhatEventTimeCannotFinishSaysWhy(t *testing.T) {
 	w := world(t)
 	for sql, phrase := range map[string]string{
-		"select lag(n) over (order by ts desc) from a":                                             "Its lag is not in the order of one eventTime column alone",
-		"select lag(n) over (order by ts, n) from a":                                               "Its lag is not in the order",
-		"select sum(n) over (order by ts rows between 1 preceding and unbounded following) from a": "Its sum does not have a rows or a range frame that ends",
-		"select ntile(2) over (order by ts) from a":                                                "Its ntile does not",
-		"select lag(m) over (order by ts) from (select ts, lead(n) over (order by ts) m from a)":   "rows of table out change",
-		"select a.n from a asof join b on a.ts <= b.ts":                                            "rows of table out change",
-		"load jetstream.`in.a` where schema='m struct<ts:int>' and eventTime='m.ts'":               `schema="m struct<ts:timestamp>, …"`,
-		"load jetstream.`in.a` where schema='m struct<ts:int>' and eventTime='m.tz'":               `no column "tz"`,
-		"load jetstream.`in.a` where schema='m string' and eventTime='m.ts'":                       "only a struct has fields",
+		"select lag(n) over (order by ts desc) from a":                                                          "Its lag would be final if it were ordered by an eventTime column alone",
+		"select lag(n) over (order by ts, n) from a":                                                            "Its lag would be final",
+		"select sum(n) over (order by ts rows between 1 preceding and unbounded following) from a":              "Its sum has no rows or range frame that ends",
+		"select ntile(2) over (order by ts) from a":                                                             "Its ntile has no",
+		"select lag(m) over (order by ts) from (select ts, lead(n) over (order by ts) m from a)":                "rows of table out change",
+		"select a.n from a asof join b on a.ts <= b.ts":                                                         "left.ts >= right.ts",
+		"select n from a where not exists (select 1 from b where b.ts > a.ts)":                                  "bounded those both ways",
+		"select ts, lead(n) over (order by ts) m from a as u; run u as AddWaterMark.`` where window='1 minute'": "Work out lead",
+		"load jetstream.`in.a` where schema='m struct<ts:int>' and eventTime='m.ts'":                            `schema="m struct<ts:timestamp>, …"`,
+		"load jetstream.`in.a` where schema='m struct<ts:int>' and eventTime='m.tz'":                            `no column "tz"`,
+		"load jetstream.`in.a` where schema='m string' and eventTime='m.ts'":                                    "only a struct has fields",
 	} {
 		w.Fails(loads+sql+save, phrase)
 	}

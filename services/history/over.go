@@ -109,7 +109,7 @@ func (o *over) Step(ctx context.Context, step *operator.Step) error {
 	for _, w := range o.windows {
 		w.expire(s)
 	}
-	s.Report.Waiting = o.waitsFor(s)
+	s.Report.Waiting, s.Report.HeldRows = o.waitsFor(s), s.Early+slices.Max(o.state.Open)
 	if ahead, _ := o.Ahead(); !s.Out.EventTime.IsZero() {
 		s.Out.EventTime = time.UnixMicro(s.Out.EventTime.UnixMicro() - ahead)
 	}

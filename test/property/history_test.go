@@ -66,9 +66,9 @@ var historyCases = []historyCase{
 		final: "select window.end, sum(jump) as jumps from (select ts, v - lag(v) " + byArrival + ") as jump from a) " +
 			"group by window(ts, '15 seconds') having window.end <= $now"},
 	{name: "on top of windows", late: lateForWindow(10),
-		sql: "select window.end, k, v - lag(v) over (partition by k order by window.start) as rise, " +
+		sql: "select window.end, k, v - lag(v) over (partition by k order by window.start) as rise, rank() over (order by window) as rank, " +
 			"sum(v) over (order by window_time(window) range interval 20 seconds preceding) as recent from (" + windowed + ")",
-		final: "select window.end, k, v - lag(v) over (partition by k order by window.start) as rise, " +
+		final: "select window.end, k, v - lag(v) over (partition by k order by window.start) as rise, rank() over (order by window) as rank, " +
 			"sum(v) over (order by window.end range interval 20 seconds preceding) as recent from (" + windowed + ") where window.end <= $now"},
 	{name: "windows grouped again after a join", late: lateForWindow(10), both: true,
 		sql: "select x.window.end, max(x.v + y.v) as most from (" + windowed + ") x join (" + strings.Replace(windowed, "from a", "from b", 1) + ") y " +

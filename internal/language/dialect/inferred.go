@@ -93,6 +93,18 @@ func Unguarded(expression sqltree.Node) sqltree.Node {
 	return expression
 }
 
+// Sorted is the struct of which a translated expression is the sort key, or else the expression itself.
+func Sorted(key sqltree.Node) sqltree.Node {
+	checks := key.List("case_checks")
+	if len(checks) != 1 || checks[0].Child("when_expr").Text("type") != "OPERATOR_IS_NOT_NULL" {
+		return key
+	}
+	if members := checks[0].Child("then_expr").Arguments(); len(members) == 0 || len(members[0].List("arguments")) == 0 || members[0].List("arguments")[0].Text("name") != "known" {
+		return key
+	}
+	return checks[0].Child("when_expr").List("children")[0]
+}
+
 // guarded is what a guard stands around, or nil for any other node.
 func guarded(n node) node {
 	if parts := n.List("children"); n.Text("type") == "OPERATOR_COALESCE" && len(parts) == 2 && isAlarm(parts[1]) {

@@ -26,17 +26,17 @@ type timedCall struct {
 }
 
 // timedCalls puts some window functions in an order that does not depend on the script's, so that an edit may shuffle them.
-// If one has to be a changing table it gives none, and says why where the rows have an event time that it could have gone by.
+// If one has to be a changing table it gives none, and says why, unless its rows change anyway.
 func (p *planner) timedCalls(from source, calls terms) (timed []timedCall, why string) {
 	var t timeline
-	if from.order != nil || !p.hasEventTime(from) {
+	if from.order != nil || !from.stream || p.properties(from, filler()).Change != logical.AppendOnly {
 		return nil, ""
 	}
 	for _, call := range calls {
 		name, order := call.expr.Function(), call.expr.List("orders")
 		var own timeline
 		if len(order) == 1 && !orderOf(order[0]).Descending {
-			own = timeline{by: order[0].Child("expression")}
+			own = timeline{by: dialect.Sorted(order[0].Child("expression"))}
 			if t.by == nil {
 				t = own
 			}
@@ -46,26 +46,18 @@ func (p *planner) timedCalls(from source, calls terms) (timed []timedCall, why s
 			}
 		}
 		if own.Clock.Form == 0 {
-			return nil, fmt.Sprintf("Its %s is not in the order of one eventTime column alone, ascending", name)
+			return nil, fmt.Sprintf("Its %s would be final if it were ordered by an eventTime column alone, ascending", name)
 		}
 		own.Type = p.typesOf(from, own.by)[0]
 		frame, ok := p.frameOf(call.expr, own)
 		if !ok {
-			return nil, fmt.Sprintf("Its %s does not have a rows or a range frame that ends a constant away from its row", name)
+			return nil, fmt.Sprintf("Its %s has no rows or range frame that ends a constant away from its row", name)
 		}
 		text := must(sqltree.PrintExpression(p.ctx, p.db, dialect.Unguarded(call.expr).Unqualified(from.aliases()...)))
 		timed = append(timed, timedCall{call, own, frame, text})
 	}
 	slices.SortStableFunc(timed, func(a, b timedCall) int { return strings.Compare(a.text, b.text) })
 	return timed, ""
-}
-
-// hasEventTime says that a source is append-only, and reads a table that has an event time.
-func (p *planner) hasEventTime(from source) bool {
-	return from.stream && p.properties(from, filler()).Change == logical.AppendOnly && logical.Syntax(from.from).Contains(func(n sqltree.Node) bool {
-		t, _ := p.streamOf(n)
-		return slices.ContainsFunc(t.Columns, func(c logical.Column) bool { return c.Clock.Form != 0 })
-	})
 }
 
 // overPlan is a [history.Over] while it is being planned.
@@ -87,7 +79,11 @@ func (p *planner) history(from source, calls []timedCall, above []expr) source {
 	o := &overPlan{planner: p, from: from, alias: p.alias("over"), values: map[[2]int]operator.Schema{}}
 	o.Time = o.list.Add(p.timeOf(t, t.by), "time")
 	var names, texts []string
+	var ties [][]string
 	for _, call := range calls {
+		if name := call.expr.Function(); goesByRows(call.expr) || !call.frame.Range && !isRanking(call.expr) || logical.FollowsArrival(name) || strings.HasSuffix(name, "_value") {
+			ties = append(ties, o.keyOf(call))
+		}
 		call.readAs(p.cast(o.add(call), "", p.typesOf(from, call.expr)[0]))
 		names, texts = appendNew(names, call.expr.Function()), append(texts, call.text)
 	}
@@ -101,13 +97,11 @@ func (p *planner) history(from source, calls []timedCall, above []expr) source {
 	input := p.table("rows", from, &o.list)
 
 	schema, shared := input.columns(o.Kept...), o.Windows[0].Key
-	var keys [][]string
 	for i, w := range o.Windows {
 		for frame := range w.Frames {
 			schema = append(schema, o.values[[2]int{i, frame}]...)
 		}
 		shared = slices.DeleteFunc(slices.Clone(shared), func(name string) bool { return !slices.Contains(w.Key, name) })
-		keys = append(keys, w.Key)
 	}
 	out := logical.Keyed(schema, logical.AppendOnly, keyAmong(input.Properties, o.Kept))
 	if _, staysTimed := o.Ahead(); staysTimed {
@@ -118,7 +112,7 @@ func (p *planner) history(from source, calls []timedCall, above []expr) source {
 		identity = identity.With("zone", p.zone.String())
 	}
 	return scan(p.add(p.graph.History(History{
-		Role: "over", Operator: history.WindowFunctions, Settings: o.Over, Inputs: []Table{input}, Split: [][]string{shared}, Ties: keys,
+		Role: "over", Operator: history.WindowFunctions, Settings: o.Over, Inputs: []Table{input}, Split: [][]string{shared}, Ties: ties,
 		Passed: o.Kept, Output: out, Identity: identity, Cost: o.cost(names, shared),
 	})), o.alias)
 }
@@ -158,6 +152,10 @@ func (o *overPlan) cost(functions, shared []string) Cost {
 	return cost
 }
 
+func (o *overPlan) keyOf(call timedCall) []string {
+	return slices.Compact(slices.Sorted(slices.Values(addAll(&o.list, "key", call.expr.List("partitions")...))))
+}
+
 // add has the operator work out a call, and spells its value.
 func (o *overPlan) add(call timedCall) expr {
 	f, arguments := call.frame.Frame, call.expr.Arguments()
@@ -166,9 +164,10 @@ func (o *overPlan) add(call timedCall) expr {
 			bound.Column = o.list.Add(time, "bound")
 		}
 	}
-	key := slices.Compact(slices.Sorted(slices.Values(addAll(&o.list, "key", call.expr.List("partitions")...))))
-	part := func(c history.Call, t operator.Type) expr { return o.part(key, f, c, t) }
-	name, ignoresNulls := call.expr.Function(), call.expr.Bool("ignore_nulls")
+	key, name, ignoresNulls := o.keyOf(call), call.expr.Function(), call.expr.Bool("ignore_nulls")
+	part := func(c history.Call, t operator.Type) expr {
+		return o.part(key, f, c, operator.Column{Name: name, Type: t})
+	}
 	switch {
 	case name == rowNumber:
 		return part(history.Call{Function: history.Function(sums.Count)}, operator.BigInt)
@@ -265,13 +264,13 @@ func (o *overPlan) place(key []string, f history.Frame, forSQL bool) (at [2]int)
 }
 
 // part has a frame work out a call, once, and reads its value.
-func (o *overPlan) part(key []string, f history.Frame, c history.Call, t operator.Type) expr {
+func (o *overPlan) part(key []string, f history.Frame, c history.Call, value operator.Column) expr {
 	at := o.place(key, f, false)
 	frame := &o.Windows[at[0]].Frames[at[1]]
 	i := slices.Index(frame.Calls, c)
 	if i < 0 {
 		i, frame.Calls = len(frame.Calls), append(frame.Calls, c)
-		o.values[at] = append(o.values[at], operator.Column{Name: o.list.Reserve(string(c.Function)), Type: t})
+		o.values[at] = append(o.values[at], operator.Column{Name: o.list.Reserve(value.Name), Type: value.Type})
 	}
 	return sqltree.ColumnReference(o.alias, o.values[at][i].Name)
 }

@@ -150,6 +150,9 @@ func (p *planner) join(j joining, above []expr) source {
 		j.inputs[side] = p.table(role, j.sides[side], &j.lists[side])
 	}
 	t, isFinal := p.withinBound(&j, alias)
+	if !isFinal {
+		p.explainChanges(&j)
+	}
 	switch {
 	case isFinal:
 	case j.method != "" || slices.ContainsFunc(j.on, func(term expr) bool { return !p.isSteady(term) }):
@@ -158,6 +161,18 @@ func (p *planner) join(j joining, above []expr) source {
 		t = p.incrementalJoin(&j, unique, alias)
 	}
 	return scan(t, alias).filtered(after...)
+}
+
+// explainChanges says what would make a join of append-only tables final, if it is not.
+func (p *planner) explainChanges(j *joining) {
+	switch {
+	case j.inputs[0].changes() || j.inputs[1].changes() || !j.sides[0].stream || !j.sides[1].stream || j.asOfNow || p.whyChanging != "":
+	case j.method == "asof":
+		p.whyChanging = "Its asof join would be final if both tables had an eventTime, and its condition were only equalities and left.ts >= right.ts"
+	case j.method == "" && j.kind != logical.Inner && j.kind != logical.Semi:
+		p.whyChanging = "Its join or subquery would be final if both tables had an eventTime, and it bounded those both ways, " +
+			"as b.ts between a.ts and a.ts + interval 5 minutes does"
+	}
 }
 
 // isKeyedByTime says that a join wants the event times, or the windows, of two append-only tables equal, which bounds it.

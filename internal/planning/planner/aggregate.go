@@ -267,7 +267,11 @@ func (g *grouping) identity(rows operator.Schema, zone *time.Location) operator.
 		}
 		return list
 	}
-	return g.Identity(zone).With("keys", texts(g.keys)...).With("aggregates", texts(g.calls)...).With("columns", rows.Spark()...)
+	identity := g.Identity(zone)
+	if g.again != nil {
+		identity = operator.StateIdentity{Kind: "windows that are grouped again"}
+	}
+	return identity.With("keys", texts(g.keys)...).With("aggregates", texts(g.calls)...).With("columns", rows.Spark()...)
 }
 
 // readGroups has an expression above the aggregate read the operator's columns in place of the terms.

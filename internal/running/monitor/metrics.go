@@ -46,7 +46,7 @@ func NewMetrics(registry prometheus.Registerer) *Metrics {
 		lag:           gauge("tidemark_lag_messages", "Messages or files that wait for the service, at its source or in the logs it reads."),
 		paused:        gauge("tidemark_paused", "1 while the service waits for a slow reader."),
 		stateBytes:    gauge("tidemark_state_bytes", "Bytes of the rows that the service holds."),
-		heldRows:      gauge("tidemark_held_rows", "Rows that the service keeps for a changing table.", "table"),
+		heldRows:      gauge("tidemark_held_rows", "Rows that the service keeps for a changing table, or that wait for window functions or an as-of join.", "table"),
 		eventTime:     gauge("tidemark_event_time_seconds", "The service's event time, in seconds since 1970."),
 		eventTimeLag:  gauge("tidemark_event_time_lag_seconds", "How far the service's event time is behind the clock."),
 		stepTime: factory.NewHistogramVec(prometheus.HistogramOpts{

@@ -105,10 +105,14 @@ func describeFlow(flow monitor.FlowStatus) string {
 		_, _ = fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\t%d\t%s\n", s.Name, s.State, cmp.Or(s.Owner, "-"), lag, eventTime, held, s.Rejects, cmp.Or(s.WaitsFor, "-"))
 	}
 	_ = table.Flush() // it writes to memory
+	heldRows := map[string]int64{}
 	for _, s := range flow.Services {
-		for _, name := range slices.Sorted(maps.Keys(s.HeldRows)) {
-			fmt.Fprintf(&text, "held rows of %s: %d\n", name, s.HeldRows[name])
+		for name, count := range s.HeldRows {
+			heldRows[name] += count // partitions share a name
 		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(heldRows)) {
+		fmt.Fprintf(&text, "held rows of %s: %d\n", name, heldRows[name])
 	}
 	for _, s := range flow.Services {
 		if s.LastError != "" {
