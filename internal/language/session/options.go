@@ -28,7 +28,7 @@ func StatementOptions(verb operator.Verb) []operator.Option {
 		return []operator.Option{
 			{Name: "onError", Choices: []string{"fail", "reject"},
 				Help: "What a row that cannot be used does. By default it stops a script over bounded input, and is rejected from an unbounded one."},
-			{Name: "eventTime", Help: "The timestamp column that windows and joins go by."},
+			{Name: "eventTime", Help: "The timestamp column, or field of a struct, that windows and joins go by."},
 			{Name: "delay", Kind: operator.Duration, Help: "How long to wait for rows that are out of order."},
 			{Name: "allowedLateness", Kind: operator.Duration, Help: "How long after its end late rows still correct a window, which makes the windows a changing table."},
 			maxAheadOption, idleOption,
