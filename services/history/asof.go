@@ -88,7 +88,8 @@ func (o *asOfJoiner) State() any { return &o.position }
 func (*asOfJoiner) ReadsPacked() bool { return true }
 
 func (o *asOfJoiner) Step(ctx context.Context, step *operator.Step) error {
-	s := newSorter(step, &o.position)
+	s, done := newSorter(step, &o.position)
+	defer done()
 	for _, in := range o.inputs {
 		if err := s.admit(ctx, in); err != nil {
 			return err

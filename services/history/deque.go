@@ -161,7 +161,7 @@ func (p *pages) nameOf(key int, deque, number int64) []byte {
 
 // begin starts a portion with those keys, some of which have heads.
 func (p *pages) begin(table zset.Values, reached int64, keys, heads [][]byte) error {
-	*p = pages{deques: p.deques, table: table, reached: reached, keys: keys, frontsOf: make([]int, len(keys)+1)}
+	*p = pages{deques: p.deques, table: table, reached: reached, keys: keys, frontsOf: make([]int, len(heads)+1)}
 	var names [][]byte
 	for key, head := range heads {
 		for r := packed.Reader(head); ; {

@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/tidemark/tidemark/internal/sql/packed"
-	"github.com/tidemark/tidemark/internal/sql/zset"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
@@ -91,7 +90,7 @@ func (f *frame) lifetime() int64 {
 	return 2*f.reach + 1
 }
 
-func (f *frame) varies() bool { return f.bounds != [2]int{-1, -1} }
+func (f *frame) varies() bool { return f.bounds[0] >= 0 || f.bounds[1] >= 0 }
 
 func (f *frame) expiresAt() int64 {
 	if !f.expires() {
@@ -149,7 +148,7 @@ func (f *frame) restart() {
 func (f *frame) counts(values [][]byte) bool { return f.only < 0 || !packed.IsNull(values[f.only]) }
 
 // push adds a row to the log.
-func (f *frame) push(time int64, values [][]byte, arena *zset.Arena) {
+func (f *frame) push(time int64, values [][]byte, p *portion) {
 	if !f.counts(values) {
 		return
 	}
@@ -157,7 +156,7 @@ func (f *frame) push(time int64, values [][]byte, arena *zset.Arena) {
 		f.buffer = packed.AppendWhole(f.buffer, time)
 	}
 	f.buffer = f.columns.append(f.buffer, values)
-	f.log.push(arena.Copy(f.buffer))
+	f.log.push(p.keep(f.buffer))
 }
 
 func (f *frame) timeAt(i int64) int64 {
@@ -186,7 +185,10 @@ func (f *frame) timeOf(bound int, time int64, values [][]byte) int64 {
 		at, _ := packed.ReadWhole(values[place])
 		return min(max(at, -forever+1), forever)
 	}
-	return time + [2]int64{f.Start.Offset, f.End.Offset}[bound]
+	if bound == 0 {
+		return time + f.Start.Offset
+	}
+	return time + f.End.Offset
 }
 
 // indexOf is the record at some offset from the next row to be worked out, which may have none of its own.
@@ -213,7 +215,7 @@ func (f *frame) wholeAfter(time int64, values [][]byte) int64 {
 func (f *frame) moveTo(time int64, values [][]byte) {
 	counts := f.counts(values)
 	if f.Range {
-		f.slideRange([2]int64{f.timeOf(0, time, values), f.timeOf(1, time, values)})
+		f.slideRange(f.timeOf(0, time, values), f.timeOf(1, time, values))
 	} else {
 		f.leaveRows(f.indexOf(f.Start.Offset, counts))
 		for end := min(f.indexOf(f.End.Offset, counts)+1, f.log.end); f.high < end; {
@@ -225,14 +227,14 @@ func (f *frame) moveTo(time int64, values [][]byte) {
 	}
 }
 
-func (f *frame) slideRange(bounds [2]int64) {
+func (f *frame) slideRange(start, end int64) {
 	// A month before the 31st of March lies earlier in the day than a month before the evening of the 30th.
-	if f.varies() && (bounds[0] < f.last[0] && !f.Unbounded || bounds[1] < f.last[1]) {
+	if f.varies() && (start < f.last[0] && !f.Unbounded || end < f.last[1]) {
 		f.restart()
 	}
-	f.last = bounds
-	f.leaveRange(bounds[0])
-	for f.high < f.log.end && f.timeAt(f.high) <= bounds[1] {
+	f.last[0], f.last[1] = start, end
+	f.leaveRange(start)
+	for f.high < f.log.end && f.timeAt(f.high) <= end {
 		f.enter()
 	}
 }

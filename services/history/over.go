@@ -91,14 +91,17 @@ func (o *over) State() any { return &o.state }
 func (*over) ReadsPacked() bool { return true }
 
 func (o *over) Step(ctx context.Context, step *operator.Step) error {
-	s := newSorter(step, &o.state.Position)
+	s, done := newSorter(step, &o.state.Position)
+	defer done()
 	if err := s.admit(ctx, o.input); err != nil {
 		return err
 	}
 	err := s.release(s.eventTime(), func(rows []row, reached int64) (err error) {
 		first, results := o.state.Sequence, make([][]result, len(o.windows))
 		for i, w := range o.windows {
-			if results[i], err = w.take(ctx, s, rows, first, reached); err != nil {
+			p := portions.Get().(*portion)
+			defer portions.Put(p)
+			if results[i], err = w.take(ctx, s, p, rows, first, reached); err != nil {
 				return err
 			}
 			o.state.Open[i] += int64(len(rows) - len(results[i]))
@@ -147,7 +150,11 @@ func (o *over) assemble(ctx context.Context, s *sorter, results [][]result, firs
 		if next.sequence == operator.All {
 			return o.reject(ctx, s, failures)
 		}
-		earlier, wasStored := stored[next.sequence]
+		var earlier packed.Reader
+		if next.sequence < first {
+			earlier = stored[next.sequence]
+		}
+		wasStored := earlier != nil
 		for i, own := range results {
 			if parts[i] = nil; wasStored {
 				parts[i] = earlier.Bytes()

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"sync"
 
 	"github.com/tidemark/tidemark/internal/sql/batch"
 	"github.com/tidemark/tidemark/internal/sql/packed"
@@ -33,17 +34,24 @@ type sorter struct {
 	*operator.Step
 	zset.Effects
 	*position
-	arena zset.Arena
-	fresh []row
+	*room
 }
 
-func newSorter(s *operator.Step, p *position) *sorter {
+// room is the memory that a sorter's rows take. A flow under load uses it again, and an idle one gives it back.
+type room struct {
+	store
+	fresh, portion []row
+}
+
+var rooms = sync.Pool{New: func() any { return new(room) }}
+
+// newSorter begins a step, which must end with done.
+func newSorter(s *operator.Step, p *position) (_ *sorter, done func()) {
 	s.Out.Datasets, s.Out.Marks = nil, nil
-	var count int64
-	for _, in := range s.In {
-		count += in.Count
-	}
-	return &sorter{Step: s, Effects: zset.EffectsOf(s), position: p, fresh: make([]row, 0, count)}
+	r := rooms.Get().(*room)
+	r.reset()
+	r.fresh = r.fresh[:0]
+	return &sorter{Step: s, Effects: zset.EffectsOf(s), position: p, room: r}, func() { rooms.Put(r) }
 }
 
 // input says how the rows of one are taken.
@@ -78,12 +86,12 @@ func (s *sorter) admit(ctx context.Context, in input) error {
 			why = 2
 		default:
 			if data = in.keep(data[:0], values, provenance); len(data) > 0 {
-				s.fresh = append(s.fresh, row{time, s.arena.Copy(data)})
+				s.fresh = append(s.fresh, row{time, s.keep(data)})
 			}
 			return nil
 		}
 		if !in.covered {
-			untimely[why] = append(untimely[why], zset.Change{Row: slices.Concat(values...), Provenance: s.arena.Copy(provenance), Weight: 1})
+			untimely[why] = append(untimely[why], zset.Change{Row: slices.Concat(values...), Provenance: s.keep(provenance), Weight: 1})
 		}
 		return nil
 	})
@@ -115,7 +123,7 @@ func (s *sorter) release(upTo int64, take func(rows []row, reached int64) error)
 		slices.SortStableFunc(s.fresh, byTime)
 	}
 	fresh, early := s.fresh, s.Timers("early")
-	portion := make([]row, 0, min(len(fresh), mostAtOnce))
+	portion := s.portion[:0]
 	var arena zset.Arena
 	add := func(r row) {
 		if len(portion) >= mostAtOnce && r.time > portion[len(portion)-1].time {
@@ -147,6 +155,6 @@ func (s *sorter) release(upTo int64, take func(rows []row, reached int64) error)
 	}
 	reached := s.eventTime()
 	err = take(portion, reached)
-	s.Reached, s.Early = reached, s.Early+int64(len(fresh))
+	s.portion, s.Reached, s.Early = portion, reached, s.Early+int64(len(fresh))
 	return err
 }

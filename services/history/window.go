@@ -1,10 +1,8 @@
 package history
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"slices"
 
 	"github.com/tidemark/tidemark/internal/sql/packed"
 	"github.com/tidemark/tidemark/internal/sql/zset"
@@ -49,15 +47,16 @@ type window struct {
 	layout       *packed.Layout
 	key          columns
 	waitsForRows bool
-	pages        *pages
-	evaluator    *evaluator
+	// readsOwnRow says that a frame depends on more of a row than its time.
+	readsOwnRow bool
+	pages       *pages
+	evaluator   *evaluator
 
 	// These are of the key at hand. open has its rows whose frames are not yet whole, and wakeAt is when it is next looked at for them.
 	frames []*frame
 	open   *deque
 	wakeAt int64
 
-	arena  zset.Arena
 	values [][]byte
 	buffer []byte
 }
@@ -68,6 +67,7 @@ func newWindow(settings Window, name string, input, output operator.Schema) *win
 	for _, f := range settings.Frames {
 		w.frames = append(w.frames, newFrame(f, settings, input, w.pages))
 		w.waitsForRows = w.waitsForRows || f.WaitsForRows()
+		w.readsOwnRow = w.readsOwnRow || f.Only+f.Start.Column+f.End.Column != ""
 	}
 	if settings.SQL != nil {
 		w.evaluator = &evaluator{list: settings.SQL, frame: w.frames[0], output: output}
@@ -88,41 +88,28 @@ func (w *window) expire(s *sorter) {
 	w.pageTable(s).Expire(upTo)
 }
 
-// portion is the rows of one call of [window.take], and their results.
-type portion struct {
-	rows           []row
-	first, reached int64
-	// next has, for each row, the following one of its key, or 0.
-	next []int32
-	// results has a place for each row, and after those the results of earlier rows.
-	results []result
-}
-
 // take adds rows, which are numbered from first, to their keys' frames. No row follows below reached.
-// It gives the values of the rows, old or new, whose frames are whole now, in their order.
-func (w *window) take(ctx context.Context, s *sorter, rows []row, first, reached int64) (_ []result, err error) {
+// It gives the values of the rows, old or new, whose frames are whole now, in their order. They last as long as the portion.
+func (w *window) take(ctx context.Context, s *sorter, p *portion, rows []row, first, reached int64) (_ []result, err error) {
 	defer catchUnreadable(&err)
-	p := &portion{rows: rows, first: first, reached: reached, next: make([]int32, len(rows)), results: make([]result, len(rows))}
-	keys, firstRows := w.group(p)
-	wakes := s.Timers("wakes " + w.name)
+	p.fill(rows, first, reached, func(r row) []byte {
+		w.buffer = w.key.appendKey(w.buffer[:0], w.layout, w.split(r))
+		return w.buffer
+	})
+	wakes, keys := s.Timers("wakes "+w.name), &p.keys
 	if err := wakes.Pop(reached-1, func(key []byte) { keys.Number(key[1:]) }); err != nil || len(keys.List) == 0 {
 		return nil, err
 	}
-	w.arena = zset.Arena{}
-	table, heads := w.heads(s), make([][]byte, len(keys.List))
-	if err := table.Get(keys.List, func(key int, head []byte) { heads[key] = w.arena.Copy(head) }); err != nil {
+	table := w.heads(s)
+	if err := p.readHeads(table); err != nil {
 		return nil, err
 	}
-	if err := w.pages.begin(w.pageTable(s), min(reached, forever), keys.List, heads); err != nil {
+	if err := w.pages.begin(w.pageTable(s), min(reached, forever), keys.List, p.heads); err != nil {
 		return nil, err
 	}
 	for i, key := range keys.List {
-		w.load(i, heads[i], s.Reached)
-		next := -1
-		if i < len(firstRows) {
-			next = int(firstRows[i])
-		}
-		oldest, wakeAt := w.advance(p, next)
+		w.load(i, p.heads[i], s.Reached)
+		oldest, wakeAt := w.advance(p, p.rowsOf(i))
 		if wakeAt != w.wakeAt && wakeAt != -forever {
 			wakes.Add(wakeAt, append([]byte{0}, key...)) // a timer has a byte at least
 		}
@@ -137,34 +124,6 @@ func (w *window) take(ctx context.Context, s *sorter, rows []row, first, reached
 		}
 	}
 	return p.inOrder(), nil
-}
-
-// group numbers the rows' keys, gives the first row of each, and links the others to it.
-func (w *window) group(p *portion) (keys *zset.Keys, first []int32) {
-	keys = &zset.Keys{}
-	var last []int32
-	for i, r := range p.rows {
-		w.buffer = w.key.appendKey(w.buffer[:0], w.layout, w.split(r))
-		if key := keys.Number(w.buffer); key == len(first) {
-			first, last = append(first, int32(i)), append(last, int32(i))
-		} else {
-			p.next[last[key]], last[key] = int32(i), int32(i)
-		}
-	}
-	return keys, first
-}
-
-// following is the row after one of its key, or -1.
-func (p *portion) following(row int) int { return int(cmp.Or(p.next[row], -1)) }
-
-func (p *portion) inOrder() []result {
-	earlier := p.results[len(p.rows):]
-	fresh := slices.DeleteFunc(p.results[:len(p.rows)], func(r result) bool { return r.values == nil })
-	if len(earlier) == 0 {
-		return fresh
-	}
-	slices.SortFunc(earlier, func(a, b result) int { return cmp.Compare(a.sequence, b.sequence) })
-	return append(slices.Clip(earlier), fresh...)
 }
 
 // split gives a row's values, until the next call.
@@ -199,52 +158,57 @@ func (w *window) save(oldest int64) (head []byte, expires int64) {
 	return w.pages.close(w.buffer), expires
 }
 
-// advance takes the key's new rows from next on, and works out each row in turn until it meets one whose frames are not whole.
+// advance takes the key's new rows, and works out each row in turn until it meets one whose frames are not whole.
 // It gives that one's time, and the time that event time must pass to make them whole.
-func (w *window) advance(p *portion, next int) (oldest, wakeAt int64) {
-	for i := next; i >= 0; i = p.following(i) {
-		values := w.split(p.rows[i])
+func (w *window) advance(p *portion, rows []keyedRow) (oldest, wakeAt int64) {
+	for _, r := range rows {
+		values := w.split(r.row)
 		for _, f := range w.frames {
-			f.push(p.rows[i].time, values, &w.arena)
+			f.push(r.time, values, p)
 		}
 	}
 	oldest, wakeAt = min(p.reached, forever), -forever
-	workOut := func(r result, place int) bool {
-		values := w.split(r.row)
+	workOut := func(r row, place int) (worked []byte) {
+		var values [][]byte
+		if w.readsOwnRow {
+			values = w.split(r)
+		}
 		for _, f := range w.frames {
 			wakeAt = max(wakeAt, f.wholeAfter(r.time, values))
 		}
 		if wakeAt >= p.reached {
 			oldest = r.time
-			return false
+			return nil
 		}
-		if wakeAt, r.values = -forever, w.evaluate(r.time, values, place); place == len(p.results) {
-			p.results = append(p.results, r)
-		}
-		p.results[place] = r
-		return true
+		wakeAt = -forever
+		return p.keep(w.evaluate(r.time, values, place))
 	}
-	isWhole := true
-	for isWhole && !w.open.isEmpty() {
+	for !w.open.isEmpty() {
 		record := packed.Reader(w.open.at(w.open.first))
 		sequence, time := record.Whole(), record.Whole()
-		if isWhole = workOut(result{sequence: sequence, row: row{time, record}}, len(p.results)); isWhole {
-			w.open.first++
+		r := result{sequence: sequence, row: row{time, record}}
+		if r.values = workOut(r.row, len(p.results)); r.values == nil {
+			break
 		}
+		p.results = append(p.results, r)
+		w.open.first++
 	}
-	for i := next; i >= 0; i = p.following(i) {
-		r := result{sequence: p.first + int64(i), row: p.rows[i]}
-		if isWhole = isWhole && workOut(r, i); !isWhole {
-			w.buffer = append(packed.AppendWhole(packed.AppendWhole(w.buffer[:0], r.sequence), r.time), r.data...)
-			w.open.push(w.arena.Copy(w.buffer))
+	for _, r := range rows {
+		if w.open.isEmpty() {
+			if values := workOut(r.row, r.place); values != nil {
+				p.results[r.place].values = values
+				continue
+			}
 		}
+		w.buffer = append(packed.AppendWhole(packed.AppendWhole(w.buffer[:0], p.first+int64(r.place)), r.time), r.data...)
+		w.open.push(p.keep(w.buffer))
 	}
 	return oldest, wakeAt
 }
 
 var errOverflow = errors.New("a sum over the row's frame is too large for its type")
 
-// evaluate moves the frames to a row, and gives its values. Those of SQL come later, at that place among the results.
+// evaluate moves the frames to a row, and gives its values until the next call. Those of SQL come later, at that place among the results.
 func (w *window) evaluate(time int64, values [][]byte, place int) []byte {
 	w.buffer = append(w.buffer[:0], worked)
 	fits := true
@@ -262,5 +226,5 @@ func (w *window) evaluate(time int64, values [][]byte, place int) []byte {
 	if !fits {
 		return failure(errOverflow)
 	}
-	return w.arena.Copy(w.buffer)
+	return w.buffer
 }

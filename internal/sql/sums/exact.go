@@ -64,6 +64,22 @@ func (x *exact) float() *big.Float {
 	return f.SetMantExp(f, int(x.exponent))
 }
 
+// double is the nearest one. top is scratch space.
+func (x *exact) double(top *big.Int) float64 {
+	const kept = 62
+	length := x.digits.BitLen()
+	if x.exponent+int64(length) < -1000 { // it may have fewer than 53 digits, and must not be rounded twice
+		value, _ := x.float().Float64()
+		return value
+	}
+	shift := uint(max(length-kept, 0))
+	digits := top.Rsh(top.Abs(&x.digits), shift).Int64()
+	if shift > 0 && x.digits.TrailingZeroBits() < shift {
+		digits |= 1 // what is cut off decides a tie
+	}
+	return math.Ldexp(float64(digits*int64(x.digits.Sign())), int(x.exponent)+int(shift))
+}
+
 func (x *exact) append(to []byte) []byte {
 	return packed.AppendText(packed.AppendWhole(packed.AppendWhole(to, x.exponent), int64(x.digits.Sign())), x.digits.Bytes())
 }

@@ -164,7 +164,7 @@ func (a *floatSum) Result(to []byte) ([]byte, bool) {
 		a.weigh(&a.square, a.count).add(a.weigh(&a.term, -1))
 		value, _ = new(big.Float).SetPrec(53).Quo(a.square.float(), new(big.Float).SetInt64(a.count)).Float64()
 	default:
-		value, _ = a.sum.float().Float64()
+		value = a.sum.double(&a.scratch)
 	}
 	return packed.AppendDouble(to, math.Float64bits(value)), true
 }

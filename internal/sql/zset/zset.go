@@ -81,24 +81,3 @@ func (a *Arena) Copy(data []byte) []byte {
 
 // Text is bytes that never change as a string, without a copy.
 func Text(data []byte) string { return unsafe.String(unsafe.SliceData(data), len(data)) }
-
-// Keys numbers distinct keys in their order of arrival. The zero value is empty.
-type Keys struct {
-	Arena
-	// List has each key at its number.
-	List    [][]byte
-	numbers map[string]int
-}
-
-// Number gives a key's number, and copies a new key.
-func (k *Keys) Number(key []byte) int {
-	number, known := k.numbers[string(key)]
-	if !known {
-		if k.numbers == nil {
-			k.numbers = map[string]int{}
-		}
-		key, number = k.Copy(key), len(k.List)
-		k.List, k.numbers[Text(key)] = append(k.List, key), number
-	}
-	return number
-}
