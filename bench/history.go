@@ -104,7 +104,7 @@ func movingSumModel() func(event) (int64, bool) {
 func (f windowFunction) flow(in input) flow {
 	return flow{
 		in: in, script: in.load(eventTime, "events") + "select id, " + f.sql + " as value from events as valued;\n" +
-			"select id as k, cast(round(100 * value) as bigint) as n from valued where round(100 * value) % 100 = 0 as passed;\n" + saveOutput("passed", ""),
+			"select id as k, cast(100 * value + 0.5 as bigint) as n from valued where cast(100 * value + 0.5 as bigint) % 100 = 0 as passed;\n" + saveOutput("passed", ""),
 		check: func(t *trial) error { return t.checkPairs(f.passed(in)) },
 	}
 }

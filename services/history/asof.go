@@ -45,6 +45,7 @@ type asOfJoiner struct {
 	AsOf
 	inputs   [2]input
 	position position
+	room     room
 }
 
 func newAsOf(_ context.Context, _ *operator.Env, node *operator.Node) (operator.Operator, error) {
@@ -88,8 +89,8 @@ func (o *asOfJoiner) State() any { return &o.position }
 func (*asOfJoiner) ReadsPacked() bool { return true }
 
 func (o *asOfJoiner) Step(ctx context.Context, step *operator.Step) error {
-	s, done := newSorter(step, &o.position)
-	defer done()
+	s := newSorter(step, &o.position, &o.room)
+	defer s.done()
 	for _, in := range o.inputs {
 		if err := s.admit(ctx, in); err != nil {
 			return err
@@ -105,7 +106,7 @@ func (o *asOfJoiner) Step(ctx context.Context, step *operator.Step) error {
 // match takes all rows of some times.
 func (o *asOfJoiner) match(ctx context.Context, s *sorter, rows []row) error {
 	goesFirst := func(r row) int {
-		if (r.data[0] == right) != o.Before {
+		if (s.data[r.data.start] == right) != o.Before {
 			return 0
 		}
 		return 1
@@ -114,7 +115,7 @@ func (o *asOfJoiner) match(ctx context.Context, s *sorter, rows []row) error {
 	var keys zset.Keys
 	keyOf := make([]int, len(rows))
 	for i, r := range rows {
-		record := packed.Reader(r.data[1:])
+		record := packed.Reader(s.at(r.data)[1:])
 		keyOf[i] = keys.Number(record.Bytes())
 	}
 	// A stored row keeps its length in front, so that one without columns is there all the same.
@@ -125,14 +126,14 @@ func (o *asOfJoiner) match(ctx context.Context, s *sorter, rows []row) error {
 	nulls := make([]byte, len(o.Sides[right].Kept))
 	var pair []byte
 	for i, r := range rows {
-		record, key := packed.Reader(r.data[1:]), keyOf[i]
+		kind, record, key := s.data[r.data.start], packed.Reader(s.at(r.data)[1:]), keyOf[i]
 		record.Bytes()
-		if r.data[0] == right {
+		if kind == right {
 			newest[key], changed[key] = record, true
 			continue
 		}
 		pair = append(pair[:0], record.Bytes()...)
-		if match := packed.Reader(newest[key]); match != nil && r.data[0] == left {
+		if match := packed.Reader(newest[key]); match != nil && kind == left {
 			pair = append(pair, match.Bytes()...)
 		} else if o.Outer {
 			pair = append(pair, nulls...)

@@ -159,12 +159,12 @@ func (p *pages) nameOf(key int, deque, number int64) []byte {
 	return p.arena.Copy(p.buffer)
 }
 
-// begin starts a portion with those keys, some of which have heads.
-func (p *pages) begin(table zset.Values, reached int64, keys, heads [][]byte) error {
-	*p = pages{deques: p.deques, table: table, reached: reached, keys: keys, frontsOf: make([]int, len(heads)+1)}
+// begin starts a portion whose heads have been read.
+func (p *pages) begin(table zset.Values, of *portion) error {
+	*p = pages{deques: p.deques, table: table, reached: min(of.reached, forever), keys: of.keys.List, frontsOf: make([]int, len(of.heads)+1)}
 	var names [][]byte
-	for key, head := range heads {
-		for r := packed.Reader(head); ; {
+	for key, head := range of.heads {
+		for r := packed.Reader(of.at(head)); ; {
 			deque := r.Whole()
 			if deque == 0 {
 				break

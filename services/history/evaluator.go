@@ -37,7 +37,7 @@ type wanted struct {
 	own, low, high int64
 }
 
-// note is told of each row to which the frame has moved, and of its place among the results.
+// note is told of each row to which the frame has moved, and of the place of its values in the portion.
 func (e *evaluator) note(key, result int) {
 	f := e.frame
 	if len(e.wanted) == 0 || key != e.key {
@@ -50,22 +50,22 @@ func (e *evaluator) note(key, result int) {
 	e.wanted = append(e.wanted, wanted{result, f.passed - 1 + e.shift, f.low + e.shift, f.high + e.shift})
 }
 
-// evaluate fills in the results that have been noted. A row on whose frame the SQL fails gets that error.
-func (e *evaluator) evaluate(ctx context.Context, s *sorter, results []result) error {
+// evaluate fills in the values that have been noted. A row on whose frame the SQL fails gets that error.
+func (e *evaluator) evaluate(ctx context.Context, s *sorter, p *portion) error {
 	defer func() { e.records, e.wanted = nil, nil }()
 	if len(e.wanted) == 0 {
 		return nil
 	}
-	return batch.Bisect(0, len(e.wanted), func(first, end int) error { return e.run(ctx, s, e.wanted[first:end], results) }, func(i int, why error) error {
+	return batch.Bisect(0, len(e.wanted), func(first, end int) error { return e.run(ctx, s, e.wanted[first:end], p) }, func(i int, why error) error {
 		if batch.IsOutOfMemory(why) { // the row is not to blame, and more memory mends it
 			return why
 		}
-		results[e.wanted[i].result].values = failure(why)
+		p.values[e.wanted[i].result] = p.add(failure(why))
 		return nil
 	})
 }
 
-func (e *evaluator) run(ctx context.Context, s *sorter, rows []wanted, results []result) error {
+func (e *evaluator) run(ctx context.Context, s *sorter, rows []wanted, p *portion) error {
 	from, to := rows[0].own, rows[0].own
 	for _, r := range rows {
 		from, to = min(from, r.low), max(to, r.high, r.own+1)
@@ -94,7 +94,7 @@ func (e *evaluator) run(ctx context.Context, s *sorter, rows []wanted, results [
 	return s.Read(ctx, query, slices.Concat(places[:1], e.output), func(values [][]byte) error {
 		result, _ := packed.ReadWhole(values[0])
 		values[0] = []byte{worked}
-		results[result].values = slices.Concat(values...)
+		p.values[result] = p.add(slices.Concat(values...))
 		return nil
 	})
 }

@@ -148,7 +148,7 @@ func (f *frame) restart() {
 func (f *frame) counts(values [][]byte) bool { return f.only < 0 || !packed.IsNull(values[f.only]) }
 
 // push adds a row to the log.
-func (f *frame) push(time int64, values [][]byte, p *portion) {
+func (f *frame) push(time int64, values [][]byte, to *store) {
 	if !f.counts(values) {
 		return
 	}
@@ -156,7 +156,7 @@ func (f *frame) push(time int64, values [][]byte, p *portion) {
 		f.buffer = packed.AppendWhole(f.buffer, time)
 	}
 	f.buffer = f.columns.append(f.buffer, values)
-	f.log.push(p.keep(f.buffer))
+	f.log.push(to.keep(f.buffer))
 }
 
 func (f *frame) timeAt(i int64) int64 {

@@ -63,31 +63,3 @@ func (c columns) appendKey(to []byte, layout *packed.Layout, values [][]byte) []
 	}
 	return to
 }
-
-// store is a [zset.Arena] whose memory can be used again.
-type store struct {
-	blocks [][]byte
-	// used is the number of blocks that have copies.
-	used int
-}
-
-const blockSize = 256 << 10
-
-// keep gives a copy that lasts until reset.
-func (s *store) keep(value []byte) []byte {
-	if len(value) > blockSize {
-		return slices.Clone(value)
-	}
-	if s.used == 0 || len(s.blocks[s.used-1])+len(value) > blockSize {
-		if s.used == len(s.blocks) {
-			s.blocks = append(s.blocks, make([]byte, 0, blockSize))
-		}
-		s.blocks[s.used], s.used = s.blocks[s.used][:0], s.used+1
-	}
-	block := &s.blocks[s.used-1]
-	start := len(*block)
-	*block = append(*block, value...)
-	return (*block)[start:len(*block):len(*block)]
-}
-
-func (s *store) reset() { s.used = 0 }

@@ -3,29 +3,32 @@ package history
 import (
 	"cmp"
 	"slices"
-	"sync"
 
 	"github.com/tidemark/tidemark/internal/sql/zset"
 )
 
-// portion is the rows that a window takes at once, by key, and their results.
+// portion is the rows that a window takes at once, by key, and their values.
+//
+// Going through values that lie all over memory takes longer than the work on them. So rows and values are each copied
+// into the order in which they are needed, by a short loop that can wait for many misses of the processor's cache at once.
 type portion struct {
 	// first is the sequence of its first row, and no row follows below reached.
 	first, reached int64
 	keys           zset.Keys
-	// byKey has the rows of each key together, up to that key's end. Their data is copied in that order too,
-	// since going through rows that lie all over memory takes longer than the work on them.
+	// byKey has the rows of each key together, up to that key's end.
 	byKey []keyedRow
 	ends  []int
-	// heads has the stored value of each key, or nil.
-	heads [][]byte
-	// results has a place for each row, and after those the results of earlier rows.
-	results []result
-	store
+	// heads has the stored value of each key that has one.
+	heads []span
+	// values has those of each row whose frames are whole. Rows of earlier portions come after the others, as earlier lists them.
+	values  []span
+	earlier []earlierRow
 
+	// rowData has the data of byKey, and the store all else.
+	rowData store
+	store
 	keyOf    []int32
 	dataEnds []int
-	data     []byte
 }
 
 // keyedRow is a row with its place in the portion.
@@ -34,23 +37,28 @@ type keyedRow struct {
 	place int
 }
 
-// portions lets a flow under load use their memory again, and an idle one give it back.
-var portions = sync.Pool{New: func() any { return new(portion) }}
+// earlierRow is one that has waited for its frames. Its data is in the portion's store.
+type earlierRow struct {
+	sequence int64
+	data     span
+	// place is that of its values.
+	place int
+}
 
-// fill begins the portion anew. What keyOf gives lasts until its next call.
-func (p *portion) fill(rows []row, first, reached int64, keyOf func(row) []byte) {
+// fill begins the portion anew, with rows whose data is in a store. What keyOf gives lasts until its next call.
+func (p *portion) fill(from *store, rows []row, first, reached int64, keyOf func(data []byte) []byte) {
 	p.first, p.reached = first, reached
 	p.reset()
 	p.keys.Reset()
-	p.results, p.keyOf, p.ends, p.dataEnds = p.results[:0], p.keyOf[:0], p.ends[:0], p.dataEnds[:0]
-	for i, r := range rows {
-		key := p.keys.Number(keyOf(r))
+	p.values, p.earlier, p.keyOf, p.ends, p.dataEnds = zeroed(p.values, len(rows)), p.earlier[:0], p.keyOf[:0], p.ends[:0], p.dataEnds[:0]
+	for _, r := range rows {
+		key := p.keys.Number(keyOf(from.at(r.data)))
 		if key == len(p.ends) {
 			p.ends, p.dataEnds = append(p.ends, 0), append(p.dataEnds, 0)
 		}
 		p.ends[key]++
-		p.dataEnds[key] += len(r.data)
-		p.keyOf, p.results = append(p.keyOf, int32(key)), append(p.results, result{sequence: first + int64(i), row: r})
+		p.dataEnds[key] += r.data.end - r.data.start
+		p.keyOf = append(p.keyOf, int32(key))
 	}
 	// The sizes become the places where the keys begin, which move on to their ends as they are filled.
 	var count, size int
@@ -58,33 +66,26 @@ func (p *portion) fill(rows []row, first, reached int64, keyOf func(row) []byte)
 		p.ends[key], count = count, count+p.ends[key]
 		p.dataEnds[key], size = size, size+p.dataEnds[key]
 	}
-	p.byKey, p.data = slices.Grow(p.byKey[:0], count)[:count], slices.Grow(p.data[:0], size)[:size]
+	p.byKey, p.rowData.data = slices.Grow(p.byKey[:0], count)[:count], slices.Grow(p.rowData.data[:0], size)[:size]
 	for i, r := range rows {
 		key := p.keyOf[i]
-		data := p.data[p.dataEnds[key]:][:len(r.data)]
-		p.dataEnds[key] += copy(data, r.data)
-		p.byKey[p.ends[key]] = keyedRow{row{r.time, data}, i}
+		start := p.dataEnds[key]
+		p.dataEnds[key] += copy(p.rowData.data[start:], from.at(r.data))
+		p.byKey[p.ends[key]] = keyedRow{row{r.time, span{start, p.dataEnds[key]}}, i}
 		p.ends[key]++
 	}
 }
 
-// readHeads reads those of all keys.
-func (p *portion) readHeads(table zset.Values) error {
-	p.heads = slices.Grow(p.heads[:0], len(p.keys.List))[:len(p.keys.List)]
-	clear(p.heads)
-	err := table.Get(p.keys.List, func(key int, head []byte) { p.heads[key] = p.keep(head) })
-	for key, head := range p.heads {
-		p.heads[key] = p.inTurn(head)
-	}
-	return err
+func zeroed(spans []span, length int) []span {
+	spans = slices.Grow(spans[:0], length)[:length]
+	clear(spans)
+	return spans
 }
 
-// inTurn copies a value to lie after the one before. A loop of such copies waits for many cache misses at once, where the work on each value would wait for one at a time.
-func (p *portion) inTurn(value []byte) []byte {
-	if value == nil {
-		return nil
-	}
-	return p.keep(value)
+// readHeads reads those of all keys.
+func (p *portion) readHeads(table zset.Values) error {
+	p.heads = zeroed(p.heads, len(p.keys.List))
+	return table.Get(p.keys.List, func(key int, head []byte) { p.heads[key] = p.add(head) })
 }
 
 // rowsOf is empty for a key that has been numbered since fill.
@@ -98,17 +99,14 @@ func (p *portion) rowsOf(key int) []keyedRow {
 	return p.byKey[p.ends[key-1]:p.ends[key]]
 }
 
-// inOrder lists the results that have values.
-func (p *portion) inOrder() []result {
-	for i := range p.results {
-		p.results[i].values = p.inTurn(p.results[i].values)
+// finish readies the values to be read in the order of their rows, and counts them.
+func (p *portion) finish() (count int) {
+	slices.SortFunc(p.earlier, func(a, b earlierRow) int { return cmp.Compare(a.sequence, b.sequence) })
+	for i, values := range p.values {
+		if values != (span{}) {
+			p.values[i] = p.add(p.at(values))
+			count++
+		}
 	}
-	earlier := p.results[len(p.byKey):]
-	fresh := slices.DeleteFunc(p.results[:len(p.byKey)], func(r result) bool { return r.values == nil })
-	if len(earlier) == 0 {
-		return fresh
-	}
-	slices.SortFunc(earlier, func(a, b result) int { return cmp.Compare(a.sequence, b.sequence) })
-	// Earlier rows go first, in the same memory.
-	return slices.Insert(fresh, 0, slices.Clone(earlier)...)
+	return count
 }

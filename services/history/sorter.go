@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"sync"
+	"time"
 
 	"github.com/tidemark/tidemark/internal/sql/batch"
 	"github.com/tidemark/tidemark/internal/sql/packed"
@@ -15,7 +15,7 @@ import (
 // row is what an operator keeps of one, with its time.
 type row struct {
 	time int64
-	data []byte
+	data span
 }
 
 // position is how far an operator has got.
@@ -27,7 +27,7 @@ type position struct {
 }
 
 // mostAtOnce bounds the rows that are in memory together when event time leaps. Rows of one time stay together all the same.
-var mostAtOnce = 1 << 18
+var mostAtOnce = 400_000
 
 // sorter puts the rows of one step, and those that have waited, into the order of their times, and of their arrival where those tie.
 type sorter struct {
@@ -35,23 +35,39 @@ type sorter struct {
 	zset.Effects
 	*position
 	*room
+	// released counts the rows that have waited until this step.
+	released int
 }
 
-// room is the memory that a sorter's rows take. A flow under load uses it again, and an idle one gives it back.
+// room is the memory that an operator's steps use again. Getting a large step's anew would take longer than filling it.
 type room struct {
 	store
 	fresh, portion []row
+	// taken has a portion for each window.
+	taken   []portion
+	isLarge bool
 }
 
-var rooms = sync.Pool{New: func() any { return new(room) }}
+const (
+	// A step of manyRows leaves a large room, which is given back by the next of fewer, or after keepRoomFor.
+	manyRows    = 10_000
+	keepRoomFor = 3 * time.Second
+)
 
-// newSorter begins a step, which must end with done.
-func newSorter(s *operator.Step, p *position) (_ *sorter, done func()) {
+// newSorter begins a step, which must end with [sorter.done].
+func newSorter(s *operator.Step, p *position, r *room) *sorter {
 	s.Out.Datasets, s.Out.Marks = nil, nil
-	r := rooms.Get().(*room)
 	r.reset()
 	r.fresh = r.fresh[:0]
-	return &sorter{Step: s, Effects: zset.EffectsOf(s), position: p, room: r}, func() { rooms.Put(r) }
+	return &sorter{Step: s, Effects: zset.EffectsOf(s), position: p, room: r}
+}
+
+func (s *sorter) done() {
+	if s.released+len(s.fresh) >= manyRows {
+		s.isLarge, s.WakeAt = true, s.Now.Add(keepRoomFor)
+	} else if s.isLarge {
+		*s.room = room{}
+	}
 }
 
 // input says how the rows of one are taken.
@@ -75,18 +91,18 @@ func (s *sorter) admit(ctx context.Context, in input) error {
 	var hidden [][]byte
 	err := s.ReadInput(ctx, in.place, func(values [][]byte, provenance []byte, _ int64) error {
 		hidden, _ = provenanceLayout.Split(hidden[:0], provenance)
-		time, hasTime := packed.ReadWhole(values[in.time])
+		at, hasTime := packed.ReadWhole(values[in.time])
 		arrival, hasArrival := packed.ReadWhole(hidden[len(hidden)-1])
 		var why int
 		switch {
 		case hasTime == 0:
-		case time >= forever || time <= -forever || arrival >= forever:
+		case at >= forever || at <= -forever || arrival >= forever:
 			why = 1
-		case time < s.Reached || hasArrival > 0 && time < arrival:
+		case at < s.Reached || hasArrival > 0 && at < arrival:
 			why = 2
 		default:
 			if data = in.keep(data[:0], values, provenance); len(data) > 0 {
-				s.fresh = append(s.fresh, row{time, s.keep(data)})
+				s.fresh = append(s.fresh, row{at, s.add(data)})
 			}
 			return nil
 		}
@@ -124,37 +140,40 @@ func (s *sorter) release(upTo int64, take func(rows []row, reached int64) error)
 	}
 	fresh, early := s.fresh, s.Timers("early")
 	portion := s.portion[:0]
-	var arena zset.Arena
-	add := func(r row) {
-		if len(portion) >= mostAtOnce && r.time > portion[len(portion)-1].time {
-			if err == nil {
-				err = take(portion, r.time)
-			}
-			portion, arena = portion[:0], zset.Arena{}
+	// The data of rows that have waited lies after that of the fresh ones, for one portion.
+	freshData := len(s.data)
+	makeRoom := func(next int64) {
+		if len(portion) < mostAtOnce || next == portion[len(portion)-1].time {
+			return
 		}
-		portion = append(portion, r)
+		if err == nil {
+			err = take(portion, next)
+		}
+		portion, s.data = portion[:0], s.data[:freshData]
 	}
 	addFresh := func(upTo int64) {
 		for ; len(fresh) > 0 && fresh[0].time <= upTo; fresh = fresh[1:] {
-			add(fresh[0])
+			makeRoom(fresh[0].time)
+			portion = append(portion, fresh[0])
 		}
 	}
 	popped := early.Pop(upTo, func(value []byte) {
-		time, size := packed.ReadWhole(value)
-		addFresh(time - 1)
-		add(row{time, arena.Copy(value[size:])})
-		s.Early--
+		at, size := packed.ReadWhole(value)
+		addFresh(at - 1)
+		makeRoom(at)
+		portion = append(portion, row{at, s.add(value[size:])})
+		s.released++
 	})
 	if addFresh(upTo); err != nil || popped != nil {
 		return cmp.Or(err, popped)
 	}
 	var value []byte
 	for _, r := range fresh {
-		value = append(packed.AppendWhole(value[:0], r.time), r.data...)
+		value = append(packed.AppendWhole(value[:0], r.time), s.at(r.data)...)
 		early.Add(r.time, value)
 	}
 	reached := s.eventTime()
 	err = take(portion, reached)
-	s.portion, s.Reached, s.Early = portion, reached, s.Early+int64(len(fresh))
+	s.portion, s.Reached, s.Early = portion, reached, s.Early+int64(len(fresh)-s.released)
 	return err
 }

@@ -89,26 +89,26 @@ func (w *window) expire(s *sorter) {
 }
 
 // take adds rows, which are numbered from first, to their keys' frames. No row follows below reached.
-// It gives the values of the rows, old or new, whose frames are whole now, in their order. They last as long as the portion.
-func (w *window) take(ctx context.Context, s *sorter, p *portion, rows []row, first, reached int64) (_ []result, err error) {
+// It leaves in the portion the values of the rows, old or new, whose frames are whole now.
+func (w *window) take(ctx context.Context, s *sorter, p *portion, rows []row, first, reached int64) (err error) {
 	defer catchUnreadable(&err)
-	p.fill(rows, first, reached, func(r row) []byte {
-		w.buffer = w.key.appendKey(w.buffer[:0], w.layout, w.split(r))
+	p.fill(&s.store, rows, first, reached, func(data []byte) []byte {
+		w.buffer = w.key.appendKey(w.buffer[:0], w.layout, w.split(data))
 		return w.buffer
 	})
 	wakes, keys := s.Timers("wakes "+w.name), &p.keys
 	if err := wakes.Pop(reached-1, func(key []byte) { keys.Number(key[1:]) }); err != nil || len(keys.List) == 0 {
-		return nil, err
+		return err
 	}
 	table := w.heads(s)
 	if err := p.readHeads(table); err != nil {
-		return nil, err
+		return err
 	}
-	if err := w.pages.begin(w.pageTable(s), min(reached, forever), keys.List, p.heads); err != nil {
-		return nil, err
+	if err := w.pages.begin(w.pageTable(s), p); err != nil {
+		return err
 	}
 	for i, key := range keys.List {
-		w.load(i, p.heads[i], s.Reached)
+		w.load(i, p.at(p.heads[i]), s.Reached)
 		oldest, wakeAt := w.advance(p, p.rowsOf(i))
 		if wakeAt != w.wakeAt && wakeAt != -forever {
 			wakes.Add(wakeAt, append([]byte{0}, key...)) // a timer has a byte at least
@@ -119,16 +119,14 @@ func (w *window) take(ctx context.Context, s *sorter, p *portion, rows []row, fi
 	}
 	w.pages.flush()
 	if w.evaluator != nil {
-		if err := w.evaluator.evaluate(ctx, s, p.results); err != nil {
-			return nil, err
-		}
+		return w.evaluator.evaluate(ctx, s, p)
 	}
-	return p.inOrder(), nil
+	return nil
 }
 
 // split gives a row's values, until the next call.
-func (w *window) split(r row) [][]byte {
-	w.values, _ = w.layout.Split(w.values[:0], r.data)
+func (w *window) split(data []byte) [][]byte {
+	w.values, _ = w.layout.Split(w.values[:0], data)
 	return w.values
 }
 
@@ -162,53 +160,53 @@ func (w *window) save(oldest int64) (head []byte, expires int64) {
 // It gives that one's time, and the time that event time must pass to make them whole.
 func (w *window) advance(p *portion, rows []keyedRow) (oldest, wakeAt int64) {
 	for _, r := range rows {
-		values := w.split(r.row)
+		values := w.split(p.rowData.at(r.data))
 		for _, f := range w.frames {
-			f.push(r.time, values, p)
+			f.push(r.time, values, &p.store)
 		}
 	}
 	oldest, wakeAt = min(p.reached, forever), -forever
-	workOut := func(r row, place int) (worked []byte) {
+	workOut := func(time int64, data []byte, place int) (_ span, isWhole bool) {
 		var values [][]byte
 		if w.readsOwnRow {
-			values = w.split(r)
+			values = w.split(data)
 		}
 		for _, f := range w.frames {
-			wakeAt = max(wakeAt, f.wholeAfter(r.time, values))
+			wakeAt = max(wakeAt, f.wholeAfter(time, values))
 		}
 		if wakeAt >= p.reached {
-			oldest = r.time
-			return nil
+			oldest = time
+			return span{}, false
 		}
 		wakeAt = -forever
-		return p.keep(w.evaluate(r.time, values, place))
+		return p.add(w.evaluate(time, values, place)), true
 	}
 	for !w.open.isEmpty() {
 		record := packed.Reader(w.open.at(w.open.first))
-		sequence, time := record.Whole(), record.Whole()
-		r := result{sequence: sequence, row: row{time, record}}
-		if r.values = workOut(r.row, len(p.results)); r.values == nil {
+		sequence, time, place := record.Whole(), record.Whole(), len(p.values)
+		values, isWhole := workOut(time, record, place)
+		if !isWhole {
 			break
 		}
-		p.results = append(p.results, r)
+		p.values, p.earlier = append(p.values, values), append(p.earlier, earlierRow{sequence, p.add(record), place})
 		w.open.first++
 	}
 	for _, r := range rows {
+		data, isWhole := p.rowData.at(r.data), false
 		if w.open.isEmpty() {
-			if values := workOut(r.row, r.place); values != nil {
-				p.results[r.place].values = values
-				continue
-			}
+			p.values[r.place], isWhole = workOut(r.time, data, r.place)
 		}
-		w.buffer = append(packed.AppendWhole(packed.AppendWhole(w.buffer[:0], p.first+int64(r.place)), r.time), r.data...)
-		w.open.push(p.keep(w.buffer))
+		if !isWhole {
+			w.buffer = append(packed.AppendWhole(packed.AppendWhole(w.buffer[:0], p.first+int64(r.place)), r.time), data...)
+			w.open.push(p.keep(w.buffer))
+		}
 	}
 	return oldest, wakeAt
 }
 
 var errOverflow = errors.New("a sum over the row's frame is too large for its type")
 
-// evaluate moves the frames to a row, and gives its values until the next call. Those of SQL come later, at that place among the results.
+// evaluate moves the frames to a row, and gives its values until the next call. Those of SQL come later, at that place among the portion's.
 func (w *window) evaluate(time int64, values [][]byte, place int) []byte {
 	w.buffer = append(w.buffer[:0], worked)
 	fits := true
