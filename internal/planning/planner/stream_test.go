@@ -41,7 +41,7 @@ func TestRefusalsSayWhatWouldWork(t *testing.T) {
 		"save append c as jetstream.`x` where name='s'; save append c as jetstream.`y` where name='S'; --":        {"another save is named"},
 		"set flowName = 'x~1'; select * from c as out;":                                                           {"x~1", "flowName"},
 		"select count(*) from a group by session_window(ts, k) as out;":                                           {"gap must be a constant"},
-		"select a.k from a full join b on b.ts >= a.ts as out;":                   {"table out change", `mode="changes"`},
+		"select a.k from a full join b on b.ts >= a.ts as out;":                                                   {"table out change", `mode="changes"`},
 		running + "select * from totals as out;":                                                                  {"table out change", "kv", `mode="update"`},
 		running + "select * from totals where n > 5 as u; save append u as console.`` where mode='update'; --":    {"can lose a row", `mode="changes"`},
 		running + "run totals as AddWaterMark.`` as out;":                                                         {"takes each row as final", "run totals as Changes"},
