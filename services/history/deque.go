@@ -146,7 +146,7 @@ type write struct {
 	expires    int64
 }
 
-var errNoPage = errors.New("the stored history of a key lacks a page")
+var errNoPage = operator.Fatal(errors.New("the stored state is damaged: the history of a key lacks a page"))
 
 func (p *pages) newDeque(lifetime int64) *deque {
 	p.deques++
