@@ -49,7 +49,7 @@ type asOfJoiner struct {
 }
 
 func newAsOf(_ context.Context, _ *operator.Env, node *operator.Node) (operator.Operator, error) {
-	o := &asOfJoiner{position: position{Reached: -forever}}
+	o := &asOfJoiner{position: position{Previous: -forever}}
 	if err := node.GetSettings(&o.AsOf); err != nil {
 		return nil, err
 	}

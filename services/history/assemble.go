@@ -45,7 +45,7 @@ func (o *over) assemble(ctx context.Context, s *sorter, rows []row) error {
 		}
 		a.take(portions[0].first+int64(i), s.at(r.data))
 	}
-	return s.RejectChanges(ctx, o.input.schema, a.failures, operator.FailedSQL, func(i int) error { return a.reasons[i] })
+	return s.RejectChanges(ctx, o.schema, a.failures, operator.FailedSQL, func(i int) error { return a.reasons[i] })
 }
 
 func sequenceKey(sequence int64) []byte { return packed.AppendWhole(nil, sequence) }

@@ -193,7 +193,8 @@ func (a edge) result(to []byte) ([]byte, bool) {
 	}
 }
 
-// picker keeps the records that may yet be picked, best first: a record is out of the running once a better one follows it.
+// picker is First and Last in general, and so min and max, which are the First by their value. It keeps the records that may yet be picked,
+// best first: a record is out of the running once a better one follows it.
 // A candidate is a record's index, its sort key and its value.
 type picker struct {
 	operand

@@ -134,7 +134,62 @@ func TestAnEditKeepsTheHistoryWhileItsFunctionsAndColumnsStay(t *testing.T) {
 	w.Publish("in.a", at(2, "x", 2))
 	w.Once(loads + "select " + total + " as total, n - " + before + " as jump, k from a qualify jump > 0" + save)
 	w.Want(w.Read("out")[1:], []string{`{"total":3,"jump":1,"k":"x"}`})
+	w.Publish("in.a", at(3, "x", 0), at(4, "x", 4))
+	w.Once(loads + "select k, n, " + before + " as before, " + total + " as total from a where n > 0" + save)
+	w.Want(w.Read("out")[2:], []string{`{"k":"x","n":4,"before":2,"total":7}`})
 	w.Fails(loads+"select k, n, "+before+" as before, "+strings.Replace(total, "2", "3", 1)+" as total from a"+save, "does not fit the edited script", "3 PRECEDING")
+}
+
+func TestAnAsOfJoinCannotGoByAnotherKey(t *testing.T) {
+	w := world(t)
+	const sql = "select a.n from a asof join b on lower(a.k) = lower(b.k) and a.ts >= b.ts"
+	w.Once(loads + sql + save)
+	w.Fails(loads+strings.ReplaceAll(sql, "lower", "upper")+save, "does not fit the edited script")
+}
+
+func TestParallelismKeepsTiesInTheirOrderOfArrival(t *testing.T) {
+	const numbered = "select n, row_number() over (partition by ts order by ts) as place from "
+	for name, sql := range map[string]string{
+		"subjects":  "load jetstream.`in.a,in.b`" + timed + " as t;" + numbered + "t where n < 8",
+		"anti join": loads + numbered + "a anti join b on a.k = b.k and b.ts between a.ts + interval 1 second and a.ts + interval 2 seconds",
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := world(t)
+			var want []string
+			for n := range 8 {
+				subject := "in.a"
+				if name == "subjects" && n%2 == 1 {
+					subject = "in.b"
+				}
+				w.Publish(subject, at(1, fmt.Sprint("k", n), n))
+				want = append(want, fmt.Sprintf(`{"n":%d,"place":%d}`, n, n+1))
+			}
+			w.Publish("in.a", at(99, "z", 9))
+			w.Publish("in.b", at(99, "z", 9))
+			w.Once("set parallelism = 3;" + sql + save)
+			w.Want(w.Read("out"), want)
+		})
+	}
+}
+
+// New York's clocks went back at 02:00 on that day.
+func TestLocalTimes(t *testing.T) {
+	const load = "set timeZone = 'America/New_York'; load jetstream.`in.a` where schema='n int, ts timestamp_ntz' and eventTime='ts' as a;"
+	for name, c := range map[string][]string{
+		"windows grouped again": {"select sum(n) as n from (select window, n from a group by window(ts, '30 minutes'), n) group by window", `{"n":1}`, `{"n":2}`, `{"n":3}`},
+		"a window after a range that looks ahead": {"select sum(n) as n from (select ts, max(n) over (order by ts range between current row and interval 5 seconds following) as n from a) " +
+			"group by window(ts, '10 seconds')", `{"n":1}`, `{"n":2}`, `{"n":3}`},
+		"a bound": {"select n from a anti join a b on b.ts > a.ts and b.ts <= a.ts + interval 2 minutes", `{"n":1}`, `{"n":2}`, `{"n":3}`},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := world(t)
+			for n, time := range []string{"02T00:40", "02T01:10", "03T09:29", "03T09:32"} {
+				w.Publish("in.a", fmt.Sprintf(`{"n":%d,"ts":"2025-11-%s:00"}`, n+1, time))
+			}
+			w.Once(load + c[0] + save)
+			w.Want(w.Read("out"), c[1:])
+		})
+	}
 }
 
 func TestTheEventTimeMayBeAField(t *testing.T) {
@@ -171,9 +226,10 @@ func TestWhatEventTimeCannotFinishSaysWhy(t *testing.T) {
 	for sql, phrase := range map[string]string{
 		"select lag(n) over (order by ts desc) from a":                                                          "Its lag would be final if it were ordered by an eventTime column alone",
 		"select lag(n) over (order by ts, n) from a":                                                            "Its lag would be final",
-		"select sum(n) over (order by ts rows between 1 preceding and unbounded following) from a":              "Its sum has no rows or range frame that ends",
+		"select sum(n) over (order by ts rows between 1 preceding and unbounded following) from a":              "Its sum has no plain rows or range frame",
+		"select rank() over (order by session_window) from a group by session_window(ts, '5 seconds'), k":       "Its rank would be final",
 		"select ntile(2) over (order by ts) from a":                                                             "Its ntile has no",
-		"select lag(m) over (order by ts) from (select ts, lead(n) over (order by ts) m from a)":                "rows of table out change",
+		"select lag(m) over (order by ts) from (select ts, lead(n) over (order by ts) m from a)":                "After lead",
 		"select a.n from a asof join b on a.ts <= b.ts":                                                         "left.ts >= right.ts",
 		"select n from a where not exists (select 1 from b where b.ts > a.ts)":                                  "bounded those both ways",
 		"select ts, lead(n) over (order by ts) m from a as u; run u as AddWaterMark.`` where window='1 minute'": "Work out lead",

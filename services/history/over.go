@@ -13,10 +13,13 @@ import (
 
 // Over works out window functions in the order of event time. It gives each row's Kept columns, and then the values of each window in turn.
 type Over struct {
-	// Time is a TIMESTAMPTZ column.
+	// Columns is those of the input that it reads, in the order in which it stores them. Time is a TIMESTAMPTZ among them.
+	Columns []string `json:"columns"`
 	Time    string   `json:"time"`
 	Kept    []string `json:"kept,omitempty"`
 	Windows []Window `json:"windows"`
+	// UsualAhead is [Over.Ahead] for as long as the zone's clocks are not changed.
+	UsualAhead int64 `json:"usualAhead,omitempty"`
 }
 
 // Ahead is how far a row may lie behind event time when it goes out. ok is false if it waits for other rows, however long those take.
@@ -33,10 +36,13 @@ func (o Over) Ahead() (micros int64, ok bool) {
 // over sends a row out once each window has given its values.
 type over struct {
 	Over
-	input   input
+	input input
+	// schema and layout are those of the Columns.
+	schema  operator.Schema
 	layout  *packed.Layout
 	kept    columns
 	windows []*window
+	zone    *time.Location
 	room    room
 	state   struct {
 		Position position `msgpack:"position"`
@@ -49,24 +55,26 @@ type over struct {
 	row    []byte
 }
 
-func newOver(_ context.Context, _ *operator.Env, node *operator.Node) (operator.Operator, error) {
-	o, schema := &over{}, node.Inputs[0].Schema
+func newOver(_ context.Context, env *operator.Env, node *operator.Node) (operator.Operator, error) {
+	o, given := &over{zone: env.Zone}, node.Inputs[0].Schema
 	if err := node.GetSettings(&o.Over); err != nil {
 		return nil, err
 	}
+	read := placesOf(given, o.Columns...)
+	for _, place := range read {
+		o.schema = append(o.schema, given[place])
+	}
+	schema := o.schema
 	o.layout, o.kept = packed.LayoutOf(schema), placesOf(schema, o.Kept...)
-	o.input = input{schema: schema, time: placeOf(schema, o.Time), keep: func(to []byte, values [][]byte, provenance []byte) []byte {
-		for _, value := range values {
-			to = append(to, value...)
-		}
-		return append(to, provenance...)
+	o.input = input{schema: given, time: placeOf(given, o.Time), keep: func(to []byte, values [][]byte, provenance []byte) []byte {
+		return append(read.append(to, values), provenance...)
 	}}
 	output := node.Output.Schema[len(o.Kept):]
 	for i, settings := range o.Windows {
 		o.windows = append(o.windows, newWindow(settings, fmt.Sprint(i), schema, output[:settings.width()]))
 		output = output[settings.width():]
 	}
-	o.state.Position.Reached, o.state.Open = -forever, make([]int64, len(o.Windows))
+	o.state.Position.Previous, o.state.Open = -forever, make([]int64, len(o.Windows))
 	return o, nil
 }
 
@@ -97,10 +105,20 @@ func (o *over) Step(ctx context.Context, step *operator.Step) error {
 		w.expire(s)
 	}
 	s.Report.Waiting, s.Report.HeldRows = o.waitsFor(s), s.Early+slices.Max(o.state.Open)
-	if ahead, _ := o.Ahead(); !s.Out.EventTime.IsZero() {
-		s.Out.EventTime = time.UnixMicro(s.Out.EventTime.UnixMicro() - ahead)
+	if !s.Out.EventTime.IsZero() {
+		s.Out.EventTime = o.behind(s.Out.EventTime)
 	}
 	return err
+}
+
+// behind is the event time of the output, at that of the input.
+func (o *over) behind(eventTime time.Time) time.Time {
+	ahead, _ := o.Ahead()
+	earliest := time.UnixMicro(eventTime.UnixMicro() - ahead)
+	if changed, _ := eventTime.In(o.zone).ZoneBounds(); changed.Before(earliest) {
+		return time.UnixMicro(eventTime.UnixMicro() - min(o.UsualAhead, ahead))
+	}
+	return earliest
 }
 
 func (o *over) waitsFor(s *sorter) (what string) {

@@ -20,8 +20,8 @@ type row struct {
 
 // position is how far an operator has got.
 type position struct {
-	// Reached is the event time at its last step.
-	Reached int64 `msgpack:"reached"`
+	// Previous is the event time at its last step.
+	Previous int64 `msgpack:"reached"`
 	// Early is the number of rows that wait for event time to get to them.
 	Early int64 `msgpack:"early,omitempty"`
 }
@@ -42,7 +42,7 @@ type sorter struct {
 // room is the memory that an operator's steps use again. Getting a large step's anew would take longer than filling it.
 type room struct {
 	store
-	fresh, portion []row
+	fresh, inOrder []row
 	// taken has a portion for each window.
 	taken   []portion
 	isLarge bool
@@ -96,10 +96,11 @@ func (s *sorter) admit(ctx context.Context, in input) error {
 		var why int
 		switch {
 		case hasTime == 0:
+			why = batch.Timeless
 		case at >= forever || at <= -forever || arrival >= forever:
-			why = 1
-		case at < s.Reached || hasArrival > 0 && at < arrival:
-			why = 2
+			why = batch.TooFarAhead
+		case at < s.Previous || hasArrival > 0 && at < arrival:
+			why = batch.TooLate
 		default:
 			if data = in.keep(data[:0], values, provenance); len(data) > 0 {
 				s.fresh = append(s.fresh, row{at, s.add(data)})
@@ -126,9 +127,9 @@ func (s *sorter) eventTime() int64 {
 	case s.Out.End:
 		return operator.All
 	case s.Out.EventTime.IsZero():
-		return s.Reached
+		return s.Previous
 	}
-	return max(s.Reached, s.Out.EventTime.UnixMicro())
+	return max(s.Previous, s.Out.EventTime.UnixMicro())
 }
 
 // release hands the rows up to a time to take, in portions, and has the others wait. Each portion comes with a time below
@@ -139,7 +140,7 @@ func (s *sorter) release(upTo int64, take func(rows []row, reached int64) error)
 		slices.SortStableFunc(s.fresh, byTime)
 	}
 	fresh, early := s.fresh, s.Timers("early")
-	portion := s.portion[:0]
+	portion := s.inOrder[:0]
 	// The data of rows that have waited lies after that of the fresh ones, for one portion.
 	freshData := len(s.data)
 	makeRoom := func(next int64) {
@@ -174,6 +175,6 @@ func (s *sorter) release(upTo int64, take func(rows []row, reached int64) error)
 	}
 	reached := s.eventTime()
 	err = take(portion, reached)
-	s.portion, s.Reached, s.Early = portion, reached, s.Early+int64(len(fresh)-s.released)
+	s.inOrder, s.Previous, s.Early = portion, reached, s.Early+int64(len(fresh)-s.released)
 	return err
 }

@@ -3,6 +3,7 @@ package history
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/tidemark/tidemark/internal/sql/packed"
 	"github.com/tidemark/tidemark/internal/sql/zset"
@@ -27,6 +28,11 @@ func (w Window) width() int {
 		width += len(f.Calls)
 	}
 	return width
+}
+
+// Expires says that a key is forgotten once no frame can reach its last row.
+func (w Window) Expires() bool {
+	return !slices.ContainsFunc(w.Frames, func(f Frame) bool { return !f.expires() })
 }
 
 // ahead is how far the ranges reach past a row.
@@ -80,7 +86,7 @@ func (w *window) heads(s *sorter) zset.Values { return s.Values("heads " + w.nam
 func (w *window) pageTable(s *sorter) zset.Values { return s.Values("pages " + w.name) }
 
 func (w *window) expire(s *sorter) {
-	upTo := s.Reached - 1
+	upTo := s.Previous - 1
 	if s.Out.End {
 		upTo = operator.All
 	}
@@ -108,7 +114,7 @@ func (w *window) take(ctx context.Context, s *sorter, p *portion, rows []row, fi
 		return err
 	}
 	for i, key := range keys.List {
-		w.load(i, p.at(p.heads[i]), s.Reached)
+		w.load(i, p.at(p.heads[i]), s.Previous)
 		oldest, wakeAt := w.advance(p, p.rowsOf(i))
 		if wakeAt != w.wakeAt && wakeAt != -forever {
 			wakes.Add(wakeAt, append([]byte{0}, key...)) // a timer has a byte at least

@@ -40,6 +40,9 @@ type Settings struct {
 	Times [2]string `json:"times"`
 	Least int64     `json:"least"`
 	Most  int64     `json:"most"`
+	// Span, unless it is 0, says that On reads the right time only to bound it, to a stretch of at least that many microseconds.
+	// It is set only for a join that gives no pairs.
+	Span int64 `json:"span,omitempty"`
 	// Lateness is how many microseconds longer an inner join takes rows, whose matches then correct the windows after it.
 	Lateness int64 `json:"lateness,omitempty"`
 	// Covered says, for a join with a Kind, that each row of a side comes on the other too. That one rejects it if need be.
@@ -107,7 +110,7 @@ func newJoiner(ctx context.Context, env *operator.Env, node *operator.Node) (ope
 		}
 	}
 	if o.Kind != "" {
-		return decider{o}, nil
+		return decider{o, node.Inputs[1].Schema}, nil
 	}
 	return o, nil
 }
@@ -166,7 +169,18 @@ func (o *joiner) arrive(ctx context.Context, s *operator.Step, side int, emit fu
 
 // pairs is a FROM clause of the matches between rows of a side and rows of the other.
 func (o *joiner) pairs(side int, rows, others string) string {
-	return fmt.Sprintf("%s %s join %s %s on %s", rows, Aliases[side], others, Aliases[1-side], o.On)
+	return o.joined(side, rows, "", others)
+}
+
+// joined is pairs for any kind of join. Where there is a [Kind], it wants the periods of [joiner.side] equal too,
+// so that the rows of one key meet only their neighbours in time, however long a backlog is.
+func (o *joiner) joined(side int, rows string, kind Kind, others string) string {
+	on := o.On
+	if o.Kind != "" {
+		others = "(" + o.withPeriodsOfMatches(1-side, others) + ")"
+		on = fmt.Sprintf("%s // %d = %s.%s and (%s)", scalar.Micros(Aliases[side]+"."+operator.Ident(o.Times[side])), o.state.Period, Aliases[1-side], periodColumn, on)
+	}
+	return fmt.Sprintf("%s %s %s join %s %s on %s", rows, Aliases[side], kind, others, Aliases[1-side], on)
 }
 
 // match emits the matches of one side's new rows, and returns those rows that it has not rejected.

@@ -46,13 +46,19 @@ func (o *joiner) side(side int) operator.Keyed {
 
 // partners gives the other side's stored rows that some rows of a side may match, or "".
 func (o *joiner) partners(ctx context.Context, s *operator.Step, side int, rows string) (string, error) {
-	table, least, most := o.side(1-side), o.Least, o.Most
+	table := o.side(1 - side)
+	table.Key = append(slices.Clip(o.equal[side]), periodColumn)
+	return s.Get(ctx, table, o.withPeriodsOfMatches(side, rows))
+}
+
+// withPeriodsOfMatches is a query that has each row of a side once for each period in which it may have a match.
+func (o *joiner) withPeriodsOfMatches(side int, rows string) string {
+	least, most := o.Least, o.Most
 	if side == 1 {
 		least, most = -o.Most, -o.Least
 	}
-	table.Key = append(slices.Clip(o.equal[side]), periodColumn)
-	return s.Get(ctx, table, fmt.Sprintf("select *, unnest(generate_series((%[1]s + %[2]d) // %[4]d, (%[1]s + %[3]d) // %[4]d)) as %[5]s from %[6]s",
-		o.time(side), least, most, o.state.Period, periodColumn, rows))
+	return fmt.Sprintf("select *, unnest(generate_series((%[1]s + %[2]d) // %[4]d, (%[1]s + %[3]d) // %[4]d)) as %[5]s from %[6]s",
+		o.time(side), least, most, o.state.Period, periodColumn, rows)
 }
 
 // store remembers the rows of a query of one side.

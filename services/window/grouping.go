@@ -184,7 +184,13 @@ func (g *grouper) finishGroups(ctx context.Context, s *operator.Step, parts, win
 	if window != "" {
 		// A window arrives downstream at its last instant, whatever closed it.
 		lead = []string{window + " as " + operator.Ident(Column)}
-		arrival = fmt.Sprintf(", make_timestamptz(%s - 1) as %s", scalar.Micros(operator.Ident(Column)+`."end"`), operator.TimeColumn)
+		end := operator.Ident(Column) + `."end"`
+		last := scalar.Micros(end) + " - 1"
+		if g.node.Output.Schema[0].Type == Struct(operator.LocalTimestamp) {
+			// An end at which the clocks go back counts as the second of two instants, an hour after the window's last.
+			last = fmt.Sprintf("least(%s, %s)", last, scalar.Micros("("+end+" - to_microseconds(1))"))
+		}
+		arrival = fmt.Sprintf(", make_timestamptz(%s) as %s", last, operator.TimeColumn)
 	}
 	clauses := " group by " + groups + " order by " + groups
 	if groups == "" {

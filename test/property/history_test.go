@@ -91,6 +91,9 @@ var historyCases = []historyCase{
 		sql: "select id, k from a where not exists (select 1 from a later where later.k = a.k and later.ts > a.ts and later.ts <= a.ts + interval 8 seconds)",
 		final: "select id, k from a anti join a later on later.k = a.k and later.ts > a.ts and later.ts <= a.ts + interval 8 seconds " +
 			"where ts + interval 8 seconds < $now"},
+	{name: "exists on a busy key", both: true,
+		sql:   "select id from a semi join b on b.v = 1 and b.ts > a.ts - interval 9 seconds and b.ts < a.ts + interval 5 seconds",
+		final: "select id from a semi join b on b.v = 1 and b.ts > a.ts - interval 9 seconds and b.ts < a.ts + interval 5 seconds"},
 	{name: "exists as a value", both: true,
 		sql:   "select id, exists (select 1 from b where " + within + ") as found from a",
 		final: "select id, found from (select *, exists (select 1 from b where " + within + ") as found from a) where found or ts + interval 7 seconds < $now"},

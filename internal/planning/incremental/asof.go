@@ -1,6 +1,7 @@
 package incremental
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
@@ -27,11 +28,18 @@ func (p *planner) asOf(j *joining) (Table, bool) {
 	}
 	settings := history.AsOf{NullsMatch: j.nullsMatch, Before: comparison == "GREATERTHAN", Outer: j.kind == logical.Left}
 	identity := operator.StateIdentity{Kind: "an as-of join"}.With("kind", string(j.kind)).With("right rows", map[bool]string{true: "before", false: "up to"}[settings.Before])
+	if slices.Contains(j.nullsMatch, true) {
+		identity = identity.With("NULL matches", fmt.Sprint(j.nullsMatch))
+	}
 	for side, role := range []string{"left", "right"} {
-		time := j.lists[side].Add(p.cast(times[side], p.typesOf(j.sides[side], times[side])[0], operator.Timestamp), "time")
+		time := j.lists[side].Add(p.cast(times[side], p.typesOf(j.sides[side], times[side])[0], operator.Timestamp), logical.NameOfTime(times[side]))
 		own := history.Side{Time: time, Key: addAll(&j.lists[side], "key", j.keys[side]...), Kept: j.settings[side].Kept}
 		settings.Sides[side], j.inputs[side] = own, p.table(role, j.sides[side], &j.lists[side])
-		identity = identity.With(role+" keys", j.inputs[side].columns(own.Key...).Spark()...).With(role+" columns", j.inputs[side].columns(own.Kept...).Spark()...)
+		var by []string
+		for _, e := range append(slices.Clip(j.keys[side]), times[side]) {
+			by = append(by, p.spelling(j.sides[side], e))
+		}
+		identity = identity.With(role+" by", by...).With(role+" columns", j.inputs[side].columns(slices.Concat(own.Key, own.Kept)...).Spark()...)
 	}
 	left, right := settings.Sides[0], settings.Sides[1]
 	out := logical.Keyed(slices.Concat(j.kept(0), j.kept(1)), logical.AppendOnly, j.key(0))

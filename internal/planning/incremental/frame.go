@@ -29,6 +29,8 @@ type framing struct {
 	history.Frame
 	// varying has the time of each bound whose distance varies, or nil.
 	varying [2]expr
+	// usualAhead is for [history.Over].
+	usualAhead int64
 }
 
 // timeOf spells, as an instant, the event time that a value of a timeline tells.
@@ -72,7 +74,11 @@ func (p *planner) frameOf(call expr, t timeline) (f framing, ok bool) {
 				bound.Offset = -bound.Offset
 			}
 		case strings.HasSuffix(kind, "RANGE"):
-			bound.Offset, f.varying[side], ok = p.rangeBound(t, length, strings.Contains(kind, "PRECEDING"), side == 0)
+			var forZone int64
+			bound.Offset, forZone, f.varying[side], ok = p.rangeBound(t, length, strings.Contains(kind, "PRECEDING"), side == 0)
+			if side == 1 && bound.Offset > 0 {
+				f.usualAhead = bound.Offset - forZone
+			}
 		default:
 			ok = false
 		}
@@ -90,20 +96,22 @@ func (p *planner) whole64(e expr) (int64, bool) {
 	return n, err == nil && max(n, -n) <= history.Farthest
 }
 
-// rangeBound gives the offset of a bound that is an interval away. If that varies it gives the farthest out, and spells the bound's time.
-func (p *planner) rangeBound(t timeline, length expr, preceding, isStart bool) (offset int64, varying expr, ok bool) {
+// rangeBound gives the offset of a bound that is an interval away. If that varies it gives the farthest out,
+// with the part of that which allows for a change of the zone's clocks, and spells the bound's time.
+func (p *planner) rangeBound(t timeline, length expr, preceding, isStart bool) (offset, forZone int64, varying expr, ok bool) {
 	var months, days int64
 	parts, _ := p.constant(p.sql("concat_ws(' ', year($1) * 12 + month($1), day($1), epoch_us($1 + to_days(0)))", length))
 	// The last has a month as 30 days.
 	if _, err := fmt.Sscan(parts.String, &months, &days, &offset); err != nil || min(months, days, offset-(30*months+days)*day) < 0 || offset > history.Farthest/2 {
-		return 0, nil, false
+		return 0, 0, nil, false
 	}
 	var slack int64
 	if months > 0 {
 		slack = (months + 2) * day
 	}
 	if onWallClock := days+months > 0 || t.Type == operator.LocalTimestamp || t.Clock.OnWallClock; onWallClock && offset > 0 && p.zone.String() != time.UTC.String() {
-		slack += 2 * longestShift
+		forZone = 2 * longestShift
+		slack += forZone
 	}
 	shift := "$1 + $2"
 	if preceding {
@@ -120,5 +128,5 @@ func (p *planner) rangeBound(t timeline, length expr, preceding, isStart bool) (
 	if preceding {
 		offset = -offset
 	}
-	return offset, varying, true
+	return offset, forZone, varying, true
 }

@@ -28,36 +28,59 @@ type timedCall struct {
 // timedCalls puts some window functions in an order that does not depend on the script's, so that an edit may shuffle them.
 // If one has to be a changing table it gives none, and says why, unless its rows change anyway.
 func (p *planner) timedCalls(from source, calls terms) (timed []timedCall, why string) {
-	var t timeline
 	if from.order != nil || !from.stream || p.properties(from, filler()).Change != logical.AppendOnly {
 		return nil, ""
 	}
 	for _, call := range calls {
-		name, order := call.expr.Function(), call.expr.List("orders")
-		var own timeline
-		if len(order) == 1 && !orderOf(order[0]).Descending {
-			own = timeline{by: dialect.Sorted(order[0].Child("expression"))}
-			if t.by == nil {
-				t = own
-			}
-			both := p.properties(from, own.by, t.by).Columns
-			if own.Column = both[0]; both[0].Clock.ID != both[1].Clock.ID || own.Clock.Form == logical.Nested {
-				own.Clock = logical.Clock{}
-			}
+		name := call.expr.Function()
+		order, ok := p.timelineOf(from, call.expr)
+		if ok && timed != nil {
+			both := p.properties(from, order.by, timed[0].order.by).Columns
+			ok = both[0].Clock.ID == both[1].Clock.ID
 		}
-		if own.Clock.Form == 0 {
+		if !ok {
 			return nil, fmt.Sprintf("Its %s would be final if it were ordered by an eventTime column alone, ascending", name)
 		}
-		own.Type = p.typesOf(from, own.by)[0]
-		frame, ok := p.frameOf(call.expr, own)
+		frame, ok := p.frameOf(call.expr, order)
 		if !ok {
-			return nil, fmt.Sprintf("Its %s has no rows or range frame that ends a constant away from its row", name)
+			return nil, fmt.Sprintf("Its %s has no plain rows or range frame, nor offset, that ends a constant away from its row", name)
 		}
-		text := must(sqltree.PrintExpression(p.ctx, p.db, dialect.Unguarded(call.expr).Unqualified(from.aliases()...)))
-		timed = append(timed, timedCall{call, own, frame, text})
+		timed = append(timed, timedCall{call, order, frame, p.spelling(from, call.expr)})
 	}
 	slices.SortStableFunc(timed, func(a, b timedCall) int { return strings.Compare(a.text, b.text) })
 	return timed, ""
+}
+
+// timelineOf gives the ORDER BY of a call, if that rises with event time.
+func (p *planner) timelineOf(from source, call expr) (t timeline, ok bool) {
+	order := call.List("orders")
+	if len(order) != 1 || orderOf(order[0]).Descending {
+		return t, false
+	}
+	t.by = dialect.Sorted(order[0].Child("expression"))
+	found := p.properties(from, append([]expr{t.by}, call.List("partitions")...)...)
+	t.Column = found.Columns[0]
+	t.Type = p.typesOf(from, t.by)[0]
+	if t.Clock.Form == logical.WholeWindow && t.Clock.Size == 0 {
+		// SQL sorts windows by their starts, and event time goes by their ends. Sessions agree on both only within their own key.
+		_, ok = found.UniqueKey()
+		return t, ok
+	}
+	return t, t.Clock.Form != 0 && t.Clock.Form != logical.Nested
+}
+
+// spelling is the text of an expression over a source, whatever the tables are called.
+func (p *planner) spelling(from source, e expr) string {
+	return must(sqltree.PrintExpression(p.ctx, p.db, dialect.Unguarded(e).Unqualified(from.aliases()...)))
+}
+
+// tellsTiesApart says that a call's value depends on the order in which rows of equal time arrived.
+func (c timedCall) tellsTiesApart() bool {
+	name := c.expr.Function()
+	if isRanking(c.expr) {
+		return name == rowNumber
+	}
+	return !c.frame.Range || logical.FollowsArrival(name) || strings.HasSuffix(name, "_value")
 }
 
 // overPlan is a [history.Over] while it is being planned.
@@ -77,13 +100,14 @@ type overPlan struct {
 func (p *planner) history(from source, calls []timedCall, above []expr) source {
 	t := calls[0].order
 	o := &overPlan{planner: p, from: from, alias: p.alias("over"), values: map[[2]int]operator.Schema{}}
-	o.Time = o.list.Add(p.timeOf(t, t.by), "time")
+	o.Time = o.list.Add(p.timeOf(t, t.by), logical.NameOfTime(t.by))
 	var names, texts []string
 	var ties [][]string
 	for _, call := range calls {
-		if name := call.expr.Function(); goesByRows(call.expr) || !call.frame.Range && !isRanking(call.expr) || logical.FollowsArrival(name) || strings.HasSuffix(name, "_value") {
+		if call.tellsTiesApart() {
 			ties = append(ties, o.keyOf(call))
 		}
+		o.UsualAhead = max(o.UsualAhead, call.frame.usualAhead)
 		call.readAs(p.cast(o.add(call), "", p.typesOf(from, call.expr)[0]))
 		names, texts = appendNew(names, call.expr.Function()), append(texts, call.text)
 	}
@@ -95,6 +119,7 @@ func (p *planner) history(from source, calls []timedCall, above []expr) source {
 	o.Kept = appendNew(nil, addAll(&o.list, "value", read...)...)
 	keep(above, from, &o.list, o.alias)
 	input := p.table("rows", from, &o.list)
+	o.Columns = namesOf(o.list.Items)
 
 	schema, shared := input.columns(o.Kept...), o.Windows[0].Key
 	for i, w := range o.Windows {
@@ -107,7 +132,7 @@ func (p *planner) history(from source, calls []timedCall, above []expr) source {
 	if _, staysTimed := o.Ahead(); staysTimed {
 		passTime(out.Columns, input, o.Kept, p.clockOf(input, from, &o.list, t.by))
 	}
-	identity := operator.StateIdentity{Kind: "window functions"}.With("functions", texts...).With("columns", input.Schema().Spark()...).With("passing", o.Kept...)
+	identity := operator.StateIdentity{Kind: "window functions"}.With("functions", texts...).With("columns", input.columns(o.Columns...).Spark()...).With("passing", o.Kept...)
 	if slices.ContainsFunc(calls, func(c timedCall) bool { return c.frame.varying[0] != nil || c.frame.varying[1] != nil }) {
 		identity = identity.With("zone", p.zone.String())
 	}
@@ -142,6 +167,9 @@ func (o *overPlan) cost(functions, shared []string) Cost {
 	cost := Cost{Does: "over " + strings.Join(functions, ", ") + " in the order of " + o.Time, Holds: "what the frames of each key can still reach", Bounded: true}
 	if len(shared) > 0 {
 		cost.Does += ", for each " + strings.Join(shared, ", ")
+	}
+	if slices.ContainsFunc(o.Windows, func(w history.Window) bool { return !w.Expires() }) {
+		cost.Holds += "; some of that for ever, for each key"
 	}
 	if o.redone != nil {
 		cost.Redoes = strings.Join(o.redone, ", ") + " over the frames of its rows"
@@ -183,24 +211,34 @@ func (o *overPlan) add(call timedCall) expr {
 			return value
 		}
 		return o.sql("case when $1 > 0 then $2 else $3 end", part(history.Call{Function: history.Function(sums.Count)}, operator.BigInt), value, arguments[2])
-	case call.expr.IsDistinct() || len(call.expr.List("arg_orders")) > 0 || call.expr.Text("exclude_clause") != "NO_OTHER",
-		f.Unbounded && f.End.Column != "": // such an end may move back, and what has been added up cannot
-	case name == "nth_value":
-		if place, ok := o.whole64(arguments[1]); ok && place > 0 && f.Unbounded {
-			c := history.Call{Function: history.Nth, Of: o.list.Add(arguments[0], "value"), Place: place}
-			if ignoresNulls {
-				c.When = c.Of
-			}
-			return part(c, o.typesOf(o.from, arguments[0])[0])
-		}
-	default:
-		a := &accumulation{planner: o.planner, from: o.from, list: &o.list, inArrival: true}
-		a.part = func(c changing.Call, t operator.Type) expr { return part(slidingCall(c), t) }
-		if value := a.spell(o.asAggregate(call.expr)); value != nil {
+	}
+	// An end that varies may move back, and what an unbounded frame has added up cannot.
+	isPlain := !call.expr.IsDistinct() && len(call.expr.List("arg_orders")) == 0 && call.expr.Text("exclude_clause") == "NO_OTHER"
+	if isPlain && (!f.Unbounded || f.End.Column == "") {
+		if value := o.slide(call.expr, f, part); value != nil {
 			return value
 		}
 	}
 	return o.leaveToSQL(call.expr, key, f)
+}
+
+// slide spells a function of a frame by parts that follow its rows as they enter and leave, or gives nil.
+func (o *overPlan) slide(call expr, f history.Frame, part func(history.Call, operator.Type) expr) expr {
+	if call.Function() != "nth_value" {
+		a := &accumulation{planner: o.planner, from: o.from, list: &o.list, inArrival: true}
+		a.part = func(c changing.Call, t operator.Type) expr { return part(slidingCall(c), t) }
+		return a.spell(o.asAggregate(call))
+	}
+	arguments := call.Arguments()
+	place, ok := o.whole64(arguments[1])
+	if !ok || place < 1 || !f.Unbounded {
+		return nil
+	}
+	nth := history.Call{Function: history.Nth, Of: o.list.Add(arguments[0], "value"), Place: place}
+	if call.Bool("ignore_nulls") {
+		nth.When = nth.Of
+	}
+	return part(nth, o.typesOf(o.from, arguments[0])[0])
 }
 
 func (p *planner) isNull(e expr) bool {

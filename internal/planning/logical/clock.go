@@ -1,11 +1,13 @@
 package logical
 
 import (
+	"cmp"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/tidemark/tidemark/internal/sql/sqltree"
+	"github.com/tidemark/tidemark/pkg/operator"
 )
 
 // Clock says how a column follows its table's event time. The zero value is for one that does not.
@@ -88,6 +90,11 @@ func (s *scope) clock(expression Expr) Clock {
 			return c
 		}
 	}
+	if strings.EqualFold(expression.Child("type_expr").Text("type_name"), string(operator.Timestamp)) { // event time is that of a local time, too
+		if c := s.clock(expression.Child("child")); c.Form == Instant {
+			return c
+		}
+	}
 	if arguments := expression.Arguments(); expression.Function() == "struct_extract" {
 		return s.clock(arguments[0]).field(arguments[1].Literal())
 	}
@@ -141,4 +148,12 @@ func timeless(columns []Column) []Column {
 		columns[i].Clock = Clock{}
 	}
 	return columns
+}
+
+// NameOfTime is what rejects call a time: the path of a column or of a field in one, or else "time".
+func NameOfTime(expression Expr) string {
+	if arguments := expression.Arguments(); expression.Function() == "struct_extract" {
+		return NameOfTime(arguments[0]) + "." + arguments[1].Literal()
+	}
+	return cmp.Or(expression.ColumnName(), "time")
 }

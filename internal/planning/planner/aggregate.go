@@ -86,7 +86,7 @@ func (g *grouping) takeWindow() ([]logical.Expr, error) {
 	if w.Gap == 0 {
 		g.Fixed = &window.Fixed{Size: w.Size, Slide: w.Slide, Offset: w.Offset}
 	}
-	g.Time = g.before.Reserve(cmp.Or(w.Time.ColumnName(), "time"))
+	g.Time = g.before.Reserve(logical.NameOfTime(w.Time))
 	g.before.Items = append(g.before.Items, w.Column.Named(g.Time))
 	w.Item.Become(w.Time.Named(w.Item.Alias()))
 

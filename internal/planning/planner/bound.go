@@ -59,12 +59,16 @@ func (j *joining) boundWindows() {
 func (c *cutter) findBound(ctx context.Context, j *joining, inputs [2]*vertex) error {
 	settings := &j.Settings
 	settings.Least, settings.Most = math.MinInt64, math.MaxInt64
+	// surely is the part of the bound that holds on every day, and others the terms that are no part of it.
+	surely := [2]int64{math.MinInt64, math.MaxInt64}
+	var others []logical.Expr
 	for _, term := range j.terms {
 		comparison, operands := term.Comparison()
 		kind := strings.TrimSuffix(comparison, "OREQUALTO")
 		first, _ := timeIn(operands[0], inputs)
 		second, _ := timeIn(operands[1], inputs)
 		if first+second != 1 || !slices.Contains([]string{"EQUAL", "LESSTHAN", "GREATERTHAN"}, kind) {
+			others = append(others, term)
 			continue
 		}
 		// It says: left + shift[0] is below or above right + shift[1].
@@ -78,21 +82,37 @@ func (c *cutter) findBound(ctx context.Context, j *joining, inputs [2]*vertex) e
 				return err
 			}
 		}
-		if settings.Times[0] != "" && settings.Times != times {
-			continue
+		if settings.Times[0] == "" {
+			settings.Times = times
+		} else if settings.Times != times {
+			if others = append(others, term); !tellOneTime(inputs[0], times[0], settings.Times[0]) || !tellOneTime(inputs[1], times[1], settings.Times[1]) {
+				continue
+			}
 		}
-		settings.Times = times
 		if below || kind == "EQUAL" {
-			settings.Least = max(settings.Least, shifts[0][0]-shifts[1][1])
+			settings.Least, surely[0] = max(settings.Least, shifts[0][0]-shifts[1][1]), max(surely[0], shifts[0][1]-shifts[1][0])
 		}
 		if !below || kind == "EQUAL" {
-			settings.Most = min(settings.Most, shifts[0][1]-shifts[1][0])
+			settings.Most, surely[1] = min(settings.Most, shifts[0][1]-shifts[1][0]), min(surely[1], shifts[0][0]-shifts[1][1])
 		}
 	}
-	if settings.Least > math.MinInt64 && settings.Most < math.MaxInt64 {
-		return nil
+	if settings.Least == math.MinInt64 || settings.Most == math.MaxInt64 {
+		return errNoBound
 	}
-	return errNoBound
+	readsTime := func(term logical.Expr) bool {
+		return term.Contains(func(n sqltree.Node) bool { return slices.Equal(n.Path(), []string{join.Aliases[1], settings.Times[1]}) })
+	}
+	if j.Kind != "" && j.Kind != join.Full && !slices.ContainsFunc(others, readsTime) {
+		settings.Span = max(surely[1]-surely[0]-2, 0) // either end may be left out
+	}
+	return nil
+}
+
+// tellOneTime says that two time columns have the same instants, as a local time and its cast do.
+func tellOneTime(v *vertex, a, b string) bool {
+	first, _ := v.lineage.Column(a)
+	second, _ := v.lineage.Column(b)
+	return first.Clock.ID == second.Clock.ID
 }
 
 // measureShift finds the least and the most that an operand moves its time by, in microseconds.

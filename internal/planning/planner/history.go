@@ -1,7 +1,6 @@
 package planner
 
 import (
-	"fmt"
 	"slices"
 
 	"github.com/tidemark/tidemark/internal/planning/incremental"
@@ -13,7 +12,7 @@ import (
 
 func (g *graph) History(h incremental.History) (incremental.Table, error) {
 	o := keyedOperator{
-		role: h.Role, name: h.Operator, settings: h.Settings, identity: h.Identity, keys: h.Split, schema: h.Output.Schema(),
+		role: h.Role, name: h.Operator, settings: h.Settings, identity: h.Identity, keys: h.Split, inOrder: true, schema: h.Output.Schema(),
 		output: &h.Output, cost: plan.Cost{Does: h.Does, Holds: h.Holds, Redoes: h.Redoes},
 	}
 	for _, input := range h.Inputs {
@@ -30,11 +29,7 @@ func (g *graph) History(h incremental.History) (incremental.Table, error) {
 	if !h.Bounded {
 		o.cost.FreedBy = "a frame that starts some rows or some time before its row"
 	}
-	switch {
-	case g.flow.Parallelism < 2:
-	case g.unsplit[g.def]:
-		o.keys, o.cost.Whole = make([][]string, len(o.keys)), "a table after it goes by another key, and needs rows of equal time in their order of arrival"
-	case keyText(o.inputs[0].Output.Schema, o.keys[0]) == "":
+	if g.flow.Parallelism > 1 && keyText(o.inputs[0].Output.Schema, o.keys[0]) == "" {
 		o.cost.Whole = "it has no key to go by; window functions need one that they all share"
 	}
 	v, err := g.keyed(g.ctx, o)
@@ -42,20 +37,34 @@ func (g *graph) History(h incremental.History) (incremental.Table, error) {
 		return g.added(v, err)
 	}
 	v.Output.Timed, v.Output.TimeColumns = true, v.lineage.TimeColumns()
-	if v.Operator == window.Gather {
-		for part := range h.Split[0] {
-			v.splitBy = append(v.splitBy, fmt.Sprint(v.ID, " ", part))
-		}
-	}
 	v.lineage.Columns = slices.Clone(v.lineage.Columns)
 	for i, name := range h.Passed {
 		passed, _ := h.Inputs[0].Column(name)
-		if part := slices.Index(h.Split[0], name); part >= 0 && v.splitBy != nil {
-			passed.SplitBy = append(slices.Clip(passed.SplitBy), v.splitBy[part])
-		}
 		v.lineage.Columns[i].SplitBy = passed.SplitBy
 	}
+	v.noteSplit(h.Split[0], h.Passed)
+	if settings, ok := h.Settings.(history.Over); ok {
+		if _, staysTimed := settings.Ahead(); !staysTimed {
+			v.whyChanging = "After lead, or a rows frame that looks ahead, no column is an event time; work those out last"
+		}
+	}
 	return g.added(v, nil)
+}
+
+// noteSplit is for a vertex whose rows come in the order of time, and of arrival, unless it gathers partitions by some key.
+// passed has the name in the input of each of its first columns.
+func (v *vertex) noteSplit(key, passed []string) {
+	if v.Operator != window.Gather {
+		return
+	}
+	v.lineage.Columns = slices.Clone(v.lineage.Columns)
+	for _, name := range key {
+		part := v.ID + " " + name
+		v.splitBy = append(v.splitBy, part)
+		if i := slices.Index(passed, name); i >= 0 {
+			v.lineage.Columns[i].SplitBy = append(slices.Clip(v.lineage.Columns[i].SplitBy), part)
+		}
+	}
 }
 
 // keepTies makes sure that the rows of each of some keys come to an operator in their order of arrival, where their times are equal.

@@ -26,6 +26,15 @@ type joining struct {
 	after  logical.Projection
 }
 
+// joinKinds has, for each, the kind of its state, and what its operator decides of a row beside its pairs.
+var joinKinds = map[logical.JoinKind]struct {
+	identity string
+	decides  join.Kind
+}{
+	logical.Inner: {"an inner join", ""}, logical.Left: {"a left join", ""}, logical.Full: {"a full join", join.Full},
+	logical.Semi: {"a semi join", join.Semi}, logical.Anti: {"an anti join", join.Anti}, logical.Mark: {"a mark join", join.Mark},
+}
+
 // cutJoin makes an operator of a join of two streams, with a select before it on each side.
 func (c *cutter) cutJoin(ctx context.Context, at site) error {
 	node, ok := (*at.node).(*logical.Join)
@@ -40,9 +49,7 @@ func (c *cutter) cutJoin(ctx context.Context, at site) error {
 		j.kind = logical.Left
 		slices.Reverse(j.sides[:])
 	}
-	if j.Outer = j.kind == logical.Left; !j.Outer && j.kind != logical.Inner {
-		j.Kind = join.Kind(j.kind)
-	}
+	j.Outer, j.Kind = j.kind == logical.Left, joinKinds[j.kind].decides
 	j.aliases = [2][]string{logical.Aliases(j.sides[0]), logical.Aliases(j.sides[1])}
 	if j.kind == logical.Inner && at.filter != nil {
 		j.takeComparisons(at.filter)
@@ -98,27 +105,32 @@ func (c *cutter) join(ctx context.Context, j *joining, at site) (_ *vertex, err 
 	if err != nil {
 		return nil, err
 	}
-	identity := operator.StateIdentity{Kind: "a " + string(j.kind) + " join"}
-	if j.kind == logical.Inner || j.kind == logical.Anti {
-		identity.Kind = "an" + identity.Kind[1:]
-	}
+	identity := operator.StateIdentity{Kind: joinKinds[j.kind].identity}
 	if j.Kind != "" {
 		j.Covered = covered(inputs)
 	} else if load := latenessOf(inputs[:]...); load != nil && !j.Outer {
 		j.Lateness, identity = load.Time.Lateness.Microseconds(), identity.With("allowedLateness", load.Time.Lateness.String())
 	}
-	schema := j.columns(inputs)
+	schema, keys := j.columns(inputs), j.equalColumns(inputs)
 	joined, err := c.keyed(ctx, keyedOperator{
 		role: "join", name: join.Streams, settings: j.Settings, identity: identity.With("condition", strings.ReplaceAll(unguarded, operator.HiddenPrefix, "")),
-		inputs: inputs[:], aliases: join.Aliases, keys: j.equalColumns(inputs), schema: schema,
+		inputs: inputs[:], aliases: join.Aliases, keys: keys, schema: schema, inOrder: j.kind == logical.Anti,
 		plan: func(sides []logical.Node) logical.Node {
 			return &logical.Project{Items: j.after.Items, Input: &logical.Join{Sides: [2]logical.Node(sides), Kind: j.kind, On: condition, Times: j.Times}}
 		},
 	})
-	if err == nil {
-		joined.Output.Timed, joined.Output.TimeColumns = true, joined.lineage.TimeColumns()
+	if err != nil {
+		return nil, err
 	}
-	return joined, err
+	joined.Output.Timed, joined.Output.TimeColumns = true, joined.lineage.TimeColumns()
+	if j.kind == logical.Anti { // the others give rows as their matches come
+		var passed []string
+		for _, item := range j.after.Items {
+			passed = append(passed, item.ColumnName())
+		}
+		joined.noteSplit(keys[0], passed)
+	}
+	return joined, nil
 }
 
 // columns spells the operator's output.

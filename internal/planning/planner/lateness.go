@@ -6,6 +6,7 @@ import (
 	"github.com/tidemark/tidemark/internal/language/catalog"
 	"github.com/tidemark/tidemark/internal/planning/logical"
 	"github.com/tidemark/tidemark/internal/planning/plan"
+	"github.com/tidemark/tidemark/services/history"
 	"github.com/tidemark/tidemark/services/window"
 )
 
@@ -14,7 +15,7 @@ func latenessOf(tables ...*vertex) (load *catalog.Definition) {
 	seen := map[*vertex]bool{}
 	var visit func(*vertex)
 	visit = func(v *vertex) {
-		if seen[v] || !v.Output.Timed {
+		if seen[v] || !v.Output.Timed || v.Operator == history.WindowFunctions || v.Operator == history.AsOfJoin { // those let no late row through
 			return
 		}
 		seen[v] = true

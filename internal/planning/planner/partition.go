@@ -30,6 +30,8 @@ type keyedOperator struct {
 	// keys has the key's columns in each input.
 	keys   [][]string
 	schema operator.Schema
+	// inOrder says that its rows of equal time go out as they arrived, which a table after it may count on.
+	inOrder bool
 	// windows says that the output is in the order of its windows' ends.
 	windows bool
 }
@@ -42,6 +44,9 @@ func (c *cutter) keyed(ctx context.Context, o keyedOperator) (*vertex, error) {
 		}
 	}
 	partitions, hashed := c.flow.Parallelism, slices.Clone(o.inputs)
+	if o.inOrder && c.unsplit[c.def] {
+		partitions, o.cost.Whole = 1, "a table after it goes by another key, and needs rows of equal time in their order of arrival"
+	}
 	if partitions < 2 || keyText(o.inputs[0].Output.Schema, o.keys[0]) == "" {
 		return c.instance(o, o.role, o.inputs)
 	}
@@ -136,7 +141,7 @@ func (b *builder) gather(d *catalog.Definition, parts []*vertex, settings window
 
 // splitPaths has a path for each part of a source that can be read in parts. It is nil for any other table.
 func (b *builder) splitPaths(d *catalog.Definition, v *vertex) []string {
-	if v == nil || v.def != d || d.Spec == nil || d.Spec.Split == nil || !v.Output.Unbounded || d.Changes != nil && d.Changes.Key != nil {
+	if v == nil || v.def != d || d.Spec == nil || d.Spec.Split == nil || !v.Output.Unbounded || b.unsplit[d] || d.Changes != nil && d.Changes.Key != nil {
 		return nil // a key's changes must stay in order, whichever subjects they come on
 	}
 	return d.Spec.Split(&v.Node.Node, b.flow.Parallelism)
@@ -154,5 +159,7 @@ func (b *builder) splitSource(d *catalog.Definition, whole *vertex, paths []stri
 			return nil, err
 		}
 	}
-	return b.gather(d, parts, window.Gathering{})
+	v, err := b.gather(d, parts, window.Gathering{})
+	v.noteSplit([]string{"subject"}, nil)
+	return v, err
 }

@@ -35,7 +35,7 @@ type vertex struct {
 	hashesKeys, picksPartition bool
 	// service names the service that a helper of a select goes into otherwise.
 	service string
-	// splitBy is set where the partitions of an operator of package history meet. It names each part of their key, as [logical.Column.SplitBy] does.
+	// splitBy is set where partitions meet whose rows would otherwise be in the order of their arrival. It names each part of their key, as [logical.Column.SplitBy] does.
 	splitBy []string
 	// idles is set for an event time that advances with the clock.
 	idles bool

@@ -18,7 +18,8 @@ func RejectLate(ctx context.Context, s *operator.Step, rows, isLate string, why 
 
 // verdictOn is SQL for 0, or for a bit with the place in [Untimely] of the first reason that applies to a row.
 func verdictOn(value, late string) string {
-	return fmt.Sprintf("case when %[1]s is null then 1 when %[2]s = 'infinity' or isinf(%[1]s) then 2 when %[3]s then 4 else 0 end", value, operator.TimeColumn, late)
+	return fmt.Sprintf("case when %[1]s is null then %[4]d when %[2]s = 'infinity' or isinf(%[1]s) then %[5]d when %[3]s then %[6]d else 0 end",
+		value, operator.TimeColumn, late, 1<<Timeless, 1<<TooFarAhead, 1<<TooLate)
 }
 
 // OnTime rejects the input rows that an operator on event time cannot use, and returns a relation
@@ -49,12 +50,19 @@ func OnlyOnTime(rows, value, late string) string {
 // ItsPlace is what has closed for any row that lies behind event time.
 const ItsPlace = "its place in the order of time"
 
-// Untimely says why a row is rejected that has no time in a column, that is from the future, and that came after something had closed.
+// The reasons for which an operator on event time cannot use a row, as places in [Untimely].
+const (
+	Timeless = iota
+	TooFarAhead
+	TooLate
+)
+
+// Untimely spells each, for a time in that column. closed is what a late row came too late for.
 func Untimely(column, closed string) [3]operator.Refusal {
 	return [3]operator.Refusal{
-		{Reason: operator.WrongType, Err: errors.New("the row has no time in " + column + "; filter such rows out, or give them one")},
-		{Reason: operator.Future, Err: errors.New(column + " lies too far past the time the row was stored; maxAhead says how far it may")},
-		{Reason: operator.Late, Err: errors.New(closed + " had closed when the row arrived; a longer delay waits for such rows")},
+		Timeless:    {Reason: operator.WrongType, Err: errors.New("the row has no time in " + column + "; filter such rows out, or give them one")},
+		TooFarAhead: {Reason: operator.Future, Err: errors.New(column + " lies too far past the time the row was stored; maxAhead says how far it may")},
+		TooLate:     {Reason: operator.Late, Err: errors.New(closed + " had closed when the row arrived; a longer delay waits for such rows")},
 	}
 }
 

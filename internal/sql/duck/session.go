@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -35,6 +36,17 @@ type statement struct {
 	handle capi.PreparedStatement
 	// settled says that its last execution used the plan that it had.
 	settled bool
+	// hasFrames says that it has window functions that do not stream. DuckDB looks at the optimizer's setting as it runs those,
+	// and without it goes through each row's whole frame.
+	hasFrames bool
+}
+
+var streamingWindow = regexp.MustCompile(`(row_number\(\)|lag\(\w+\)) over \(\)| over \(rows unbounded preceding\)`)
+
+func hasFrames(query string) bool {
+	query = strings.ToLower(query)
+	windows := strings.Count(query, " over (")
+	return windows > 0 && windows > len(streamingWindow.FindAllStringIndex(query, -1))
 }
 
 // NewSession opens a session that keeps up to that many statements.
@@ -91,7 +103,7 @@ func (s *Session) Query(ctx context.Context, query string, layout *packed.Layout
 	defer giveBack()
 	var result capi.Result
 	defer capi.DestroyResult(&result)
-	if err := s.optimize(!statement.settled); err != nil {
+	if err := s.optimize(!statement.settled || statement.hasFrames); err != nil {
 		return cmp.Or(ctx.Err(), err)
 	}
 	plans := s.database.Plans()
@@ -121,7 +133,7 @@ func (s *Session) prepare(ctx context.Context, query string) (_ *statement, give
 	shape, values := varying.Parameterise(query)
 	prepared, kept := s.statements.Take(shape)
 	if !kept {
-		prepared = &statement{}
+		prepared = &statement{hasFrames: hasFrames(shape)}
 		if err := s.optimize(true); err != nil {
 			return nil, nil, err
 		}

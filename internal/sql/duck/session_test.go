@@ -174,6 +174,21 @@ func TestAStatementOverLentRowsIsPlannedOnce(t *testing.T) {
 	}
 }
 
+// Without the optimizer such a statement takes its rows times their frames.
+func TestAKeptStatementWithFramesRunsWithTheOptimizer(t *testing.T) {
+	b := newBench(t)
+	shape := b.shape("select 1::bigint as n")
+	for call, want := range map[string]bool{"max(n) OVER (ORDER BY n)": true, "max(n) over ()": true, "max(n) over (rows unbounded preceding)": false, "n": false} {
+		for step := range int64(3) {
+			b.pack(shape, "select "+call+" as n from "+b.lend(shape, packed.AppendWhole(nil, step)))
+			b.session.Reclaim()
+		}
+		if b.session.IsOptimized() != want {
+			t.Errorf("for %s the optimizer is on: %v", call, !want)
+		}
+	}
+}
+
 func TestAKeptStatementReadsTheClock(t *testing.T) {
 	b := newBench(t)
 	shape := b.shape("select 1::bigint as n")

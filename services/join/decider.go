@@ -29,7 +29,10 @@ const MatchedColumn = operator.HiddenPrefix + "matched"
 
 // decider is a join with a [Kind]. It files the rows that the other side may look for, which for a semi join are only the
 // left rows without a match so far. A row that may go out alone has a timer, and looks for its matches when that is due.
-type decider struct{ *joiner }
+type decider struct {
+	*joiner
+	right operator.Schema
+}
 
 func (o decider) givesUnmatched(side int) bool {
 	return o.Kind == Full || side == 0 && o.Kind != Semi
@@ -89,12 +92,28 @@ func (o decider) take(ctx context.Context, s *operator.Step, side int, rows stri
 	if err != nil || o.Kind == Anti && side == 0 {
 		return err
 	}
-	return o.file(ctx, s, side, "from "+rows)
+	return o.file(ctx, s, side, "from "+o.thinned(side, rows))
 }
 
 // filtered is the rows of a side that have a match among others, with a semi join, or have none, with an anti join.
 func (o decider) filtered(side int, rows string, kind Kind, others string) string {
-	return fmt.Sprintf("(select %[1]s.* from %[2]s %[1]s %[3]s join %[4]s %[5]s on %[6]s)", Aliases[side], rows, kind, others, Aliases[1-side], o.On)
+	return fmt.Sprintf("(select %s.* from %s)", Aliases[side], o.joined(side, rows, kind, o.thinned(1-side, others)))
+}
+
+// thinned is as few of a side's rows as match the same rows of the other. Of right rows that differ only in their times, and lie
+// within half a Span, a bound that takes in any takes in the first or the last. So a busy key costs a left row no more than a quiet one.
+func (o decider) thinned(side int, rows string) string {
+	if side == 0 || o.Span < 2 {
+		return rows
+	}
+	others := []string{fmt.Sprintf("%s // %d as %s", o.time(1), o.Span/2, operator.HiddenPrefix+"stretch")}
+	for _, name := range o.right.Names() {
+		if name != o.Times[1] {
+			others = append(others, operator.Ident(name))
+		}
+	}
+	return fmt.Sprintf("(select %[1]s from (select * exclude (__tm_ends), unnest(list_distinct(__tm_ends)) as %[2]s from (select %[3]s, [min(%[2]s), max(%[2]s)] as __tm_ends from %[4]s group by all)))",
+		o.right.List(), operator.Ident(o.Times[1]), strings.Join(others, ", "), rows)
 }
 
 // emitAlone emits rows of one side in the order of their times.

@@ -1,0 +1,4 @@
+package duck
+
+// IsOptimized says whether the optimizer was on for the last query.
+func (s *Session) IsOptimized() bool { return !s.unoptimized }
