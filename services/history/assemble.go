@@ -105,8 +105,8 @@ func (a *assembly) take(sequence int64, data []byte) bool {
 		return false
 	}
 	var provenance []byte
-	a.values, provenance = a.layout.Split(a.values[:0], data)
-	a.row = a.kept.append(a.row, a.values)
+	a.step.values, provenance = a.layout.Split(a.step.values[:0], data)
+	a.row = a.kept.append(a.row, a.step.values)
 	for _, part := range a.parts {
 		if part[0] == failed {
 			a.failures = append(a.failures, zset.Change{Row: data[:len(data)-len(provenance)], Provenance: provenance, Weight: 1})

@@ -37,22 +37,21 @@ func (o Over) Ahead() (micros int64, ok bool) {
 type over struct {
 	Over
 	input input
-	// schema and layout are those of the Columns.
-	schema  operator.Schema
-	layout  *packed.Layout
-	kept    columns
-	windows []*window
-	zone    *time.Location
-	room    room
-	state   struct {
+	// schema and layout are those of the Columns, and output is the values of the windows.
+	schema operator.Schema
+	layout *packed.Layout
+	kept   columns
+	output operator.Schema
+	zone   *time.Location
+	room   room
+	state  struct {
 		Position position `msgpack:"position"`
 		// Sequence is the number of rows that have taken their places.
 		Sequence int64 `msgpack:"sequence,omitempty"`
 		// Open has, for each window, the number of rows whose frames are not yet whole.
 		Open []int64 `msgpack:"open"`
 	}
-	values [][]byte
-	row    []byte
+	row []byte
 }
 
 func newOver(_ context.Context, env *operator.Env, node *operator.Node) (operator.Operator, error) {
@@ -64,18 +63,22 @@ func newOver(_ context.Context, env *operator.Env, node *operator.Node) (operato
 	for _, place := range read {
 		o.schema = append(o.schema, given[place])
 	}
-	schema := o.schema
-	o.layout, o.kept = packed.LayoutOf(schema), placesOf(schema, o.Kept...)
+	o.layout, o.kept = packed.LayoutOf(o.schema), placesOf(o.schema, o.Kept...)
 	o.input = input{schema: given, time: placeOf(given, o.Time), keep: func(to []byte, values [][]byte, provenance []byte) []byte {
 		return append(read.append(to, values), provenance...)
 	}}
-	output := node.Output.Schema[len(o.Kept):]
-	for i, settings := range o.Windows {
-		o.windows = append(o.windows, newWindow(settings, fmt.Sprint(i), schema, output[:settings.width()]))
-		output = output[settings.width():]
-	}
+	o.output = node.Output.Schema[len(o.Kept):]
 	o.state.Position.Previous, o.state.Open = -forever, make([]int64, len(o.Windows))
 	return o, nil
+}
+
+func (o *over) newWindows() (windows []*window) {
+	output := o.output
+	for i, settings := range o.Windows {
+		windows = append(windows, newWindow(settings, fmt.Sprint(i), o.schema, output[:settings.width()]))
+		output = output[settings.width():]
+	}
+	return windows
 }
 
 func (o *over) State() any { return &o.state }
@@ -88,11 +91,11 @@ func (o *over) Step(ctx context.Context, step *operator.Step) error {
 	if err := s.admit(ctx, o.input); err != nil {
 		return err
 	}
-	if s.taken == nil {
-		s.taken = make([]portion, len(o.windows))
+	if s.windows == nil {
+		s.windows, s.taken = o.newWindows(), make([]portion, len(o.Windows))
 	}
 	err := s.release(s.eventTime(), func(rows []row, reached int64) error {
-		for i, w := range o.windows {
+		for i, w := range s.windows {
 			if err := w.take(ctx, s, &s.taken[i], rows, o.state.Sequence, reached); err != nil {
 				return err
 			}
@@ -101,7 +104,7 @@ func (o *over) Step(ctx context.Context, step *operator.Step) error {
 		o.state.Sequence += int64(len(rows))
 		return o.assemble(ctx, s, rows)
 	})
-	for _, w := range o.windows {
+	for _, w := range s.windows {
 		w.expire(s)
 	}
 	s.Report.Waiting, s.Report.HeldRows = o.waitsFor(s), s.Early+slices.Max(o.state.Open)
@@ -122,7 +125,7 @@ func (o *over) behind(eventTime time.Time) time.Time {
 }
 
 func (o *over) waitsFor(s *sorter) (what string) {
-	for i, w := range o.windows {
+	for i, w := range s.windows {
 		if s.Early > 0 || o.state.Open[i] > 0 && !w.waitsForRows {
 			return batch.WaitsFor(s.Out)
 		} else if o.state.Open[i] > 0 {

@@ -43,8 +43,10 @@ type sorter struct {
 type room struct {
 	store
 	fresh, inOrder []row
-	// taken has a portion for each window.
+	// windows and taken, which has a portion for each, are those of an [Over]. They point into the stores, and so go with them.
+	windows []*window
 	taken   []portion
+	values  [][]byte
 	isLarge bool
 }
 
@@ -62,6 +64,7 @@ func newSorter(s *operator.Step, p *position, r *room) *sorter {
 	return &sorter{Step: s, Effects: zset.EffectsOf(s), position: p, room: r}
 }
 
+// done keeps the room, or gives it back.
 func (s *sorter) done() {
 	if s.released+len(s.fresh) >= manyRows {
 		s.isLarge, s.WakeAt = true, s.Now.Add(keepRoomFor)
