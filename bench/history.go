@@ -45,20 +45,18 @@ func spreadOver(hours, count int) input {
 }
 
 // growingHistory compares what a flow holds after three hours of events, and after thirty.
-// The logs of a parallel flow also have the rows on their way between services, and those of a serial one little but state.
+// It is serial, so that its logs have no rows on their way between services.
 func growingHistory(l *lab) (jobs []job) {
 	const hours = 3
 	first := spreadOver(hours, l.events(hours*historyKeys*rowsInFrame))
 	for _, f := range windowFunctions {
-		for _, schedule := range schedules {
-			jobs = append(jobs, series("history/"+f.name+"/"+schedule, []int{first.count, 10 * first.count}, func(count int) flow {
-				in := allEvents(count, 1000)
-				in.spread = first.spread
-				sized := f.flow(in).with("schedule", schedule)
-				sized.comparesSize = true
-				return sized
-			})...)
-		}
+		jobs = append(jobs, series("history/"+f.name, []int{first.count, 10 * first.count}, func(count int) flow {
+			in := allEvents(count, 1000)
+			in.spread = first.spread
+			sized := f.flow(in).with("schedule", "serial")
+			sized.comparesSize = true
+			return sized
+		})...)
 	}
 	return jobs
 }

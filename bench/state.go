@@ -1,11 +1,7 @@
 package main
 
 import (
-	"bufio"
 	"fmt"
-	"net/http"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/tidemark/tidemark/internal/testkit/freeport"
@@ -82,18 +78,7 @@ func (t *trial) stepTime(address string, steps int, feed func(step int)) time.Du
 	return time.Duration((windowMetric(address, seconds) - before) * float64(time.Second))
 }
 
-// windowMetric reads a metric of the window's service, or gives 0.
+// windowMetric reads one of the window's service.
 func windowMetric(address, name string) float64 {
-	response, err := http.Get("http://" + address + "/metrics")
-	if err != nil {
-		return 0
-	}
-	defer func() { _ = response.Body.Close() }()
-	for lines := bufio.NewScanner(response.Body); lines.Scan(); {
-		if text, ok := strings.CutPrefix(lines.Text(), name+`{flow="job",service="counts"} `); ok {
-			value, _ := strconv.ParseFloat(text, 64)
-			return value
-		}
-	}
-	return 0
+	return metric(address, name+`{flow="job",service="counts"}`)
 }

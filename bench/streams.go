@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"sync/atomic"
 	"time"
+
+	"github.com/tidemark/tidemark/internal/testkit/freeport"
 )
 
 const (
@@ -72,7 +74,7 @@ type flow struct {
 	// extraEvents and extraNeeds are for a flow that takes more than its input.
 	extraEvents int
 	extraNeeds  []need
-	// comparesSize shows its logs and its memory as multiples of the baseline's, in place of its time.
+	// comparesSize shows its state, its logs and its memory as multiples of the baseline's, in place of its time.
 	comparesSize bool
 }
 
@@ -87,13 +89,15 @@ func (f flow) job(name string) job {
 	j.count, j.needs = j.count+f.extraEvents, append(j.needs, f.extraNeeds...)
 	j.run = func(t *trial) {
 		logs := t.watchLogs()
-		t.time(t.tidemark("run", f.script, "--once"))
 		if f.comparesSize {
-			left := must(t.logBytes()) // the watch may have missed the last step
-			t.compare("logs at most", "logs at most %.1f MB", float64(max(left, logs.peak.Load()))/1e6, 0)
-			t.compare("logs at the end", "%.1f MB at the end", float64(left)/1e6, 0)
+			address := freeport.Address()
+			state := t.watchState(address)
+			t.time(t.tidemark("run", f.script, "--once", "--http", address))
+			t.compare("state", "state at most %.1f MB", float64(state.Load())/1e6, 0)
+			t.compare("logs", "logs at most %.1f MB", float64(max(must(t.logBytes()), logs.peak.Load()))/1e6, 0) // the watch may have missed the last step
 			t.compare("memory", "memory %.0f MB", float64(t.sample.peakBytes)/1e6, 0)
 		} else {
+			t.time(t.tidemark("run", f.script, "--once"))
 			t.note("logs at most %s", megabytes(logs.peak.Load()))
 		}
 		check(f.check(t))

@@ -6,15 +6,12 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"math/rand/v2"
-	"net/http"
 	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -250,9 +247,5 @@ func (t *trial) tableOf(name string) map[string]int {
 
 // stepsTaken is the number that a process with one service has stored.
 func stepsTaken(address string) int {
-	response, err := http.Get("http://" + address + "/metrics")
-	check(err)
-	defer func() { check(response.Body.Close()) }()
-	count := regexp.MustCompile(`tidemark_step_duration_seconds_count\S* (\d+)`).FindSubmatch(must(io.ReadAll(response.Body)))
-	return must(strconv.Atoi(string(count[1])))
+	return int(metric(address, "tidemark_step_duration_seconds_count"))
 }
