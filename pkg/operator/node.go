@@ -97,19 +97,24 @@ func (t Table) NeedMarks() error {
 	return fmt.Errorf("table %s has no mark; give it one first: run %s as AddWaterMark.`` as marked;", t.Name, t.Name)
 }
 
-// EventTime is the first of the time columns that is a timestamp, or says how to declare one.
-// It may be a field of a struct, so read it by the SQL that [Table.Field] gives for its name.
+// EventTime is the name and the type of the [Table.TimeField].
 func (t Table) EventTime() (Column, error) {
+	field, err := t.TimeField()
+	return field.Column, err
+}
+
+// TimeField is the first of the time columns that is a timestamp, or says how to declare one. It may lie in a struct, so read it by [Field.SQL].
+func (t Table) TimeField() (Field, error) {
 	for _, name := range t.TimeColumns {
 		if field, _ := t.Field(name); field.Type == Timestamp || field.Type == LocalTimestamp {
-			return field.Column, nil
+			return field, nil
 		}
 	}
 	if t.Timed {
-		return Column{}, fmt.Errorf("table %s has lost its eventTime column; let each select on the way pass it on as it is, or window_time(window) after a window. "+
+		return Field{}, fmt.Errorf("table %s has lost its eventTime column; let each select on the way pass it on as it is, or window_time(window) after a window. "+
 			"Work out lead, and rows frames that look ahead, last: they hold a row for any length of time", t.Name)
 	}
-	return Column{}, fmt.Errorf(`table %s has no event time; declare it on the load: eventTime="ts" and delay="5 seconds"`, t.Name)
+	return Field{}, fmt.Errorf(`table %s has no event time; declare it on the load: eventTime="ts" and delay="5 seconds"`, t.Name)
 }
 
 // Column finds a column by name, ignoring case, or says which there are.

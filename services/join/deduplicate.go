@@ -68,11 +68,10 @@ func newDeduplicator(node *operator.Node) (*deduplicator, error) {
 	case o.within <= 0:
 		return nil, operator.BadOption("within", "within must be more than zero; leave it out to remember every key for ever")
 	}
-	column, err := in.EventTime()
+	field, err := in.TimeField()
 	if err != nil {
 		return nil, &operator.OptionError{Name: "within", Err: err}
 	}
-	field, _ := in.Field(column.Name)
 	o.time = field.SQL()
 	return o, nil
 }

@@ -19,13 +19,12 @@ const (
 
 // windowsOf reads AddWaterMark's options.
 func windowsOf(node *operator.Node) (panes, error) {
-	column, err := node.Inputs[0].EventTime()
+	field, err := node.Inputs[0].TimeField()
 	if err != nil {
 		return panes{}, err
 	}
 	size := node.Options.Duration("window").Microseconds()
-	field, _ := node.Inputs[0].Field(column.Name)
-	p := panes{Fixed: Fixed{Size: size, Slide: size, Type: column.Type}, time: field.SQL()}
+	p := panes{Fixed: Fixed{Size: size, Slide: size, Type: field.Type}, time: field.SQL()}
 	if node.Options.Has("slide") {
 		p.Slide = node.Options.Duration("slide").Microseconds()
 	}

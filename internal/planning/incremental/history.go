@@ -59,14 +59,16 @@ func (p *planner) timelineOf(from source, call expr) (t timeline, ok bool) {
 	}
 	t.by = dialect.Sorted(order[0].Child("expression"))
 	found := p.properties(from, append([]expr{t.by}, call.List("partitions")...)...)
-	t.Column = found.Columns[0]
+	if t.Column = found.Columns[0]; t.Clock.Form == 0 || t.Clock.Form == logical.Nested {
+		return t, false
+	}
 	t.Type = p.typesOf(from, t.by)[0]
 	if t.Clock.Form == logical.WholeWindow && t.Clock.Size == 0 {
 		// SQL sorts windows by their starts, and event time goes by their ends. Sessions agree on both only within their own key.
 		_, ok = found.UniqueKey()
 		return t, ok
 	}
-	return t, t.Clock.Form != 0 && t.Clock.Form != logical.Nested
+	return t, true
 }
 
 // spelling is the text of an expression over a source, whatever the tables are called.
@@ -239,11 +241,6 @@ func (o *overPlan) slide(call expr, f history.Frame, part func(history.Call, ope
 		nth.When = nth.Of
 	}
 	return part(nth, o.typesOf(o.from, arguments[0])[0])
-}
-
-func (p *planner) isNull(e expr) bool {
-	value, isConstant := p.constant(e)
-	return isConstant && !value.Valid
 }
 
 // asAggregate spells a window function as the aggregate that gives the same over the rows of one frame.

@@ -222,6 +222,12 @@ func (p *planner) constant(e expr) (sql.NullString, bool) {
 	return p.evaluate(logical.Tree(&logical.Project{Input: logical.NoTable(), Items: []expr{e}}))
 }
 
+// isNull says that an expression is the constant NULL.
+func (p *planner) isNull(e expr) bool {
+	value, isConstant := p.constant(e)
+	return isConstant && !value.Valid
+}
+
 // sql is an expression in which $1, $2 and so on stand for copies of others.
 func (p *planner) sql(template string, arguments ...expr) expr {
 	if p.templates[template] == nil {

@@ -179,8 +179,7 @@ func (p *planner) failsWith(filter, subquery, otherwise expr, isTotal bool) bool
 	}
 	operand := operands[slices.IndexFunc(operands[:], p.readsStream)]
 	replace(subquery, otherwise)
-	value, isConstant := p.constant(operand)
-	return isTotal || isConstant && !value.Valid
+	return isTotal || p.isNull(operand)
 }
 
 // lateral joins a source to a subquery in the FROM clause that reads it.

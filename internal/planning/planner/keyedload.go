@@ -75,11 +75,10 @@ func (b *builder) rekeyed(d *catalog.Definition, table *vertex, own []string) (*
 // withMicros adds a column with each row's event time in microseconds, and names it.
 func (b *builder) withMicros(ctx context.Context, d *catalog.Definition, input *vertex) (*vertex, string, error) {
 	const name = operator.HiddenPrefix + "micros"
-	column, err := input.Output.EventTime()
+	field, err := input.Output.TimeField()
 	if err != nil {
 		return nil, "", &operator.OptionError{Name: "retain", Err: err}
 	}
-	field, _ := input.Output.Field(column.Name)
 	v, err := b.over(ctx, d, "micros", input, fmt.Sprintf("%s, %s as %s", input.Output.Schema.List(), changing.Micros(field), name), "true")
 	return v, name, err
 }
