@@ -4,6 +4,7 @@
 package manifests
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -59,14 +60,17 @@ func decode(t *testing.T, path string) (objects []meta.Object) {
 	return objects
 }
 
+// nameOf includes the kind, as objects of two kinds may share a name.
+func nameOf(kind meta.Object, name string) string { return fmt.Sprintf("%T %s", kind, name) }
+
 func TestKubernetes(t *testing.T) {
-	for path, deployments := range map[string]int{"../../deploy/kubernetes.yaml": 2, samples + "odd.kubernetes.yaml": 5} {
+	for path, deployments := range map[string]int{"../../deploy/kubernetes.yaml": 2, samples + "odd.kubernetes.yaml": 5, samples + "pool.kubernetes.yaml": 1} {
 		named := map[string]bool{}
 		for _, object := range decode(t, path) {
-			if faults := validation.IsDNS1035Label(object.GetName()); faults != nil || named[object.GetName()] {
+			if faults := validation.IsDNS1035Label(object.GetName()); faults != nil || named[nameOf(object, object.GetName())] {
 				t.Errorf("%s: the name %q is taken or wrong: %v", path, object.GetName(), faults)
 			}
-			named[object.GetName()] = true
+			named[nameOf(object, object.GetName())] = true
 			switch object := object.(type) {
 			case *batch.Job:
 				checkPod(t, object.Spec.Template.Spec, named)
@@ -104,8 +108,8 @@ func checkPod(t *testing.T, pod core.PodSpec, defined map[string]bool) {
 		}
 	}
 	for _, v := range pod.Volumes {
-		if validation.IsDNS1123Label(v.Name) != nil || v.ConfigMap != nil && !defined[v.ConfigMap.Name] ||
-			v.PersistentVolumeClaim != nil && !defined[v.PersistentVolumeClaim.ClaimName] {
+		if validation.IsDNS1123Label(v.Name) != nil || v.ConfigMap != nil && !defined[nameOf(&core.ConfigMap{}, v.ConfigMap.Name)] ||
+			v.PersistentVolumeClaim != nil && !defined[nameOf(&core.PersistentVolumeClaim{}, v.PersistentVolumeClaim.ClaimName)] {
 			t.Errorf("the volume %s of %v has a wrong name, or refers to nothing", v.Name, c.Args)
 		}
 	}
@@ -143,7 +147,7 @@ func loadCompose(t *testing.T, path string) *types.Project {
 }
 
 func TestCompose(t *testing.T) {
-	for path, services := range map[string]int{"../../docker-compose.yml": 6, "../../deploy/three-nodes.yml": 8, samples + "odd.compose.yml": 6} {
+	for path, services := range map[string]int{"../../docker-compose.yml": 6, "../../deploy/three-nodes.yml": 8, samples + "odd.compose.yml": 6, samples + "pool.compose.yml": 2} {
 		if names := loadCompose(t, path).ServiceNames(); len(names) != services {
 			t.Errorf("%s has the services %v", path, names)
 		}

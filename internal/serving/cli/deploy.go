@@ -15,12 +15,16 @@ import (
 	"github.com/tidemark/tidemark/internal/serving/deploy"
 )
 
+// largestPool is as far as a pool is of use: each worker sees the lease of each other, every second.
+const largestPool = 256
+
 func (a *app) deployCommand() *cobra.Command {
 	var options deploy.Options
 	command := &cobra.Command{
-		Use: "deploy compose|kubernetes SCRIPT", Short: "Print manifests with one container for each service", Args: takes(2, 2),
+		Use: "deploy compose|kubernetes SCRIPT", Short: "Print manifests with one container for each service, or a pool of workers", Args: takes(2, 2),
 		Long: "Prints a compose file or Kubernetes manifests, with one container for each service of a script's flow, and one that submits it. " +
-			"They use the cluster of --nats. Without it Compose starts its own, and Kubernetes expects a Service named nats.",
+			"With --workers, a pool of workers shares the services instead. " +
+			"The containers use the cluster of --nats. Without it Compose starts its own, and Kubernetes expects a Service named nats.",
 		RunE: func(command *cobra.Command, arguments []string) error {
 			format := arguments[0]
 			if err := a.checkDeployment(format, options, command.Flags()); err != nil {
@@ -39,6 +43,7 @@ func (a *app) deployCommand() *cobra.Command {
 	}
 	flags := command.Flags()
 	flags.StringVar(&options.Image, "image", "", "the `NAME` of the image (default tidemark)")
+	flags.IntVar(&options.PoolSize, "workers", 0, "a pool of `N` workers that share the services, in place of a container for each")
 	flags.IntVar(&options.MemoryMiB, "memory", 1024, "each container's limit in `MIB`; SQL spills to disk above half of it")
 	flags.Float64Var(&options.CPUs, "cpus", 1, "each container's limit in `CORES`")
 	flags.IntVar(&options.Nodes, "nodes", 1, "compose: the NATS servers to start, 1, 3 or 5; more than one hold three replicas")
@@ -57,6 +62,8 @@ func (a *app) checkDeployment(format string, options deploy.Options, flags *pfla
 		return wrongCallf("--nodes is 1, 3 or 5")
 	case flags.Changed("nodes") && a.settings.nats.URL != "":
 		return wrongCallf("--nodes starts a cluster, and --nats (or NATS_URL) names one; give only one of them")
+	case flags.Changed("workers") && (options.PoolSize < 1 || options.PoolSize > largestPool):
+		return wrongCallf("--workers is from 1 to %d, not %d; leave it out for a container for each service", largestPool, options.PoolSize)
 	case options.MemoryMiB < 128 || !(options.CPUs >= 0.01 && options.CPUs <= 1024):
 		return wrongCallf("--memory is at least 128, and --cpus from 0.01 to 1024")
 	case options.Prometheus != "" && noConfig != nil:

@@ -1,5 +1,5 @@
-// Package deploy describes a flow as containers, one for each service and one that submits the
-// script, and prints them for Compose or Kubernetes.
+// Package deploy describes a flow as containers, one for each service or a pool that shares them,
+// and one that submits the script, and prints them for Compose or Kubernetes.
 package deploy
 
 import (
@@ -25,6 +25,8 @@ type Options struct {
 	Image     string
 	MemoryMiB int
 	CPUs      float64
+	// PoolSize is the number of workers that share all services, or 0 for a container for each service.
+	PoolSize int
 	// Nodes is the number of NATS servers that Compose starts, or 0 for a cluster that exists.
 	Nodes int
 	// Unsynced lets those servers acknowledge a write before they sync it.
@@ -41,7 +43,10 @@ type Options struct {
 // ifChanged keeps the container that submits, which runs at each apply, from doing anything twice.
 const ifChanged = "--if-changed"
 
-// container is a worker, or the one that submits.
+// poolName names the pool. No service's container takes it, so the two are never mistaken when one replaces the other.
+const poolName = "workers"
+
+// container is a worker, all those of a pool, or the one that submits.
 type container struct {
 	Name      string
 	Arguments []string
@@ -58,6 +63,8 @@ type deployment struct {
 	Submit  container
 	Workers []container
 	scripts *scripts
+	// readByWorkers has the paths beside the scripts that a service loads.
+	readByWorkers []string
 }
 
 func describe(flow Flow, options Options) (*deployment, error) {
@@ -76,21 +83,19 @@ func describe(flow Flow, options Options) (*deployment, error) {
 		d.Settings[variable] = credentialsFolder + "/" + variable
 	}
 
-	all := slices.Clone(flow.Others)
-	taken := map[string]bool{"submit": true, "prometheus": true, "producer": true, "workers": true, "scripts": true}
+	var ofServices []operator.Node
 	for _, service := range flow.Plan.Services {
-		nodes := nodesOf(flow.Plan, service)
-		all = append(all, nodes...)
-		name := shortName(service.Name)
-		if taken[name] || strings.HasPrefix(name, "nats") {
-			name = "service-" + digest(service.Name)
-		}
-		taken[name] = true
-		d.Workers = append(d.Workers, container{
-			Name: name, Arguments: []string{"worker", "--flow=" + flow.Plan.Name, "--only=" + service.Name},
-			Secrets: secretsIn(optionsOf(nodes), options.Secrets), Mounts: scripts.mounts(flow.Registry, nodes),
-		})
+		ofServices = append(ofServices, nodesOf(flow.Plan, service)...)
 	}
+	if options.PoolSize > 0 {
+		// Any worker may be given any service. Naming none lets the pool outlast an edit.
+		d.Workers = []container{d.worker(flow, poolName, ofServices)}
+	} else {
+		d.Workers = d.workerForEachService(flow)
+	}
+	d.readByWorkers = slices.Clone(scripts.read) // submit's mounts add to it
+
+	all := slices.Concat(flow.Others, ofServices)
 	mounts := append(scripts.mounts(flow.Registry, all), mount{Target: scriptsFolder})
 	d.Submit = container{
 		Name: "submit", Arguments: []string{"submit", scripts.inContainer(scripts.files[0]), ifChanged},
@@ -100,6 +105,27 @@ func describe(flow Flow, options Options) (*deployment, error) {
 		d.Submit.Arguments = append(d.Submit.Arguments, "--set="+assignment)
 	}
 	return d, d.mergeMounts()
+}
+
+func (d *deployment) workerForEachService(flow Flow) (workers []container) {
+	taken := map[string]bool{"submit": true, "prometheus": true, "producer": true, poolName: true, "scripts": true}
+	for _, service := range flow.Plan.Services {
+		name := shortName(service.Name)
+		if taken[name] || strings.HasPrefix(name, "nats") {
+			name = "service-" + digest(service.Name)
+		}
+		taken[name] = true
+		workers = append(workers, d.worker(flow, name, nodesOf(flow.Plan, service), "--only="+service.Name))
+	}
+	return workers
+}
+
+// worker is a container with the folders and the secrets that these nodes need.
+func (d *deployment) worker(flow Flow, name string, nodes []operator.Node, flags ...string) container {
+	return container{
+		Name: name, Arguments: append([]string{"worker", "--flow=" + flow.Plan.Name}, flags...),
+		Secrets: secretsIn(optionsOf(nodes), d.Secrets), Mounts: d.scripts.mounts(flow.Registry, nodes),
+	}
 }
 
 // nodesOf lists a service's operators, and those of the tables that they look rows up in.

@@ -52,10 +52,13 @@ func TestTheSamplesAreWhatDeployPrints(t *testing.T) {
 		"flows/odd.byzer", "--set", "note=$HOME ${HOME} $(HOME) \"a\": #b\n- c",
 		"--nats", "tls://nats.example:4222", "--replicas", "3", "--user", "not-printed", "--tlsca", "ca.pem", "--image", "example/tidemark:1",
 	}
+	pool := append([]string{"--workers", "3"}, odd...)
 	for path, want := range map[string]string{
-		"deploy/kubernetes.yaml":          printed(t, ".", "kubernetes", "examples/live/orders.byzer"),
-		testdata + "/odd.kubernetes.yaml": printed(t, testdata, append([]string{"kubernetes"}, odd...)...),
-		testdata + "/odd.compose.yml":     printed(t, testdata, append([]string{"compose"}, odd...)...),
+		testdata + "/pool.kubernetes.yaml": printed(t, testdata, append([]string{"kubernetes"}, pool...)...),
+		testdata + "/pool.compose.yml":     printed(t, testdata, append([]string{"compose"}, pool...)...),
+		"deploy/kubernetes.yaml":           printed(t, ".", "kubernetes", "examples/live/orders.byzer"),
+		testdata + "/odd.kubernetes.yaml":  printed(t, testdata, append([]string{"kubernetes"}, odd...)...),
+		testdata + "/odd.compose.yml":      printed(t, testdata, append([]string{"compose"}, odd...)...),
 	} {
 		if *update {
 			check(t, os.WriteFile(filepath.Join(clitest.Root(), path), []byte(want), 0o644))

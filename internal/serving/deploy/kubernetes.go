@@ -2,6 +2,7 @@ package deploy
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"encoding/base64"
 	"fmt"
 	"io"
@@ -20,6 +21,8 @@ const largestConfigMap = 180 << 10
 type manifests struct {
 	*deployment
 	Texts, Binaries []file
+	// poolFiles are those of them that a service loads, if there is a pool.
+	poolFiles []file
 	// Revision changes with what submit is given. A Job cannot be changed, so it is part of the name.
 	Revision string
 }
@@ -49,6 +52,12 @@ func Kubernetes(w io.Writer, flow Flow, options Options) error {
 	}
 	// The ConfigMap also holds data, and a change to that is a change to the manifests.
 	d.Submit.Arguments[slices.Index(d.Submit.Arguments, ifChanged)] += "=" + digest(fmt.Sprint(m.Texts, m.Binaries))
+	// This comes after the digest: a move to a pool, or back, is no reason to run the script again.
+	if d.PoolSize > 0 {
+		if err := m.pickPoolFiles(); err != nil {
+			return err
+		}
+	}
 	var job strings.Builder
 	if err := templates.ExecuteTemplate(&job, "pod", m.Pod(d.Submit)); err != nil {
 		return err
@@ -62,14 +71,11 @@ func (m *manifests) addFiles() error {
 	if changed := m.scripts.changed; changed != nil {
 		return fmt.Errorf("%s is written or watched, but the script's folder becomes a ConfigMap, which cannot change; %s", changed[0], remedy)
 	}
-	paths, size := slices.Clone(m.scripts.files), int64(0)
-	for _, named := range m.scripts.read {
-		found, err := filesAt(named)
-		if err != nil {
-			return err
-		}
-		paths = append(paths, found...)
+	read, err := filesAt(m.scripts.read)
+	if err != nil {
+		return err
 	}
+	paths, size := slices.Concat(m.scripts.files, read), int64(0)
 	slices.Sort(paths)
 	for i, path := range slices.Compact(paths) {
 		info, err := os.Stat(path)
@@ -83,7 +89,7 @@ func (m *manifests) addFiles() error {
 		if err != nil {
 			return err
 		}
-		f := file{Key: fmt.Sprint("file-", i+1), Path: strings.TrimPrefix(m.scripts.inContainer(path), scriptsFolder+"/"), Content: string(content)}
+		f := file{Key: fmt.Sprint("file-", i+1), Path: m.inConfigMap(path), Content: string(content)}
 		if utf8.Valid(content) {
 			m.Texts = append(m.Texts, f)
 		} else {
@@ -94,13 +100,39 @@ func (m *manifests) addFiles() error {
 	return nil
 }
 
-// filesAt lists a file, or all that are in a folder or match a glob.
-func filesAt(named string) (files []string, err error) {
-	matches := []string{named}
-	if _, err := os.Stat(named); err != nil {
-		if matches, _ = filepath.Glob(named); matches == nil {
-			return nil, err
+// pickPoolFiles finds the files that the pool mounts. Their keys come from their paths, and not from their
+// places in the ConfigMap, so that a new include leaves the pool's pods as they are.
+func (m *manifests) pickPoolFiles() error {
+	read, err := filesAt(m.readByWorkers)
+	if err != nil {
+		return err
+	}
+	for _, files := range [][]file{m.Texts, m.Binaries} {
+		for i, f := range files {
+			if slices.ContainsFunc(read, func(path string) bool { return m.inConfigMap(path) == f.Path }) {
+				files[i].Key = fmt.Sprintf("file-%.8x", sha256.Sum256([]byte(f.Path)))
+				m.poolFiles = append(m.poolFiles, files[i])
+			}
 		}
+	}
+	return nil
+}
+
+func (m *manifests) inConfigMap(path string) string {
+	return strings.TrimPrefix(m.scripts.inContainer(path), scriptsFolder+"/")
+}
+
+// filesAt lists, for each path, a file, or all that are in a folder or match a glob.
+func filesAt(paths []string) (files []string, err error) {
+	var matches []string
+	for _, named := range paths {
+		found := []string{named}
+		if _, err := os.Stat(named); err != nil {
+			if found, _ = filepath.Glob(named); found == nil {
+				return nil, err
+			}
+		}
+		matches = append(matches, found...)
 	}
 	for _, match := range matches {
 		err = cmp.Or(err, filepath.WalkDir(match, func(path string, entry fs.DirEntry, err error) error {
@@ -116,8 +148,13 @@ func filesAt(named string) (files []string, err error) {
 // Pod pairs a container with the manifests.
 func (m *manifests) Pod(c container) pod { return pod{c, m} }
 
-// Files lists all of the ConfigMap.
-func (m *manifests) Files() []file { return slices.Concat(m.Texts, m.Binaries) }
+// Files lists what the pod sees of the ConfigMap.
+func (p pod) Files() []file {
+	if p.Name == poolName {
+		return p.All.poolFiles
+	}
+	return slices.Concat(p.All.Texts, p.All.Binaries)
+}
 
 // IsScripts says that the mount is the ConfigMap, and not a claim.
 func (m mount) IsScripts() bool { return m.Target == scriptsFolder }
