@@ -18,6 +18,7 @@ import (
 	"github.com/tidemark/tidemark/services/nexmark"
 	"github.com/tidemark/tidemark/services/postgres"
 	"github.com/tidemark/tidemark/services/query"
+	"github.com/tidemark/tidemark/services/replay"
 	"github.com/tidemark/tidemark/services/transform"
 	"github.com/tidemark/tidemark/services/window"
 )
@@ -37,6 +38,7 @@ func All() operator.Registry {
 		history.Specs(),
 		changing.Specs(),
 		copy.Specs(),
+		replay.Specs(),
 		learn.Specs(),
 		transform.Specs(),
 	)

@@ -80,6 +80,11 @@ type Spec struct {
 	Split func(node *Node, n int) []string
 	// Infers says, from a load's options alone, whether its columns' types come from the data.
 	Infers func(*Node) Inference
+	// Inherit gives the state with which a node goes on from stored ones that did its work before an edit, or some of it.
+	// Without it a source keeps its state only for the same path. The error may wrap [ErrNeedsRebuild].
+	Inherit func(ctx context.Context, env *Env, node *Node, stored []Stored) (state any, err error)
+	// Replays says that a source heeds [Step.Replay], and Retries that it heeds [Step.Retry].
+	Replays, Retries bool
 	// StreamSet says that a load's rows are stored nowhere, so that they can be read only once.
 	StreamSet bool
 	// PathKind is set for a load whose rows come from the script alone, so that it needs no fixture in a test.

@@ -30,6 +30,10 @@ type Step struct {
 	// WakeAt asks for a step at that time, input or not. It holds until the next step.
 	WakeAt time.Time
 	Report Report
+	// Replay is set for an unbounded source in a rebuild.
+	Replay *Replay
+	// Retry has some of a source's own rejects. It must then emit or reject just those, as it would today, and read nothing else.
+	Retry []Reject
 }
 
 // Report is what a step tells the people who watch the flow.
@@ -40,6 +44,8 @@ type Report struct {
 	Backlog bool
 	// Lost is the number of messages that a source has found in this step to be gone unread, and has passed over.
 	Lost int64
+	// Replayed is the number of messages or files that a source has read in all rounds of a rebuild.
+	Replayed int64
 	// UnknownFields counts fields that were met in this step and that the schema lacks.
 	UnknownFields map[string]int64
 	// Waiting completes "waits for …", if the operator holds something back.
@@ -127,12 +133,17 @@ const (
 	TooLarge    Reason = "size"
 )
 
+// Reasons lists them all.
+var Reasons = []Reason{Undecodable, WrongType, Late, Future, FailedSQL, TooLarge}
+
 // Reject is a message, a file or a row that cannot be used.
 type Reject struct {
 	Reason  Reason
 	Err     error
 	Origin  Origin
 	Payload []byte
+	// Truncated says that the payload is only the start, or is missing.
+	Truncated bool
 }
 
 // Refusal says why one row cannot be used.

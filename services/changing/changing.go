@@ -70,8 +70,7 @@ func (o *instance) State() any { return &o.counters }
 func (*instance) ReadsPacked() bool { return true }
 
 func (o *instance) Step(ctx context.Context, s *operator.Step) error {
-	s.Out.Datasets, s.Out.Marks = nil, nil
-	own := &step{Step: s, Effects: zset.EffectsOf(s), counters: &o.counters, ctx: ctx, changing: o.output.Changing}
+	own := o.begin(ctx, s)
 	if err := o.step(ctx, own); err != nil {
 		return err
 	}
@@ -80,6 +79,11 @@ func (o *instance) Step(ctx context.Context, s *operator.Step) error {
 	}
 	o.counters.Begun, s.Report.HeldRows = true, o.counters.Held+o.counters.Waiting
 	return nil
+}
+
+func (o *instance) begin(ctx context.Context, s *operator.Step) *step {
+	s.Out.Datasets, s.Out.Marks = nil, nil
+	return &step{Step: s, Effects: zset.EffectsOf(s), counters: &o.counters, ctx: ctx, changing: o.output.Changing}
 }
 
 // step is one step of an operator.

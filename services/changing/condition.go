@@ -21,14 +21,9 @@ func (o *joiner) matchByCondition(ctx context.Context, s *step, a arrivals, send
 	if err != nil {
 		return err
 	}
-	var pairs []pair
-	if len(partners) > 0 {
-		if pairs, err = o.pairs(ctx, s, a, partners); batch.IsDataError(err) {
-			pairs, err = o.siftPairs(ctx, s, a, partners, byKey)
-		}
-		if err != nil {
-			return err
-		}
+	pairs, err := o.meeting(ctx, s, a, partners, byKey)
+	if err != nil {
+		return err
 	}
 	slices.SortFunc(pairs, func(x, y pair) int { return cmp.Or(x.arrival-y.arrival, x.partner-y.partner) })
 	gained, own := make([]int64, len(partners)), s.Index(o.sides[a.side].matches)
@@ -51,6 +46,18 @@ func (o *joiner) matchByCondition(ctx context.Context, s *step, a arrivals, send
 		return nil
 	}
 	return o.recount(s, a, partners, gained, send)
+}
+
+// meeting finds the pairs that meet the condition.
+func (o *joiner) meeting(ctx context.Context, s *step, a arrivals, partners []joinRow, byKey [][]joinRow) ([]pair, error) {
+	if len(partners) == 0 {
+		return nil, nil
+	}
+	pairs, err := o.pairs(ctx, s, a, partners)
+	if batch.IsDataError(err) {
+		return o.siftPairs(ctx, s, a, partners, byKey)
+	}
+	return pairs, err
 }
 
 // recount gives stored rows the matches that each of their copies has gained.

@@ -60,6 +60,8 @@ type joinSide struct {
 	input
 	key, kept             *columns
 	rows, counts, matches string
+	// unmatchable has the rows that have gone out alone for a NULL in their key. Only a dump reads it.
+	unmatchable string
 	// nulls is a row of the side that pads one of the other.
 	nulls []byte
 }
@@ -69,7 +71,7 @@ func (j Join) start(_ *operator.Env, node *operator.Node) stepper {
 	for i, name := range []string{"left", "right"} {
 		side := j.Sides[i]
 		in := inputOf(node, i, side.Kept, side.Key)
-		o.sides[i] = joinSide{in, pick(in.schema, side.Key), pick(in.schema, side.Kept), name, name + " counts", name + " matches", make([]byte, len(side.Kept))}
+		o.sides[i] = joinSide{in, pick(in.schema, side.Key), pick(in.schema, side.Kept), name, name + " counts", name + " matches", name + " unmatchable", make([]byte, len(side.Kept))}
 	}
 	return o
 }
@@ -153,6 +155,9 @@ func (o *joiner) store(s *step, a arrivals) {
 	own := &o.sides[a.side]
 	rows, counted := s.Index(own.rows), s.Index(own.counts)
 	for _, row := range a.rows {
+		if alone := o.Sides[a.side].Alone; row.key < 0 && alone != "" && alone != Matched {
+			s.Index(own.unmatchable).Add(row.Row, row.Row, row.Weight)
+		}
 		if row.key < 0 {
 			continue
 		}

@@ -53,9 +53,9 @@ func parseEntry(v version, contents string) (e entry, err error) {
 	return e, err
 }
 
-func openLedger(ctx context.Context, step *operator.Step, state *ledgerState) (*ledger, error) {
+// readLedger reads a relation of entries, which may be "".
+func readLedger(ctx context.Context, step *operator.Step, held string, state *ledgerState) (*ledger, error) {
 	l := &ledger{state, map[string]entry{}}
-	held := step.Held(ledgerBuffer, operator.All)
 	if held == "" {
 		return l, nil
 	}

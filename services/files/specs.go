@@ -89,7 +89,7 @@ func (f format) loadSpec() *operator.Spec {
 		Verb: operator.Load, Name: f.name, Help: f.loadHelp, Extensions: f.extensions, KeepsTypes: f.keepsTypes,
 		Path: "the name of a variable", PathKind: operator.VariablePath, Touches: operator.TouchesNothing,
 		Options: append([]operator.Option{schemaOption}, f.loadOptions...),
-		Infers:  f.infers, Unbounded: isWatched, Query: f.query, Plan: f.plan, Source: f.source,
+		Infers:  f.infers, Unbounded: isWatched, Replays: true, Retries: true, Query: f.query, Plan: f.plan, Source: f.source,
 	}
 	if !f.fromVariable {
 		spec.Path, spec.PathKind, spec.Touches = "a file, a folder or a glob", 0, loadFootprint

@@ -29,6 +29,8 @@ type watcher struct {
 		Ledger ledgerState `msgpack:"ledger"`
 		// Moves are those of the last step that took files. They may not have been made yet.
 		Moves []move `msgpack:"moves"`
+		// Replayed counts the files that a rebuild has taken.
+		Replayed int64 `msgpack:"replayed,omitempty"`
 	}
 	ledger *ledger
 	// waiting has the files that have yet to settle, and is nil before the first look.
@@ -37,6 +39,9 @@ type watcher struct {
 	unended string
 	queue   []file
 	started time.Time
+	// In a rebuild, isQueued says that the queue has been filled from history, which is the stored flow's ledger.
+	isQueued bool
+	history  map[string]entry
 }
 
 // sighting says since when a file has been as it is.
@@ -59,14 +64,19 @@ func (w *watcher) Acknowledge(context.Context) error {
 func (w *watcher) Read(ctx context.Context, step *operator.Step) (err error) {
 	if w.ledger == nil {
 		w.started = step.Now
-		if w.ledger, err = openLedger(ctx, step, &w.state.Ledger); err != nil {
+		if w.ledger, err = readLedger(ctx, step, step.Held(ledgerBuffer, operator.All), &w.state.Ledger); err != nil {
 			return err
 		}
 	}
 	if err := w.Acknowledge(ctx); err != nil {
 		return err
 	}
-	w.state.Moves = nil
+	switch w.state.Moves = nil; {
+	case step.Replay != nil:
+		return w.replay(ctx, step)
+	case step.Retry != nil:
+		return w.retry(ctx, step)
+	}
 
 	pause := time.Duration(0)
 	if len(w.queue) == 0 {

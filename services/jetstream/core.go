@@ -76,6 +76,9 @@ func newCoreSource(ctx context.Context, env *operator.Env, node *operator.Node) 
 func (s *coreSource) Ready() <-chan struct{} { return s.backlog.ready }
 
 func (s *coreSource) Read(ctx context.Context, step *operator.Step) error {
+	if step.Retry != nil {
+		return emitRejected(ctx, step, s.decoder, s.JS)
+	}
 	messages, waiting, dropped, err := s.backlog.take(step.Gap)
 	if err != nil {
 		return err

@@ -95,7 +95,7 @@ func (r *reader) each(ctx context.Context, read func(context.Context, sourceStre
 
 // history reads the messages present, from the start option on.
 func (r *reader) history(ctx context.Context, h sourceStream, visit visitor) error {
-	f, _, err := r.newFeed(ctx, h, sourceState{})
+	f, _, err := r.newFeed(ctx, h, &sourceState{}, nil)
 	if err != nil {
 		return err
 	}

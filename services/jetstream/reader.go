@@ -25,6 +25,8 @@ type reader struct {
 	subjects []string
 	// from is the start option, if that is a time.
 	from time.Time
+	// replay is set in a rebuild.
+	replay *operator.Replay
 }
 
 // parseReader needs no server.
@@ -57,11 +59,14 @@ func (r *reader) bounded() bool { return r.node.Options.Bool("bounded") }
 func (r *reader) start() string { return strings.ToLower(r.node.Options.Text("start")) }
 
 // newFeed makes a stream's feed, which goes on from the state if that has a position in it.
-// It returns the position to store before any of the feed's chunks.
-func (r *reader) newFeed(ctx context.Context, h sourceStream, state sourceState) (f *feed.Feed, start feed.Position, err error) {
+// It ends at last, unless that is nil. It returns the position to store before any of the feed's chunks.
+func (r *reader) newFeed(ctx context.Context, h sourceStream, state *sourceState, last *uint64) (f *feed.Feed, start feed.Position, err error) {
 	f = &feed.Feed{
 		JS: r.JS, Subjects: h.subjects, Shared: h.shared,
 		NotBefore: r.from, Durable: r.node.Options.Text("consumer"), SkipLosses: r.skipsLosses(),
+	}
+	if r.replay != nil {
+		f.Durable = "" // that is the stored flow's
 	}
 	if f.Info, err = feed.AwaitLeader(ctx, r.JS, state.Positions[h.info.Config.Name], h.info); err != nil {
 		return nil, start, err
@@ -77,11 +82,11 @@ func (r *reader) newFeed(ctx context.Context, h sourceStream, state sourceState)
 		return nil, start, err
 	}
 	if !r.bounded() {
-		f.Position.Last = nil
+		f.Position.Last = last
 	}
 	start = f.Position
 	f.Chunk.Pending = f.Info.State.LastSeq - start.Sequence // at most, until the consumer says
-	if !counted {
+	if !counted && !start.Finished() {
 		if start, err = f.Begin(ctx); err != nil {
 			f.Close()
 			return nil, start, err
@@ -95,7 +100,7 @@ func (r *reader) newFeed(ctx context.Context, h sourceStream, state sourceState)
 }
 
 // place gives a feed its position. counted says that every message after it is owed, as it is not at a first start.
-func (r *reader) place(ctx context.Context, f *feed.Feed, state sourceState) (counted bool, err error) {
+func (r *reader) place(ctx context.Context, f *feed.Feed, state *sourceState) (counted bool, err error) {
 	info, appeared := f.Info, state.Path == r.node.Path
 	stored, resumed := state.Positions[info.Config.Name]
 	if resumed {
@@ -105,9 +110,15 @@ func (r *reader) place(ctx context.Context, f *feed.Feed, state sourceState) (co
 			return true, err
 		}
 		f.Chunk.Losses = append(f.Chunk.Losses, l)
+		state.Done.forget(info.Config.Name)
 		if stored.Identity == jsapi.Identity(info) { // it has lost its end
 			f.Position = feed.StartAt(info, info.State.LastSeq)
 			return true, nil
+		}
+	}
+	if !resumed {
+		if counted, ok, err := r.placeByReach(ctx, f, &state.Done); ok || err != nil {
+			return counted && r.replay == nil, err // history has holes that are no loss
 		}
 	}
 	// A stream that was made under a running flow owes it all that it has ever stored. A mirror's sequences begin anywhere.
@@ -121,16 +132,22 @@ func (r *reader) place(ctx context.Context, f *feed.Feed, state sourceState) (co
 
 // firstPosition applies the start option. A stream that appears after the first start is read whole.
 func (r *reader) firstPosition(ctx context.Context, info *jetstream.StreamInfo, appeared bool) (feed.Position, error) {
+	if r.start() == "new" && !appeared {
+		return feed.StartAt(info, info.State.LastSeq), nil
+	}
+	return r.positionAt(ctx, info, r.from)
+}
+
+// positionAt is after all that was stored before a time.
+func (r *reader) positionAt(ctx context.Context, info *jetstream.StreamInfo, at time.Time) (feed.Position, error) {
 	switch {
-	case r.start() == "new" && !appeared:
+	case at.After(info.State.LastTime):
 		return feed.StartAt(info, info.State.LastSeq), nil
-	case r.from.After(info.State.LastTime):
-		return feed.StartAt(info, info.State.LastSeq), nil
-	case !r.from.After(info.State.FirstTime):
+	case !at.After(info.State.FirstTime):
 		return feed.StartAt(info, max(info.State.FirstSeq, 1)-1), nil
 	}
 	name := info.Config.Name
-	consumer, err := r.JS.CreateConsumer(ctx, name, feed.Temporary(jetstream.ConsumerConfig{DeliverPolicy: jetstream.DeliverByStartTimePolicy, OptStartTime: &r.from}))
+	consumer, err := r.JS.CreateConsumer(ctx, name, feed.Temporary(jetstream.ConsumerConfig{DeliverPolicy: jetstream.DeliverByStartTimePolicy, OptStartTime: &at}))
 	if err != nil {
 		return feed.Position{}, jsapi.Classify("stream "+name, err)
 	}
@@ -202,15 +219,14 @@ func (r *reader) advise(err error) error {
 	if !feed.IsLoss(err) {
 		return err
 	}
-	advice := `to count what is lost and go on, add failOnDataLoss="false" to the load`
-	if flow := r.env.Instance.Flow; flow != "" {
-		advice += fmt.Sprintf(" (`tidemark reset %s` starts afresh instead, and so repeats the rows that the sources still have)", flow)
+	if r.replay != nil {
+		return operator.Fatal(fmt.Errorf("%w: %w", operator.ErrHistoryGone, err))
 	}
-	return operator.Fatal(fmt.Errorf("%w; %s", err, advice))
+	return operator.Fatal(fmt.Errorf(`%w; to count what is lost and go on, add failOnDataLoss="false" to the load`, err))
 }
 
 func (r *reader) skipsLosses() bool {
-	return r.node.Options.Has(failOnDataLoss.Name) && !r.node.Options.Bool(failOnDataLoss.Name)
+	return r.replay != nil && r.replay.Partial || r.node.Options.Has(failOnDataLoss.Name) && !r.node.Options.Bool(failOnDataLoss.Name)
 }
 
 // lossLog writes the losses that are passed over, in no more than one line for each lossInterval.

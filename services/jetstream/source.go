@@ -1,6 +1,7 @@
 package jetstream
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/tidemark/tidemark/internal/nats/feed"
 	"github.com/tidemark/tidemark/internal/nats/jsapi"
@@ -26,6 +28,16 @@ type sourceState struct {
 	Started int64 `msgpack:"started,omitempty"`
 	// Lost counts the messages that failOnDataLoss="false" has passed over.
 	Lost int64 `msgpack:"lost,omitempty"`
+	// Began is the time before which the first start left messages unread, in nanoseconds.
+	Began int64 `msgpack:"began,omitempty"`
+
+	// Done is what the sources that this one goes on from have read, and Unplaced names their streams until its first start.
+	Done     reach    `msgpack:"done,omitempty"`
+	Unplaced []string `msgpack:"unplaced,omitempty"`
+	// In a rebuild, Limit is how far the Round reads, and Replayed counts the messages of all rounds.
+	Round    int   `msgpack:"round,omitempty"`
+	Limit    reach `msgpack:"limit,omitempty"`
+	Replayed int64 `msgpack:"replayed,omitempty"`
 }
 
 type source struct {
@@ -44,6 +56,7 @@ type source struct {
 	losses   []feed.Loss
 	lossLog  lossLog
 	probe    probe
+	windows  map[string]window
 }
 
 func newSource(ctx context.Context, env *operator.Env, node *operator.Node) (operator.Source, error) {
@@ -62,6 +75,10 @@ func (s *source) State() any { return &s.state }
 func (s *source) Ready() <-chan struct{} { return s.queue.ready }
 
 func (s *source) Read(ctx context.Context, step *operator.Step) error {
+	if step.Retry != nil {
+		return emitRejected(ctx, step, s.decoder, s.JS)
+	}
+	s.replay = step.Replay
 	chunks, err := s.queue.take(step.Gap)
 	s.accept(chunks)
 	switch {
@@ -93,6 +110,10 @@ func (s *source) Read(ctx context.Context, step *operator.Step) error {
 
 func (s *source) accept(chunks []feed.Chunk) {
 	for _, c := range chunks {
+		if c.Messages = s.unseen(c.Position.Stream, c.Messages); s.replay != nil {
+			s.state.Replayed += int64(len(c.Messages))
+			c.Pending = min(c.Pending, *c.Position.Last-min(c.Position.Sequence, *c.Position.Last))
+		}
 		s.messages, s.replies, s.losses = append(s.messages, c.Messages...), append(s.replies, c.Replies...), append(s.losses, c.Losses...)
 		s.advance(c.Position, c.Pending)
 	}
@@ -114,7 +135,7 @@ func (s *source) report(step *operator.Step) {
 			step.Report.Lag += int64(c.Pending)
 		}
 	}
-	step.CaughtUp, step.Out.End = finished, finished && s.bounded()
+	step.CaughtUp, step.Out.End, step.Report.Replayed = finished, finished && s.bounded(), s.state.Replayed
 	step.Report.Lost, s.losses = s.lossLog.add(s.losses), nil
 	s.lossLog.write(s.reader, finished)
 	s.state.Lost += step.Report.Lost
@@ -125,23 +146,29 @@ func (s *source) report(step *operator.Step) {
 
 // start sets the feeds going. The step that calls it stores where they start, before anything is read.
 func (s *source) start(ctx context.Context, thorough bool) (err error) {
-	before := s.state
-	read := slices.Sorted(maps.Keys(before.Positions))
-	if s.streams, err = s.findStreams(ctx, read, thorough); err != nil {
+	read := slices.Sorted(maps.Keys(s.state.Positions))
+	if s.streams, err = s.findStreams(ctx, slices.Concat(read, s.state.Unplaced), thorough); err != nil {
 		return err
 	}
-	for _, name := range read {
-		if before.Path == s.node.Path && !slices.ContainsFunc(s.streams, func(h sourceStream) bool { return h.info.Config.Name == name }) {
-			gone := feed.Loss{What: fmt.Sprintf("stream %s, which the flow was reading, was deleted or recreated under another name, or no longer holds %s", name, s.node.Path)}
-			s.losses = append(s.losses, gone)
-			if !s.skipsLosses() {
-				return gone
-			}
-		}
+	if err := s.checkStreams(ctx, read); err != nil {
+		return err
 	}
-	s.state.Path, s.state.Positions, s.latest = s.node.Path, map[string]feed.Position{}, map[string]feed.Chunk{}
+	if s.replay != nil {
+		err = s.beginRound(ctx)
+	} else if s.state.Round != 0 {
+		s.state.endRound()
+		s.state.Replayed = 0
+	}
+	if err != nil {
+		return err
+	}
+	before := s.state
+	defer func() { s.state.Done = before.Done }()
+	s.state.Path, s.state.Positions, s.state.Unplaced = s.node.Path, map[string]feed.Position{}, nil
+	s.latest, s.windows = map[string]feed.Chunk{}, map[string]window{}
 	if s.state.Started == 0 {
 		s.state.Started = s.streams[0].info.TimeStamp.UnixNano()
+		s.state.Began = cmp.Or(s.state.Began, s.beginning(s.state.Started))
 	}
 	feeding, stop := context.WithCancel(context.WithoutCancel(ctx))
 	s.stop = stop
@@ -149,10 +176,12 @@ func (s *source) start(ctx context.Context, thorough bool) (err error) {
 		if _, known := before.Positions[h.info.Config.Name]; s.bounded() && len(read) > 0 && !known {
 			continue // it came after the table's end was fixed
 		}
-		f, from, err := s.newFeed(ctx, h, before)
+		_, last := before.windowOf(h)
+		f, from, err := s.newFeed(ctx, h, &before, last)
 		if err != nil {
 			return err
 		}
+		s.windows[from.Stream], _ = before.windowOf(h)
 		s.advance(from, f.Chunk.Pending+uint64(len(f.Chunk.Messages)))
 		if from.Finished() { // it will deliver no chunk
 			s.losses, f.Chunk.Losses = append(s.losses, f.Chunk.Losses...), nil
@@ -163,6 +192,30 @@ func (s *source) start(ctx context.Context, thorough bool) (err error) {
 	}
 	if streams := s.streams; !s.bounded() && !s.env.Once {
 		s.spawn(feeding, func() error { return s.watch(feeding, streams, thorough) })
+	}
+	return nil
+}
+
+// checkStreams looks for one that was being read, and is gone.
+func (s *source) checkStreams(ctx context.Context, read []string) error {
+	if s.state.Path != s.node.Path {
+		read = nil
+	}
+	for _, name := range s.state.Unplaced { // one that is still there may hold only another partition's subjects
+		if _, err := jsapi.StreamInfo(ctx, s.JS, name); errors.Is(err, jetstream.ErrStreamNotFound) {
+			read = append(read, name)
+		} else if err != nil {
+			return err
+		}
+	}
+	for _, name := range read {
+		if !slices.ContainsFunc(s.streams, func(h sourceStream) bool { return h.info.Config.Name == name }) {
+			gone := feed.Loss{What: fmt.Sprintf("stream %s, which the flow was reading, was deleted or recreated under another name, or no longer holds %s", name, s.node.Path)}
+			s.losses = append(s.losses, gone)
+			if !s.skipsLosses() {
+				return gone
+			}
+		}
 	}
 	return nil
 }

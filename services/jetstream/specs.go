@@ -52,7 +52,7 @@ func Specs() []*operator.Spec {
 		}, serverOptions),
 		Unbounded: func(node *operator.Node) bool { return !node.Options.Bool("bounded") },
 		Touches:   touchesSubjects, Split: splitSubjects,
-		Plan: planLoad, Query: queryLoad, Source: newSource,
+		Plan: planLoad, Query: queryLoad, Source: newSource, Inherit: inherit, Replays: true, Retries: true,
 	}, {
 		Verb: operator.Save, Name: "jetstream", Connect: "nats",
 		Help:    "Publishes rows to a stream exactly once and in order, beside any other writers.",
@@ -68,7 +68,7 @@ func Specs() []*operator.Spec {
 			rowjson.ValueFormat, rowjson.EpochUnit, rowjson.Envelope, rowjson.Metadata,
 		}, serverOptions),
 		Unbounded: func(*operator.Node) bool { return true },
-		Touches:   touchesSubjects, Plan: planCoreSource, Source: newCoreSource,
+		Touches:   touchesSubjects, Plan: planCoreSource, Source: newCoreSource, Retries: true,
 	}, {
 		Verb: operator.Save, Name: "nats",
 		Help:    "Publishes rows on core NATS, at most once, to whoever is subscribed.",
@@ -86,6 +86,7 @@ func Specs() []*operator.Spec {
 		}, serverOptions),
 		Unbounded: isWatched, OwnKey: rowjson.EntryKey, PrefersQuery: true,
 		Touches: touchesBucket, Plan: planBucketLoad, Query: queryBucket, Source: newBucketSource,
+		Replays: true, // a rebuild reads the bucket as it is
 	}, {
 		Verb: operator.Save, Name: "kv", Connect: "nats",
 		Help: "Keeps the latest row for each key in a bucket, whole, as JSON. A key that a changing table loses is deleted.",

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/tidemark/tidemark/internal/sql/batch"
 	"github.com/tidemark/tidemark/internal/sql/scalar"
@@ -32,6 +33,14 @@ func EqualColumns(terms []sqltree.Node, sides [2]operator.Schema) (pairs [][2]op
 		}
 	}
 	return pairs
+}
+
+// SideOf says which input's rows a part of a join's state has, by its name.
+func SideOf(part string) int {
+	if strings.HasPrefix(part, "right") {
+		return 1
+	}
+	return 0
 }
 
 // time is SQL for the time of a side's row, in microseconds.

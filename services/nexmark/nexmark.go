@@ -36,6 +36,7 @@ func Specs() []*operator.Spec {
 			{Name: "paced", Kind: operator.Bool, Default: "true", Help: "With false, a stream goes as fast as it is read, whatever its rate."},
 			{Name: "batchSize", Kind: operator.Count, Default: "50000", Help: "The most events, of all three tables, that a step of a stream covers."},
 		},
+		Replays: true,
 		Unbounded: func(node *operator.Node) bool {
 			return !node.Options.Has("events") || node.Options.Has("bounded") && !node.Options.Bool("bounded")
 		},
@@ -124,6 +125,11 @@ func (s *source) Read(ctx context.Context, step *operator.Step) error {
 	if due := float64(s.beganAt) + step.Now.Sub(s.began).Seconds()*float64(s.rate); s.paced && due < float64(to) {
 		to, step.WakeAt = max(int64(due), from), step.Now.Add(tick)
 	}
+	end, err := s.replayEnd(step.Replay)
+	if err != nil {
+		return err
+	}
+	to = max(min(to, end), from)
 	if s.before(to) > s.before(from) {
 		if err := s.emit(ctx, step, from, to); err != nil {
 			return err
@@ -131,10 +137,25 @@ func (s *source) Read(ctx context.Context, step *operator.Step) error {
 	}
 	s.state.Next, step.Out.End = to, to >= s.events
 	step.CaughtUp = step.Out.End || s.endless || s.paced // no events were there before these
-	if !s.endless {
-		step.Report.Lag = max(s.before(s.events)-s.before(to), 0)
+	if step.Replay != nil {
+		step.CaughtUp, step.Report.Replayed = to >= end, s.before(to)
+	}
+	if !s.endless || step.Replay != nil {
+		step.Report.Lag = max(s.before(end)-s.before(to), 0)
 	}
 	return nil
+}
+
+// replayEnd is the number of the first event that is not to be made: in a rebuild, the stored flow's next. No event was stored before any time.
+func (s *source) replayEnd(replay *operator.Replay) (end int64, err error) {
+	if replay == nil {
+		return s.events, nil
+	}
+	stored := source{}.state
+	if len(replay.Stored) > 0 && replay.Before.IsZero() {
+		err = replay.Stored[0].Decode(&stored)
+	}
+	return min(stored.Next, s.events), err
 }
 
 // mostLent is the rows up to which their numbers are lent, since DuckDB plans a query over range at each step.

@@ -76,3 +76,9 @@ func (o *selection) inserts(ctx context.Context, effects zset.Effects, changes [
 	rows, err := collector.Relation()
 	return inserts, rows, err
 }
+
+// Dump implements [zset.Dumper], for a select that remembers.
+func (o *selection) Dump(ctx context.Context, s *operator.Step) error {
+	effects := zset.EffectsOf(s)
+	return zset.Memo{Index: effects.Index("results")}.Scan(func(change zset.Change) { effects.EmitChange(ctx, change) })
+}

@@ -176,6 +176,9 @@ type fixedGrouper struct {
 
 func (o *fixedGrouper) Step(ctx context.Context, s *operator.Step) error {
 	dropInputDatasets(s)
+	if err := migrate(s, o.parts(), func(held string) error { return s.Hold(ctx, o.parts(), o.panes.key(), held) }); err != nil {
+		return err
+	}
 	if s.In[0].Count > 0 {
 		rows, columns, err := o.panes.admit(ctx, s, o.state.Closed)
 		if err != nil {

@@ -159,7 +159,9 @@ func (g *grouper) aggregate(relation string, columns []string, spell func(Partia
 }
 
 // parts names the buffer of the parts of fixed windows, and in format 1 of all. Each fold moves them to the other of two.
-func (g *grouper) parts() string { return fmt.Sprint("parts ", g.state.Folds%2) }
+func (g *grouper) parts() string { return partBuffers[g.state.Folds%2] }
+
+var partBuffers = [2]string{"parts 0", "parts 1"}
 
 // values is the select list of the keys, and of the Values or the Finished.
 func (g *grouper) values(expressions []string) []string {

@@ -14,10 +14,24 @@ type runningGrouper struct {
 	unfolded int64
 }
 
+func (o *runningGrouper) groups() operator.Keyed {
+	return operator.Keyed{Name: "parts", Key: idents(o.Keys)}
+}
+
+// Dump implements [zset.Dumper].
+func (o *runningGrouper) Dump(ctx context.Context, s *operator.Step) error {
+	dropInputDatasets(s)
+	parts, err := s.Scan(ctx, o.groups())
+	if parts = operator.Concat(s.Held(partBuffers[0], operator.All), s.Held(partBuffers[1], operator.All), parts); err != nil || parts == "" {
+		return err
+	}
+	return o.emitGroups(ctx, s, parts, "")
+}
+
 func (o *runningGrouper) Step(ctx context.Context, s *operator.Step) error {
 	dropInputDatasets(s)
-	in, groups := s.In[0], operator.Keyed{Name: "parts", Key: idents(o.Keys)}
-	if err := batch.Migrate(s, o.parts(), func(held string) error { return s.Add(ctx, groups, held) }); err != nil {
+	in, groups := s.In[0], o.groups()
+	if err := migrate(s, "", func(held string) error { return s.Add(ctx, groups, held) }); err != nil {
 		return err
 	}
 	if in.Count == 0 {

@@ -48,7 +48,7 @@ func (o sessionGrouper) schedule(ctx context.Context, s *operator.Step, parts st
 }
 
 func (o sessionGrouper) migrate(ctx context.Context, s *operator.Step) error {
-	if err := batch.Migrate(s, o.parts(), func(held string) error { return o.add(ctx, s, held) }); err != nil {
+	if err := migrate(s, "", func(held string) error { return o.add(ctx, s, held) }); err != nil {
 		return err
 	}
 	return batch.Migrate(s, o.ended().Name, func(held string) error { return s.Add(ctx, o.ended(), held) })

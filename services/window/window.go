@@ -25,8 +25,8 @@ const (
 // Specs declares the operators.
 func Specs() []*operator.Spec {
 	return []*operator.Spec{
-		{Verb: operator.Run, Name: EventTime, Operator: newClock},
-		{Verb: operator.Run, Name: Aggregate, Operator: newAggregate},
+		{Verb: operator.Run, Name: EventTime, Operator: newClock, Inherit: inheritClock},
+		{Verb: operator.Run, Name: Aggregate, Operator: newAggregate, Inherit: inheritGroups},
 		{Verb: operator.Run, Name: Marks, Operator: newMarker, Plan: planMarks},
 		{Verb: operator.Run, Name: Gather, Operator: newGatherer},
 	}

@@ -238,7 +238,7 @@ func (f *Feed) take(d Delivery) {
 	}
 	f.since = d.stored.UnixNano()
 	if ours {
-		f.Position.LastRead, f.Position.Owed = f.since, max(f.Position.Owed, 1)-1
+		f.Position.LastRead, f.Position.Owed, f.Position.Read = f.since, max(f.Position.Owed, 1)-1, f.Position.Read+1
 	}
 	f.Position.Sequence, f.Position.Since = d.Sequence, f.since
 	if !ours || d.stored.Before(f.NotBefore) || len(d.Data) == 0 && !f.Markers && d.Header.Get(server.JSMarkerReason) != "" {

@@ -20,6 +20,9 @@ type Position struct {
 	Stream   string `msgpack:"stream"`
 	Identity int64  `msgpack:"identity"`
 	Sequence uint64 `msgpack:"sequence"`
+	// First is the first sequence that was to be read, or 0 if that is not known. Read counts the source's messages since.
+	First uint64 `msgpack:"first,omitempty"`
+	Read  uint64 `msgpack:"read,omitempty"`
 	// Last is where reading ends, if it does.
 	Last *uint64 `msgpack:"last,omitempty"`
 
@@ -44,7 +47,7 @@ func StartAt(info *jetstream.StreamInfo, sequence uint64) Position {
 	case sequence+1 >= info.State.FirstSeq && info.State.Msgs > 0:
 		since = info.State.FirstTime
 	}
-	return Position{Stream: info.Config.Name, Identity: jsapi.Identity(info), Sequence: sequence, Since: since.UnixNano()}
+	return Position{Stream: info.Config.Name, Identity: jsapi.Identity(info), Sequence: sequence, First: sequence + 1, Since: since.UnixNano()}
 }
 
 func (p Position) Until(last uint64) Position {

@@ -1,4 +1,5 @@
-// Package edit compares a stored plan with the one that is to replace it: whose state goes where, and what is refused.
+// Package edit compares a stored plan with the one that is to replace it: whose state goes where, what must be worked out
+// anew, and what is refused. It also makes the plans that a rebuild runs, and finds the way of a reject that is tried again.
 package edit
 
 import (
@@ -6,81 +7,72 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
-	"maps"
 	"reflect"
 	"slices"
-	"strings"
 
 	"github.com/tidemark/tidemark/internal/nats/subject"
 	"github.com/tidemark/tidemark/internal/planning/plan"
-	"github.com/tidemark/tidemark/internal/sql/sqltree"
 	"github.com/tidemark/tidemark/pkg/operator"
-	"github.com/tidemark/tidemark/services/join"
 )
 
-// sameRole says whether the state of one node can serve another. A source's position, for one, belongs to its path and server.
-func sameRole(a, b *plan.Node) bool {
-	return a.Verb == b.Verb && a.Operator == b.Operator && a.Path == b.Path && a.Server() == b.Server() &&
-		a.StateIdentity.Equal(b.StateIdentity) && a.Partitions == b.Partitions
+// Succession says with which state each node of an edited plan goes on.
+type Succession struct {
+	Old, New *plan.Plan
+	// From has, by a new node's ID, the old ones whose state it gets.
+	From map[string][]*plan.Node
+	// Dealt has the operators whose rows are shared out among other partitions. Each of their new nodes is From all old ones.
+	Dealt []Deal
+
+	registry operator.Registry
 }
 
-// Inherit says which node of an edited plan takes over each old node's state, by the old ID.
-// State goes with a table's name, or else to a new node that does the same to the same rows: a renamed table.
-func Inherit(old, edited *plan.Plan) (map[string]*plan.Node, error) {
-	heirs, taken := map[string]*plan.Node{}, map[*plan.Node]bool{}
-	for _, before := range old.Nodes {
-		if after := edited.Node(before.ID); after != nil && sameRole(after, before) {
-			heirs[before.ID], taken[after] = after, true
-		}
-	}
-	for _, before := range old.Nodes {
-		isEnd := before.IsSource() || before.IsSink()
-		if heirs[before.ID] != nil || before.StateIdentity.IsZero() && !isEnd {
-			continue
-		}
-		i := slices.IndexFunc(edited.Nodes, func(n *plan.Node) bool {
-			return !taken[n] && sameRole(n, before) && (isEnd || feed(edited, n) == feed(old, before))
-		})
-		if i >= 0 {
-			heirs[before.ID], taken[edited.Nodes[i]] = edited.Nodes[i], true
-		} else if err := refuseLoss(edited, before); err != nil {
-			return nil, err
-		}
-	}
-	return heirs, nil
-}
+// Deal is the partitions of one operator, before and after.
+type Deal struct{ Old, New []*plan.Node }
 
-// Admit is [Inherit] for an edit that has yet to be accepted. It also refuses one that would read messages again.
-func Admit(old, edited *plan.Plan, registry operator.Registry) (map[string]*plan.Node, error) {
-	heirs, err := Inherit(old, edited)
-	if err != nil {
-		return nil, err
-	}
-	footprint := func(n *plan.Node) operator.Footprint {
-		spec, _ := registry.Find(n.Verb, n.Operator) // one that this program lacks touches nothing here
-		return spec.Footprint(&n.Node)
-	}
-	inheriting := slices.Collect(maps.Values(heirs))
+// Inherit matches the nodes. State goes with a table's name, or else to a new node that does the same to the same rows: a renamed table.
+// The error is for a table that is still there and cannot use its state, nor have it worked out anew.
+func Inherit(old, edited *plan.Plan, registry operator.Registry) (*Succession, error) {
+	s := match(old, edited, registry)
 	for _, before := range old.Nodes {
-		if !before.IsSource() || before.Output.StreamSet || heirs[before.ID] != nil {
-			continue
-		}
-		for _, after := range edited.Nodes {
-			if after.IsSource() && !slices.Contains(inheriting, after) && ShareMessages(footprint(before), footprint(after)) {
-				return nil, Misfit(edited, after, fmt.Sprintf("its place was kept for `%s`, and those messages would be read again; further subjects can have a load of their own",
-					cmp.Or(before.Listed, before.Path)))
+		if len(s.Heirs(before)) == 0 {
+			if err := s.refuseLoss(before); err != nil {
+				return nil, err
 			}
 		}
 	}
-	if !slices.ContainsFunc(old.Nodes, func(n *plan.Node) bool { return n.IsSource() && heirs[n.ID] != nil }) {
-		return nil, fmt.Errorf("a flow named %[1]s is stored, and reads none of this script's sources, so it may be someone else's; "+
-			`pick another name with set flowName = "…". If it is yours you can delete it, after which its script would read its sources `+
-			"from the start and repeat the rows that it has saved: tidemark reset %[1]s", edited.Name)
-	}
-	if err := cmp.Or(checkFeeds(old, edited, heirs), checkNewReaders(old, edited, inheriting)); err != nil {
+	return s, nil
+}
+
+// Admit is [Inherit] for an edit that has yet to be accepted. It also refuses one that would give wrong rows.
+func Admit(old, edited *plan.Plan, registry operator.Registry) (*Succession, error) {
+	s, err := Inherit(old, edited, registry)
+	if err != nil {
 		return nil, err
 	}
-	return heirs, nil
+	for _, after := range edited.Nodes {
+		if err := cmp.Or(s.checkSource(after), s.checkNewReader(after), s.checkTotals(after)); err != nil {
+			return nil, err
+		}
+	}
+	return s, s.checkOwner()
+}
+
+// Heirs lists the new nodes that get an old one's state.
+func (s *Succession) Heirs(old *plan.Node) (heirs []*plan.Node) {
+	for _, after := range s.New.Nodes {
+		if slices.Contains(s.From[after.ID], old) {
+			heirs = append(heirs, after)
+		}
+	}
+	return heirs
+}
+
+// Inherits says whether a new node goes on with any state.
+func (s *Succession) Inherits(node *plan.Node) bool { return s.From[node.ID] != nil }
+
+func footprint(registry operator.Registry, n *plan.Node) operator.Footprint {
+	spec, _ := registry.Find(n.Verb, n.Operator) // one that this program lacks touches nothing here
+	return spec.Footprint(&n.Node)
 }
 
 // ShareMessages says whether two nodes touch some of the same messages on NATS.
@@ -88,64 +80,23 @@ func ShareMessages(a, b operator.Footprint) bool {
 	return a.NATSServers == b.NATSServers && slices.ContainsFunc(a.Subjects, func(pattern string) bool { return len(subject.Overlapping(b.Subjects, pattern)) > 0 })
 }
 
-// refuseLoss is the error for a table that is still there, and cannot use what an old node kept for it.
-func refuseLoss(p *plan.Plan, before *plan.Node) error {
-	var namesake *plan.Node
-	for _, after := range p.Nodes {
-		hasTable := strings.EqualFold(after.Name, before.Name) || sqltree.HasName(after.Tables, before.Name)
-		if !hasTable || !slices.EqualFunc(after.Processes, before.Processes, func(a, b plan.Process) bool { return a.Call == b.Call }) {
-			continue
-		}
-		if namesake == nil || namesake.Operator != before.Operator {
-			namesake = after
-		}
-		sameWork := after.Operator == before.Operator && after.StateIdentity.Equal(before.StateIdentity) && cmp.Or(after.Listed, after.Path) == cmp.Or(before.Listed, before.Path)
-		if sameWork && after.Partitions != before.Partitions && (before.IsSource() || !before.StateIdentity.IsZero()) {
-			return Misfit(p, after, fmt.Sprintf("it was kept with parallelism %d", max(before.Partitions, 1)))
-		}
-	}
-	if namesake == nil || before.StateIdentity.IsZero() || before.IsSource() || before.IsSink() {
-		return nil
-	}
-	if before.StateIdentity.Kind == plan.ChangingTable {
-		return Misfit(p, namesake, "it is a changing table, and the edit alters it or a select that its rows pass, so deletes would miss the rows that it has")
-	}
-	now := ""
-	if !namesake.StateIdentity.IsZero() {
-		now = "; now it would be for " + namesake.StateIdentity.String()
-	}
-	return Misfit(p, namesake, "it was kept for "+before.StateIdentity.String()+now)
-}
-
-// feed spells which rows a node is given, without the name of its own table.
-func feed(p *plan.Plan, node *plan.Node) (text string) {
-	for _, id := range node.From {
-		if input := p.Node(id); input.Name == node.Name {
-			id = string(input.Settings) + feed(p, input)
-		}
-		text += "(" + id + ")"
-	}
-	return text
+// readSame says whether two sources read any of the same.
+func readSame(registry operator.Registry, a, b *plan.Node) bool {
+	return a.IsSource() && b.IsSource() && a.Operator == b.Operator && a.Output.Unbounded == b.Output.Unbounded &&
+		(sameRole(a, b) || a.Server() == b.Server() && ShareMessages(footprint(registry, a), footprint(registry, b)))
 }
 
 // Misfit is the error for a node whose stored state an edit cannot keep.
-func Misfit(edited *plan.Plan, node *plan.Node, why string) error {
-	return fmt.Errorf("%s: the stored state of table %s does not fit the edited script: %s. "+
-		"Undo that edit. Or start afresh, %s", node.At, node.Name, why, ResetAdvice(edited.Name))
+func Misfit(node *plan.Node, why string) error {
+	return fmt.Errorf("%s: the stored state of table %s does not fit the edited script: %s. Undo that edit. Or %s", node.At, node.Name, why, RebuildAdvice)
 }
 
-// ResetAdvice completes "start afresh, …" with what that costs, and the command.
+// RebuildAdvice completes "Or …".
+const RebuildAdvice = "submit or run the script with --rebuild, which works the state out again from the sources' history, and sends no row twice"
+
+// ResetAdvice completes "start afresh, …" with what that costs, and the command. It is for a flow whose position is lost.
 func ResetAdvice(flow string) string {
-	return "which reads again all that the sources still hold, and so repeats the rows that the sinks have already: tidemark reset " + flow
-}
-
-// SameRows says whether the rows that one node holds have every column that its heir needs.
-func SameRows(old, heir *plan.Node) bool {
-	holdsOnlyKeys := old.Operator == join.Deduplicate
-	return holdsOnlyKeys || slices.EqualFunc(old.Inputs, heir.Inputs, func(held, needed operator.Table) bool {
-		return slices.Equal(held.Variables, needed.Variables) &&
-			!slices.ContainsFunc(needed.Schema, func(c operator.Column) bool { return !slices.Contains(held.Schema, c) })
-	})
+	return "which reads again all that the sources still hold, and so repeats the rows that the sinks have already, unless the loads are given a start=\"…\": tidemark reset " + flow
 }
 
 func sameInputs(a, b *plan.Node) bool {
@@ -160,8 +111,8 @@ func SameShape(a, b *plan.Plan) bool {
 }
 
 func sameNode(x, y *plan.Node) bool {
-	return x.ID == y.ID && sameRole(x, y) && slices.Equal(x.From, y.From) && x.TriggerFrom == y.TriggerFrom && sameInputs(x, y) &&
-		slices.Equal(x.Output.Unused, y.Output.Unused)
+	return x.ID == y.ID && sameRole(x, y) && x.StateIdentity.Equal(y.StateIdentity) && slices.Equal(x.From, y.From) && x.TriggerFrom == y.TriggerFrom &&
+		sameInputs(x, y) && slices.Equal(x.Output.Unused, y.Output.Unused)
 }
 
 // SameWork says whether two plans differ only in where their statements stand in the script.

@@ -4,20 +4,20 @@ import (
 	"slices"
 
 	"github.com/tidemark/tidemark/internal/planning/plan"
+	"github.com/tidemark/tidemark/pkg/operator"
 )
 
 // Mend gives a plan that goes on with the logs of an old one, some of whose nodes keep it from draining, or nil if the
 // edit does nothing for them. That is the edited plan itself if it has the same shape. Otherwise it is the old plan
 // with the edit's changes to those nodes, which is to be drained in its turn. dropped names the saves that it lacks.
-func Mend(old, edited *plan.Plan, stuck []string) (mended *plan.Plan, dropped []string) {
+func Mend(old, edited *plan.Plan, registry operator.Registry, stuck []string) (mended *plan.Plan, dropped []string) {
 	if SameShape(old, edited) {
 		return edited, nil
 	}
-	heirs, err := Inherit(old, edited)
+	e, err := Inherit(old, edited, registry)
 	if err != nil {
 		return nil, nil
 	}
-	e := succession{old, edited, heirs}
 	mended = new(*old)
 	mended.Nodes, mended.Services = slices.Clone(old.Nodes), nil
 	for _, service := range old.Services {
@@ -44,28 +44,22 @@ func Mend(old, edited *plan.Plan, stuck []string) (mended *plan.Plan, dropped []
 	return mended, dropped
 }
 
-// succession is an edit, with the result of [Inherit].
-type succession struct {
-	old, edited *plan.Plan
-	heirs       map[string]*plan.Node
-}
-
 // newSinks lists the saves of the edited plan that take over no old one's state.
-func (e succession) newSinks() []*plan.Node {
-	return slices.DeleteFunc(slices.Clone(e.edited.Nodes), func(after *plan.Node) bool {
-		return !after.IsSink() || slices.ContainsFunc(e.old.Nodes, func(before *plan.Node) bool { return e.heirs[before.ID] == after })
+func (e *Succession) newSinks() []*plan.Node {
+	return slices.DeleteFunc(slices.Clone(e.New.Nodes), func(after *plan.Node) bool {
+		return !after.IsSink() || e.Inherits(after)
 	})
 }
 
 // removes says whether a node is a save that is gone, with nothing that might be meant to take its rows.
-func (e succession) removes(node *plan.Node) bool {
-	return node.IsSink() && e.heirs[node.ID] == nil && len(e.newSinks()) == 0 &&
-		!slices.ContainsFunc(e.old.Nodes, func(n *plan.Node) bool { return n.TriggerFrom == node.ID || slices.Contains(n.From, node.ID) })
+func (e *Succession) removes(node *plan.Node) bool {
+	return node.IsSink() && e.Heirs(node) == nil && len(e.newSinks()) == 0 &&
+		!slices.ContainsFunc(e.Old.Nodes, func(n *plan.Node) bool { return n.TriggerFrom == node.ID || slices.Contains(n.From, node.ID) })
 }
 
 // mend gives what the edit makes of a node, in that node's place and for its rows; or else the node.
-func (e succession) mend(before *plan.Node) *plan.Node {
-	after := e.heirs[before.ID]
+func (e *Succession) mend(before *plan.Node) *plan.Node {
+	after := append(e.Heirs(before), nil)[0]
 	if before.IsSink() && after == nil {
 		candidates := slices.DeleteFunc(e.newSinks(), func(n *plan.Node) bool { return n.ID != before.ID && !slices.Equal(n.From, before.From) })
 		if i := slices.IndexFunc(candidates, func(n *plan.Node) bool { return n.ID == before.ID }); i >= 0 || len(candidates) == 1 {

@@ -38,7 +38,7 @@ func TestEachIdentityOfFormat1FitsItsScriptToday(t *testing.T) {
 		stored, err := plan.Decode(sample.Plan)
 		w.Check(err)
 		today := planAfter(t, w, stored, sample.Script)
-		heirs, err := edit.Inherit(stored, today)
+		succession, err := edit.Inherit(stored, today, w.Registry)
 		if err != nil {
 			t.Errorf("%s\n%v", sample.Script, err)
 			continue
@@ -48,10 +48,11 @@ func TestEachIdentityOfFormat1FitsItsScriptToday(t *testing.T) {
 			if node.StateIdentity.IsZero() {
 				continue
 			}
-			if stateful++; heirs[node.ID] == nil || heirs[node.ID].ID != node.ID {
+			heir := append(succession.Heirs(node), nil)[0]
+			if stateful++; heir == nil || heir.ID != node.ID {
 				t.Errorf("%s\n%s loses its state, which was for %s", sample.Script, node.ID, node.StateIdentity)
-			} else if !bytes.Equal(node.Settings, finished.ReplaceAll(heirs[node.ID].Settings, nil)) && !strings.Contains(string(node.Settings), `"sql"`) {
-				t.Errorf("%s\n%s stored its state by %s\nand would read it by %s", sample.Script, node.ID, node.Settings, heirs[node.ID].Settings)
+			} else if !bytes.Equal(node.Settings, finished.ReplaceAll(heir.Settings, nil)) && !strings.Contains(string(node.Settings), `"sql"`) {
+				t.Errorf("%s\n%s stored its state by %s\nand would read it by %s", sample.Script, node.ID, node.Settings, heir.Settings)
 			}
 		}
 		if want := bytes.Count(sample.Plan, []byte(`"keeps":`)); stateful != want || want == 0 {
@@ -65,7 +66,7 @@ func TestEachIdentityOfFormat1FitsItsScriptToday(t *testing.T) {
 			t.Errorf("%s\nis not migrated once and for all: %s", sample.Script, encoded)
 		}
 		if other := strings.Replace(sample.Script, "% 16", "% 32", 1); other != sample.Script {
-			if _, err := edit.Inherit(stored, planAfter(t, w, stored, other)); err == nil {
+			if _, err := edit.Inherit(stored, planAfter(t, w, stored, other), w.Registry); err == nil {
 				t.Error("an edit of a key that format 1 spelled otherwise is taken for none")
 			}
 		}

@@ -51,6 +51,8 @@ type Node struct {
 	// Listed is then the path of the whole source.
 	Partitions int    `json:"partitions,omitempty"`
 	Listed     string `json:"listed,omitempty"`
+	// Routes has, for a partition of an operator, SQL over the columns of each input for the place of a row's partition.
+	Routes []string `json:"routes,omitempty"`
 }
 
 // Cost is what people are told of a node's table, and of the work behind it. Any of it may be "".
@@ -106,6 +108,29 @@ func (p *Plan) Node(id string) *Node {
 		}
 	}
 	return nil
+}
+
+// InputsOf lists the nodes whose rows a node reads, in the order of its inputs.
+func (p *Plan) InputsOf(node *Node) []*Node {
+	inputs := make([]*Node, len(node.From))
+	for i, id := range node.From {
+		inputs[i] = p.Node(id)
+	}
+	return inputs
+}
+
+// Ancestors lists a node and all that it reads or waits for, directly or not.
+func (p *Plan) Ancestors(node *Node) (found []*Node) {
+	wanted := map[string]bool{node.ID: true}
+	for _, n := range slices.Backward(p.Nodes) {
+		if wanted[n.ID] {
+			found, wanted[n.TriggerFrom] = append(found, n), true
+			for _, id := range n.From {
+				wanted[id] = true
+			}
+		}
+	}
+	return found
 }
 
 // Bounded says whether the flow will come to an end by itself.

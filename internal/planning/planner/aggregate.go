@@ -201,6 +201,9 @@ func (c *cutter) aggregate(ctx context.Context, g *grouping, at site) (*vertex, 
 	if g.Time == "" {
 		groups.runningAggregate = cmp.Or(groups.runningAggregate, groups)
 	}
+	if c.becomesChanging(o) {
+		return c.withOldRows(groups, g.Keys)
+	}
 	return groups, nil
 }
 

@@ -3,14 +3,12 @@ package planner
 import (
 	"context"
 	"slices"
-	"strings"
 
 	"github.com/tidemark/tidemark/internal/language/dialect"
 	"github.com/tidemark/tidemark/internal/planning/plan"
 	"github.com/tidemark/tidemark/internal/sql/sqltree"
 	"github.com/tidemark/tidemark/services/join"
 	"github.com/tidemark/tidemark/services/query"
-	"github.com/tidemark/tidemark/services/window"
 )
 
 // keepFormat1Terms gives a join's condition the SQL that the stored flow has for the same terms, where format 1
@@ -86,12 +84,4 @@ func (c *cutter) storedColumn(ctx context.Context, node *plan.Node, name string)
 		}
 	}
 	return c.storedColumn(ctx, c.previous.Node(node.From[0]), name)
-}
-
-// hadRunningAggregate says that the stored flow has one for a table. Format 1 made one of windows that are grouped again, too, and its state fits no other.
-func (b *builder) hadRunningAggregate(v *vertex) bool {
-	running := window.Grouping{}.Identity(nil).Kind
-	return b.previous != nil && slices.ContainsFunc(b.previous.Nodes, func(n *plan.Node) bool {
-		return n.StateIdentity.Kind == running && strings.EqualFold(n.Name, v.Name)
-	})
 }

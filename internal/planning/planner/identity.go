@@ -4,9 +4,13 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"slices"
 
+	"github.com/tidemark/tidemark/internal/planning/edit"
 	"github.com/tidemark/tidemark/internal/planning/plan"
+	"github.com/tidemark/tidemark/internal/sql/packed"
 	"github.com/tidemark/tidemark/pkg/operator"
+	"github.com/tidemark/tidemark/services/changing"
 )
 
 // changesIdentity is that of a vertex which takes or gives changes. A delete must meet the very row that was inserted,
@@ -19,7 +23,17 @@ func (b *builder) digest(v *vertex) string {
 	if v.digest != "" {
 		return v.digest
 	}
-	parts := []any{v.Operator, v.Settings, v.Output.Schema, b.Env.Zone.String()}
+	// An edit can widen whole numbers as they are stored, and gives a load's rows their new columns.
+	columns := slices.Clone(v.Output.Schema)
+	for i := range columns {
+		columns[i].Type = packed.Stored(columns[i].Type)
+	}
+	parts := []any{v.Operator, v.Settings, columns, b.Env.Zone.String()}
+	if edit.IsLoad(v.Node) {
+		var settings changing.Upsert
+		_ = v.GetSettings(&settings) // they were just set
+		parts = []any{v.Operator, v.Settings, typesOf(v.Inputs[0], append(settings.Key, settings.Version))}
+	}
 	if v.selection != nil {
 		parts = append(parts, v.selection.SQL)
 	}
@@ -29,11 +43,19 @@ func (b *builder) digest(v *vertex) string {
 		}
 	}
 	for _, input := range v.inputs {
-		if input.Output.Changing || input.def == v.def && (input.selection != nil || input.inRegion || !input.Output.Unbounded) {
+		if input.Output.Changing || input.def == v.def && !edit.IsLoad(v.Node) && (input.selection != nil || input.inRegion || !input.Output.Unbounded) {
 			parts = append(parts, b.digest(input))
 		}
 	}
 	encoded, _ := json.Marshal(parts) // it is text, and JSON that the planner wrote
 	v.digest = fmt.Sprintf("%.8x", sha256.Sum256(encoded))
 	return v.digest
+}
+
+func typesOf(table operator.Table, names []string) (types []operator.Type) {
+	for _, name := range names {
+		column, _ := table.Schema.Find(name)
+		types = append(types, packed.Stored(column.Type))
+	}
+	return types
 }

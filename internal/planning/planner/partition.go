@@ -44,6 +44,12 @@ func (c *cutter) keyed(ctx context.Context, o keyedOperator) (*vertex, error) {
 		}
 	}
 	partitions, hashed := c.flow.Parallelism, slices.Clone(o.inputs)
+	if stored, ok := c.storedPartitions(o); ok && stored != max(partitions, 1) {
+		partitions, o.cost.Whole = stored, fmt.Sprintf("its stored state keeps it at parallelism %d until the flow is rebuilt", stored)
+	}
+	if c.becomesChanging(o) {
+		partitions = 1
+	}
 	if o.inOrder && c.unsplit[c.def] {
 		partitions, o.cost.Whole = 1, "a table after it goes by another key, and needs rows of equal time in their order of arrival"
 	}
@@ -55,11 +61,12 @@ func (c *cutter) keyed(ctx context.Context, o keyedOperator) (*vertex, error) {
 		names.Reserve(name)
 	}
 	column := names.Reserve("partition")
+	routes := make([]string, len(o.inputs))
 	for i, input := range o.inputs {
 		// MD5, and not DuckDB's own hash, as a key must stay in its partition through every upgrade.
-		hash := fmt.Sprintf("('0x' || left(md5(%s), 8))::bigint %% %d as %s", keyText(input.Output.Schema, o.keys[i]), partitions, operator.Ident(column))
+		routes[i] = fmt.Sprintf("('0x' || left(md5(%s), 8))::bigint %% %d", keyText(input.Output.Schema, o.keys[i]), partitions)
 		var err error
-		if hashed[i], err = c.over(ctx, c.def, "keys", input, input.Output.Schema.List()+", "+hash, "true"); err != nil {
+		if hashed[i], err = c.over(ctx, c.def, "keys", input, input.Output.Schema.List()+", "+routes[i]+" as "+operator.Ident(column), "true"); err != nil {
 			return nil, err
 		}
 		hashed[i].service, hashed[i].hashesKeys = hashed[i].ID, true
@@ -77,7 +84,7 @@ func (c *cutter) keyed(ctx context.Context, o keyedOperator) (*vertex, error) {
 		if parts[p], err = c.instance(o, role, inputs); err != nil {
 			return nil, err
 		}
-		parts[p].Partitions, parts[p].service = partitions, parts[p].ID
+		parts[p].Partitions, parts[p].Routes, parts[p].service = partitions, routes, parts[p].ID
 	}
 	return c.gather(c.def, parts, window.Gathering{Windows: o.windows})
 }

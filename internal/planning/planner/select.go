@@ -77,7 +77,7 @@ func (b *builder) selection(ctx context.Context, d *catalog.Definition, top *ver
 			return nil, b.needChanges(inputs[0].runningAggregate)
 		}
 	}
-	if !readsChanges && !b.retracts[d] {
+	if !readsChanges && (!b.retracts[d] && !b.wasChanging(d) || b.hadRunningAggregate(d)) {
 		undo := b.attempt(d)
 		if v := b.withoutChanges(ctx, d, slices.Clone(inputs)); v != nil {
 			return v, nil
@@ -102,7 +102,7 @@ func (b *builder) withoutChanges(ctx context.Context, d *catalog.Definition, inp
 	if err != nil {
 		v, err = b.planSelect(ctx, d, inputs, true)
 	}
-	if err != nil || v.runningAggregate != nil && (v.Output.Changing || !takesUpserts(v)) {
+	if err != nil || v.runningAggregate != nil && (b.retracts[d] || v.Output.Changing || !takesUpserts(v)) {
 		return nil
 	}
 	return v
@@ -148,7 +148,7 @@ func (b *builder) planSelect(ctx context.Context, d *catalog.Definition, inputs 
 		return v, err
 	case top.endless():
 		c := b.cutter(v)
-		c.staysRunning = b.hadRunningAggregate(v)
+		c.staysRunning = b.hadRunningAggregate(d)
 		return v, c.cutInto(ctx, v, root)
 	case top.Output.Marks != "":
 		return v, b.eachMark(ctx, v)

@@ -10,6 +10,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/vmihailenco/msgpack/v5"
@@ -134,6 +135,15 @@ func (l Log) Size(ctx context.Context) (uint64, error) {
 		return 0, err
 	}
 	return stream.CachedInfo().State.Bytes, nil
+}
+
+// Created is when the log was made, by the server's clock.
+func (l Log) Created(ctx context.Context) (time.Time, error) {
+	stream, err := l.conn.stream(ctx, l.stream)
+	if err != nil {
+		return time.Time{}, err
+	}
+	return stream.CachedInfo().Created, nil
 }
 
 // Flows lists the names of the flows that have a log, sorted.

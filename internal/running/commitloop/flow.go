@@ -13,6 +13,7 @@ import (
 
 	"github.com/tidemark/tidemark/internal/planning/plan"
 	"github.com/tidemark/tidemark/internal/running/bus"
+	"github.com/tidemark/tidemark/internal/running/engine"
 	"github.com/tidemark/tidemark/internal/running/monitor"
 	"github.com/tidemark/tidemark/internal/sql/duck"
 	"github.com/tidemark/tidemark/internal/wake"
@@ -42,6 +43,14 @@ type Faults struct {
 	Twins bool
 }
 
+// OfFlow is Crash for the points between the writes that change a flow, which have the service "flow". It is nil if that is.
+func (f Faults) OfFlow() func(point string) error {
+	if f.Crash == nil {
+		return nil
+	}
+	return func(point string) error { return f.Crash("flow", point) }
+}
+
 // Flow is the part of one run of a plan that is in this process.
 type Flow struct {
 	Settings
@@ -55,11 +64,14 @@ type Flow struct {
 	Changed wake.Signal
 	// CheckCurrent is asked when a log is missing. Its error says that a reset or an edit has removed it; nil, that it is lost.
 	CheckCurrent func(context.Context) error
+	// Shadow is set if the plan reads history for a rebuild.
+	Shadow *Shadow
 	// RowsRead counts the rows of the sources.
 	RowsRead atomic.Int64
 
 	// statements counts the statements of all services; see [pace].
 	statements atomic.Int64
+	retry      atomic.Pointer[Retry]
 
 	logger zerolog.Logger
 	zone   *time.Location
@@ -73,6 +85,30 @@ type Flow struct {
 	services []*Service
 }
 
+// Shadow is what a plan needs to read history beside the stored flow.
+type Shadow struct {
+	// Label stands for the flow's name in metrics, and Rejects in the subject of its rejects. With "" they are dropped.
+	Label, Rejects string
+	// Round says how the stored flow stands, for some of the plan's nodes. That holds until release is called, which is safe after an error too.
+	Round func(context.Context, []*plan.Node, *duck.Scratch) (round *engine.Rebuild, release func(), err error)
+}
+
+// Label is the flow's name in metrics and logs.
+func (f *Flow) Label() string {
+	if f.Shadow != nil {
+		return f.Shadow.Label
+	}
+	return f.Plan.Name
+}
+
+// rejectsName is the name under which the rejects are stored, or "" if they are dropped.
+func (f *Flow) rejectsName() string {
+	if f.Shadow != nil {
+		return f.Shadow.Rejects
+	}
+	return f.Plan.Name
+}
+
 // Open prepares the database for the plan, and answers those who ask for the flow's status until Close.
 func (f *Flow) Open(ctx context.Context) (err error) {
 	if f.zone, err = time.LoadLocation(f.Plan.Zone); err != nil {
@@ -81,7 +117,7 @@ func (f *Flow) Open(ctx context.Context) (err error) {
 	if err := duck.SetZone(ctx, f.DB.DB, f.zone); err != nil {
 		return err
 	}
-	f.logger, f.links = f.Env.Log.With().Str("flow", f.Plan.Name).Logger(), f.Plan.Links()
+	f.logger, f.links = f.Env.Log.With().Str("flow", f.Label()).Logger(), f.Plan.Links()
 	f.draining, f.drain = context.WithCancel(context.Background())
 	f.stopAnswering, err = monitor.Answer(f.Logs.Conn, f.Logs.Flow, f.Logs.Run, f.statuses)
 	return err

@@ -1,6 +1,7 @@
 package commitloop
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -53,6 +54,10 @@ type instance struct {
 	recovered time.Time
 	// lagDue is when a paused service next asks its sources for their lag.
 	lagDue time.Time
+	// retrier is set while rejects are being tried again.
+	retrier *retrier
+	// release, if set, frees what the engine was told of the stored flow in a rebuild.
+	release func()
 }
 
 func (s *Service) newInstance() *instance {
@@ -152,16 +157,9 @@ func (in *instance) finished() bool {
 func (in *instance) step(ctx context.Context) error {
 	began := in.flow.now()
 	next := &commit{Generation: in.flow.Logs.Generation, Inputs: map[string]input{}}
-	work := engine.Input{Ports: map[string]engine.Delivery{}, Read: in.flow.draining.Err() == nil, Gap: in.pace.gap()}
-	work.Stopping = !work.Read || in.engine.CaughtUp()
-	for _, f := range in.followers {
-		reached, err := f.take(work.Ports)
-		if err != nil {
-			removeFiles(work.Ports)
-			return err
-		}
-		next.Inputs[f.link.From.Name] = reached
-		work.Stopping = work.Stopping && (reached.Ended || reached.Stopped == in.flow.Logs.Generation)
+	work, retried, err := in.gather(ctx, next)
+	if err != nil {
+		return err
 	}
 	result, err := in.engine.Step(ctx, work)
 	if err != nil {
@@ -176,19 +174,48 @@ func (in *instance) step(ctx context.Context) error {
 	}
 	next.Stopped, next.Ended = work.Stopping, in.engine.Ended()
 	next.Backlog = !next.Stopped && !next.Ended && result.Backlog()
-	if result.Changed || next.Stopped || in.carryDue || !maps.Equal(next.Inputs, in.last.Inputs) {
+	if result.Changed || retried || next.Stopped || in.carryDue || !maps.Equal(next.Inputs, in.last.Inputs) {
 		if err := in.store(ctx, next, result); err != nil {
 			return err
 		}
 		in.metrics.StepTime.Observe(in.flow.now().Sub(began).Seconds())
 	}
-	if in.unplaced {
+	if in.unplaced && (work.Read || next.Stopped) {
 		in.unplaced = false
 		in.enter(in.last.phase(in.flow.Logs.Generation))
 	}
 	in.lagDue = in.flow.now().Add(lagInterval)
 	in.observe(work, result)
-	return in.engine.Committed(ctx)
+	if err := in.engine.Committed(ctx); err != nil || !result.Restart {
+		return err
+	}
+	return cmp.Or(in.commitDeferred(ctx), errOwedDeletes)
+}
+
+// gather finds the work of a step, and notes in its commit how far that takes the inputs. Rows that a node is owed come first,
+// and then rejects to try again; such a step takes nothing else. retried says that the state of those has changed.
+func (in *instance) gather(ctx context.Context, next *commit) (work engine.Input, retried bool, err error) {
+	work = engine.Input{Ports: map[string]engine.Delivery{}, Read: in.flow.draining.Err() == nil, Gap: in.pace.gap()}
+	if work.Read && !in.engine.Owes() {
+		work.Given, retried, err = in.nextRetry(ctx)
+	}
+	if err != nil || work.Given != nil || in.engine.Owes() {
+		maps.Copy(next.Inputs, in.last.Inputs)
+		in.wake.Notify() // what the inputs have told meanwhile must not be forgotten
+		work.Read = false
+		return work, retried, err
+	}
+	work.Stopping = !work.Read || in.engine.CaughtUp()
+	for _, f := range in.followers {
+		reached, err := f.take(work.Ports)
+		if err != nil {
+			removeFiles(work.Ports)
+			return work, false, err
+		}
+		next.Inputs[f.link.From.Name] = reached
+		work.Stopping = work.Stopping && (reached.Ended || reached.Stopped == in.flow.Logs.Generation)
+	}
+	return work, retried, nil
 }
 
 func (in *instance) crashPoint(name string) error {
@@ -201,6 +228,9 @@ func (in *instance) crashPoint(name string) error {
 func (in *instance) close() {
 	for _, f := range in.followers {
 		f.close()
+	}
+	if in.release != nil {
+		defer in.release()
 	}
 	if in.readers != nil {
 		in.readers.close()

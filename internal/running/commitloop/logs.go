@@ -7,13 +7,13 @@ import (
 	"time"
 
 	"github.com/vmihailenco/msgpack/v5"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/tidemark/tidemark/internal/nats/outbox"
 	"github.com/tidemark/tidemark/internal/planning/plan"
 	"github.com/tidemark/tidemark/internal/running/bus"
 	"github.com/tidemark/tidemark/internal/running/engine"
 	"github.com/tidemark/tidemark/internal/running/monitor"
-	"github.com/tidemark/tidemark/internal/sql/duck"
 )
 
 // Logs is the logs of the services of one run of a flow. Its methods are for those who run none of them.
@@ -34,15 +34,16 @@ func (l Logs) of(service *plan.Service) bus.Log {
 
 // Create makes the logs of a new incarnation. Each begins with a commit, of its part of the states given.
 func (l Logs) Create(ctx context.Context, p *plan.Plan, states *engine.Checkpoint) error {
-	for i, service := range p.Services {
-		if err := seed(ctx, l.of(service), states.Only(service.Nodes)); err != nil {
-			for _, made := range p.Services[:i+1] {
-				_ = l.of(made).Delete(ctx) // it would count against a quota until the next start sweeps it
-			}
-			return err
-		}
+	var group errgroup.Group
+	group.SetLimit(logsAtOnce)
+	for _, service := range p.Services {
+		group.Go(func() error { return seed(ctx, l.of(service), states.Only(service.Nodes)) })
 	}
-	return nil
+	err := group.Wait()
+	for i := 0; i < len(p.Services) && err != nil; i++ {
+		_ = l.of(p.Services[i]).Delete(ctx) // it would count against a quota until the next start sweeps it
+	}
+	return err
 }
 
 func seed(ctx context.Context, log bus.Log, checkpoint *engine.Checkpoint) error {
@@ -70,26 +71,6 @@ func seed(ctx context.Context, log bus.Log, checkpoint *engine.Checkpoint) error
 	}
 	_, err = writer.Append(ctx, bus.Commit, first)
 	return err
-}
-
-// Fetch claims the log of a service that has drained, and gives its state, whose files last until remove is called.
-func (l Logs) Fetch(ctx context.Context, service *plan.Service, scratch *duck.Scratch) (state *engine.Checkpoint, remove func(), err error) {
-	writer, err := l.of(service).Claim(ctx, claim{Generation: l.Generation})
-	if err != nil {
-		return nil, nil, err
-	}
-	h, err := replay(ctx, writer, scratch, keptState{})
-	if err == nil {
-		state, err = h.last.checkpoint()
-	}
-	if err == nil && !h.locate(state.Files()...) {
-		err = bus.ErrFenced // a later writer has trimmed them
-	}
-	if err != nil {
-		h.close()
-		return nil, nil, err
-	}
-	return state, h.close, nil
 }
 
 // Summary is what a service's last commit says.

@@ -63,6 +63,7 @@ func (in *instance) observeBacklog() {
 	}
 	for _, report := range in.reports {
 		status.Lag, status.HeldMarks = status.Lag+report.Lag, status.HeldMarks+report.HeldMarks
+		status.Replayed += report.Replayed
 	}
 	status.HeldRows = in.heldRows()
 	status.EventTime = eventTime(in.flow.Plan, in.Service.Service, in.engine.Checkpoint)

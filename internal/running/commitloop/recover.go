@@ -33,9 +33,13 @@ type history struct {
 	carried map[bus.Span][][]byte
 }
 
-// replay takes over the files that are kept, and fetches the others.
-func replay(ctx context.Context, writer *bus.Writer, scratch *duck.Scratch, kept keptState) (*history, error) {
-	h := &history{files: map[bus.Span]string{}, records: map[bus.Span]bus.Record{}, carried: map[bus.Span][][]byte{}}
+func newHistory() *history {
+	return &history{files: map[bus.Span]string{}, records: map[bus.Span]bus.Record{}, carried: map[bus.Span][][]byte{}}
+}
+
+// readBack takes over the files that are kept, and fetches the others.
+func readBack(ctx context.Context, writer *bus.Writer, scratch *duck.Scratch, kept keptState) (*history, error) {
+	h := newHistory()
 	maps.Copy(h.files, kept.files)
 	var last bus.Record
 	visit := func(record bus.Record) error {
@@ -121,7 +125,7 @@ func (in *instance) recover(ctx context.Context) error {
 	if in.kept.upTo >= writer.Claimed() { // NATS has lost the end of the log
 		in.kept.drop()
 	}
-	h, err := replay(ctx, writer, in.flow.DB.Scratch, in.kept)
+	h, err := readBack(ctx, writer, in.flow.DB.Scratch, in.kept)
 	in.kept = keptState{}
 	defer h.close()
 	if err != nil {
@@ -202,12 +206,19 @@ func (in *instance) restore(ctx context.Context, h *history) (err error) {
 	if in.rejects, err = in.newRejects(h.last.Outbox); err != nil {
 		return err
 	}
+	var rebuild *engine.Rebuild
+	if shadow := in.flow.Shadow; shadow != nil {
+		env.Once = true // so a round ends with the stop barrier
+		if rebuild, in.release, err = shadow.Round(ctx, in.engineNodes(), in.flow.DB.Scratch); err != nil {
+			return err
+		}
+	}
 	for _, file := range checkpoint.Files() {
 		delete(h.files, spanOf(file)) // the engine takes it over
 	}
 	in.engine, err = engine.Start(ctx, engine.Config{
 		Env: &env, DB: in.flow.DB, Registry: in.flow.Registry, Nodes: in.engineNodes(), Exported: in.exported,
-		Draining: in.flow.draining.Err() != nil, Now: in.flow.now,
+		Draining: in.flow.draining.Err() != nil, Now: in.flow.now, Rebuild: rebuild,
 	}, checkpoint)
 	if err != nil {
 		return err

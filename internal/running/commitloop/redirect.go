@@ -51,10 +51,10 @@ func (in *instance) redirect(last *commit, checkpoint *engine.Checkpoint) (holdi
 		}
 		// Under its old identity the save might take earlier messages or transactions for its new ones.
 		state.Identity = fmt.Sprintf("%.8x", sha256.Sum256([]byte(state.Identity+target.Operator+target.Place)))
-		if len(state.Files()) > 0 {
+		if state.HasRows() {
 			holding = append(holding, id)
 		} else {
-			*state = engine.NodeState{Identity: state.Identity}
+			*state = engine.NodeState{Identity: state.Identity, Owed: state.Owed}
 		}
 	}
 	return holding, nil

@@ -2,20 +2,24 @@ package commitloop
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"slices"
+	"strings"
 
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/vmihailenco/msgpack/v5"
 
+	"github.com/tidemark/tidemark/internal/nats/jsapi"
 	"github.com/tidemark/tidemark/internal/nats/outbox"
 	"github.com/tidemark/tidemark/internal/planning/plan"
 	"github.com/tidemark/tidemark/internal/running/bus"
 	"github.com/tidemark/tidemark/internal/running/engine"
 	"github.com/tidemark/tidemark/pkg/operator"
 	"github.com/tidemark/tidemark/pkg/watermark"
+	"github.com/tidemark/tidemark/services/window"
 )
 
 const (
@@ -47,24 +51,24 @@ func (r *rejects) state() ([]byte, error) { return msgpack.Marshal(r.outbox) }
 
 // prepare adds the step's rejects to its intents. A flow that stores nothing logs them.
 func (r *rejects) prepare(ctx context.Context, result *engine.Result) error {
-	if len(result.Rejects) == 0 {
+	f, name := r.in.flow, r.in.flow.rejectsName()
+	if len(result.Rejects) == 0 || name == "" {
 		return nil
 	}
-	f := r.in.flow
 	if !f.Plan.Stored {
 		return r.log(result.Rejects)
 	}
-	if err := KeepRejects(ctx, f.Outside, f.Plan.Name); err != nil {
+	if err := KeepRejects(ctx, f.Outside, name); err != nil {
 		return err
 	}
-	target, err := outbox.Locate(ctx, f.Outside.JetStream(), RejectsSubject(f.Plan.Name), r.identity)
+	target, err := outbox.Locate(ctx, f.Outside.JetStream(), RejectsSubject(name), r.identity)
 	if err != nil {
 		return err
 	}
-	payloads, messages := make([][]byte, len(result.Rejects)), f.Outside.Recaller()
+	payloads, messages := make([][]byte, len(result.Rejects)), jsapi.NewRecaller(f.Outside.JetStream())
 	for i, reject := range result.Rejects {
 		if reject.IsRow && i < mostRecalled {
-			reject.Payload = r.recall(ctx, messages, reject)
+			r.recall(ctx, messages, &reject)
 		}
 		if payloads[i], err = reject.JSON(target.Room); err != nil {
 			return err
@@ -72,27 +76,43 @@ func (r *rejects) prepare(ctx context.Context, result *engine.Result) error {
 	}
 	first := result.Rejects[0]
 	r.in.rejectLog.Warn().Int("count", len(payloads)).Str("table", first.Table).Str("first", first.Error).
-		Msgf("rejected; see: tidemark rejected %s", f.Plan.Name)
+		Msgf("rejected; see: tidemark rejected %s", name)
 	result.Intents[rejectsID], err = r.outbox.Prepare(target, payloads, r.in.engine.TempFile)
 	return err
 }
 
-// recall gives the message that a rejected row came from, if the row was all of it, so that the
-// payload is byte for byte and has the columns that were never read. Otherwise the row stands.
-func (r *rejects) recall(ctx context.Context, messages *bus.Recaller, reject engine.Reject) []byte {
-	f, origin := r.in.flow, reject.Origin
+// recall puts the message that a rejected row came from in its place, so that the payload is byte for byte and has the columns
+// that were never read. The row is kept beside it, unless the node takes its source's columns as they are.
+func (r *rejects) recall(ctx context.Context, messages *jsapi.Recaller, reject *engine.Reject) {
+	message, _ := r.in.flow.recall(ctx, messages, reject.Origin) // the row will do
+	if message == nil {
+		return
+	}
+	p := r.in.flow.Plan
+	input := p.Node(cmp.Or(reject.Operator, strings.ToLower(reject.Table)))
+	for hops := 0; input != nil && len(input.From) == 1 && (hops == 0 || input.Operator == window.EventTime); hops++ {
+		input = p.Node(input.From[0])
+	}
+	if input != nil && !input.IsSource() && reject.Reason != operator.Late && !reject.Truncated {
+		reject.Row = reject.Payload
+	}
+	reject.Payload, reject.Truncated = message, false
+}
+
+// recall gives the message of an origin if that is one row of JSON, or nil.
+func (f *Flow) recall(ctx context.Context, messages *jsapi.Recaller, origin operator.Origin) ([]byte, error) {
 	elsewhere := slices.ContainsFunc(f.Plan.Nodes, func(n *plan.Node) bool {
 		_, touched := f.footprint(n)
 		return n.IsSource() && touched.NATSServers != ""
 	})
-	if origin.Subject == "" || origin.Sequence == 0 || elsewhere {
-		return reject.Payload
+	if elsewhere {
+		return nil, nil
 	}
-	message := messages.Message(ctx, origin.Subject, uint64(origin.Sequence))
-	if !bytes.HasPrefix(bytes.TrimSpace(message), []byte("{")) || !json.Valid(message) {
-		return reject.Payload
+	message, err := messages.Message(ctx, origin.Subject, uint64(origin.Sequence))
+	if message == nil || !bytes.HasPrefix(bytes.TrimSpace(message.Data), []byte("{")) || !json.Valid(message.Data) {
+		return nil, err
 	}
-	return message
+	return message.Data, nil
 }
 
 func (r *rejects) log(all []engine.Reject) error {
@@ -108,7 +128,7 @@ func (r *rejects) log(all []engine.Reject) error {
 
 func (r *rejects) publish(ctx context.Context, intent operator.Intent) error {
 	if intent.Repeated {
-		if err := KeepRejects(ctx, r.in.flow.Outside, r.in.flow.Plan.Name); err != nil {
+		if err := KeepRejects(ctx, r.in.flow.Outside, r.in.flow.rejectsName()); err != nil {
 			return err
 		}
 	}
@@ -119,6 +139,16 @@ func (r *rejects) publish(ctx context.Context, intent operator.Intent) error {
 func KeepRejects(ctx context.Context, conn *bus.Conn, flow string) error {
 	subject := RejectsSubject(flow)
 	return conn.Keep(ctx, subject, bus.StreamName(subject))
+}
+
+// DeleteRejects deletes the streams that [KeepRejects] has made for those names.
+func DeleteRejects(ctx context.Context, conn *bus.Conn, names []string) error {
+	for _, name := range names {
+		if err := conn.JetStream().DeleteStream(ctx, bus.StreamName(RejectsSubject(name))); err != nil && !errors.Is(err, jetstream.ErrStreamNotFound) {
+			return err
+		}
+	}
+	return nil
 }
 
 // StoredRejects gives those of a flow's rejects that are among the latest messages of their stream, oldest first.

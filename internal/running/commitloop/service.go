@@ -39,6 +39,9 @@ var (
 	ErrBrokenDatabase = errors.New("DuckDB has failed, and takes no more queries; the flow goes on from its last commit when it is started again")
 )
 
+// errOwedDeletes ends an instance whose sink has been as it was before a rebuild, for the deletes that it was owed.
+var errOwedDeletes = errors.New("a save has deleted what it had from before, and starts again")
+
 // Service is one service of a running flow. It outlives its instances.
 type Service struct {
 	*plan.Service
@@ -70,7 +73,7 @@ func (f *Flow) newService(planned *plan.Service) *Service {
 	s := &Service{
 		Service: planned, flow: f, log: f.Logs.of(planned),
 		logger:  f.logger.With().Str("service", planned.Name).Logger(),
-		metrics: f.Metrics.Service(f.Plan.Name, planned.Name),
+		metrics: f.Metrics.Service(f.Label(), planned.Name),
 		nodes:   map[string]*plan.Node{}, exported: map[string]bool{},
 		reportedFields: map[[2]string]bool{}, reports: map[string]operator.Report{},
 	}
@@ -116,6 +119,9 @@ func (s *Service) Supervise(ctx context.Context) error {
 		err := in.run(ctx)
 		if ctx.Err() != nil {
 			return nil
+		}
+		if errors.Is(err, errOwedDeletes) {
+			continue
 		}
 		if errors.Is(err, keyed.ErrDamaged) || errors.As(err, new(*duckdb.Error)) || errors.As(err, new(*fs.PathError)) {
 			s.kept.drop() // a file may be what has failed

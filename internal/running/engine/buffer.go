@@ -56,6 +56,9 @@ func (s *step) Hold(ctx context.Context, name, key, query string) error {
 	if buffer == nil {
 		buffer = &Buffer{Columns: withoutRowColumn(offered)}
 	}
+	if err := s.recastBuffer(ctx, buffer, buffer.Columns, s.widened(buffer.Columns, offered)); err != nil {
+		return err
+	}
 	file, err := s.store(ctx, "hold "+name, fitted(query, buffer.Columns, offered), segment.LargestInline)
 	if file == nil {
 		return err
@@ -88,8 +91,9 @@ func (s *step) withKeys(ctx context.Context, file *segment.File, columns operato
 	return held, err
 }
 
-func (s *step) Held(name string, upTo int64) string {
-	buffer := s.node.state.Buffers[name]
+func (s *step) Held(name string, upTo int64) string { return s.held(s.node.state.Buffers[name], upTo) }
+
+func (s *step) held(buffer *Buffer, upTo int64) string {
 	if buffer == nil {
 		return ""
 	}

@@ -17,7 +17,8 @@ import (
 type Checkpoint struct {
 	Nodes map[string]*NodeState `msgpack:"nodes,omitempty"`
 	// Ports has the lasting part of each port's progress, for the nodes' own ports and their inputs.
-	Ports map[string]operator.Progress `msgpack:"ports,omitempty"`
+	Ports   map[string]operator.Progress `msgpack:"ports,omitempty"`
+	Retried Retried                      `msgpack:"retried,omitempty"`
 }
 
 // NodeState is what one node remembers.
@@ -28,20 +29,21 @@ type NodeState struct {
 	Buffers  map[string]*Buffer `msgpack:"buffers,omitempty"`
 	Tables   map[string]*Table  `msgpack:"tables,omitempty"`
 	Timers   map[string]*Timers `msgpack:"timers,omitempty"`
+	// Widens says that an edit has changed the node's inputs, so that it may store wider types than it did.
+	Widens bool   `msgpack:"widens,omitempty"`
+	Owed   []Owed `msgpack:"owed,omitempty"`
 }
 
 // HasRows says whether the node remembers any.
 func (s *NodeState) HasRows() bool { return len(s.Buffers)+len(s.Tables)+len(s.Timers) > 0 }
 
 // close closes the files that state by key has open.
-func (c *Checkpoint) close() (err error) {
-	for _, state := range c.Nodes {
-		for _, table := range state.Tables {
-			err = errors.Join(err, table.Rows.Close())
-		}
-		for _, timers := range state.Timers {
-			err = errors.Join(err, timers.Rows.Close())
-		}
+func (s *NodeState) close() (err error) {
+	for _, table := range s.Tables {
+		err = errors.Join(err, table.Rows.Close())
+	}
+	for _, timers := range s.Timers {
+		err = errors.Join(err, timers.Rows.Close())
 	}
 	return err
 }
@@ -69,6 +71,9 @@ func (s *NodeState) Files() []*segment.File {
 	for _, name := range slices.Sorted(maps.Keys(s.Timers)) {
 		files = append(files, s.Timers[name].Rows.Files()...)
 	}
+	for _, owed := range s.Owed {
+		files = append(files, owed.Files...)
+	}
 	return files
 }
 
@@ -83,8 +88,8 @@ func (n *instance) restoreValue() error {
 		return nil
 	}
 	if err := msgpack.Unmarshal(n.state.Value, stateful.State()); err != nil {
-		return operator.Fatal(fmt.Errorf("its stored state does not fit the operator any more: %w; tidemark reset starts the flow afresh, "+
-			"which reads the sources again and repeats the rows that the sinks have already", err))
+		return operator.Fatal(fmt.Errorf("its stored state does not fit the operator any more: %w; run the program that stored it, "+
+			"or give the operator's StateIdentity a new Version, and submit or run the script with --rebuild", err))
 	}
 	return nil
 }
@@ -94,22 +99,47 @@ func (n *instance) saveValue() (changed bool, err error) {
 	if !ok {
 		return false, nil
 	}
+	before := n.state.Value
+	err = n.state.SetValue(stateful.State())
+	return !bytes.Equal(before, n.state.Value), err
+}
+
+// SetValue stores what an [operator.Stateful] has.
+func (s *NodeState) SetValue(state any) error {
 	var value bytes.Buffer
-	if err := msgpack.NewEncoder(&value).SetSortMapKeys(true).Encode(stateful.State()); err != nil {
-		return false, operator.Fatal(fmt.Errorf("its state cannot be stored: %w", err))
+	if err := msgpack.NewEncoder(&value).SetSortMapKeys(true).Encode(state); err != nil {
+		return operator.Fatal(fmt.Errorf("its state cannot be stored: %w", err))
 	}
-	changed = !bytes.Equal(value.Bytes(), n.state.Value)
-	n.state.Value = value.Bytes()
-	return changed, nil
+	s.Value = value.Bytes()
+	return nil
 }
 
 // Only is the part of a checkpoint that belongs to those nodes.
 func (c *Checkpoint) Only(ids []string) *Checkpoint {
-	part := &Checkpoint{Nodes: map[string]*NodeState{}, Ports: map[string]operator.Progress{}}
+	part := &Checkpoint{Nodes: map[string]*NodeState{}, Ports: map[string]operator.Progress{}, Retried: c.Retried}
 	for _, id := range ids {
 		if state := c.Nodes[id]; state != nil {
 			part.Nodes[id], part.Ports[id] = state, c.Ports[id]
 		}
 	}
 	return part
+}
+
+// Merge is the parts of several services together, any of which may be nil. Its retries have got only as far as all of theirs.
+func Merge(parts []*Checkpoint) *Checkpoint {
+	all := (&Checkpoint{}).Only(nil)
+	for i, part := range slices.DeleteFunc(slices.Clone(parts), func(c *Checkpoint) bool { return c == nil }) {
+		maps.Copy(all.Nodes, part.Nodes)
+		maps.Copy(all.Ports, part.Ports)
+		for key, sequence := range part.Retried.Each {
+			all.Retried.Note(key, sequence)
+		}
+		if i == 0 {
+			all.Retried.Through = maps.Clone(part.Retried.Through)
+		}
+		for reason, sequence := range all.Retried.Through {
+			all.Retried.Through[reason] = min(sequence, part.Retried.Through[reason])
+		}
+	}
+	return all
 }

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"reflect"
 	"slices"
@@ -38,6 +39,10 @@ type Config struct {
 	// down cannot keep the engine from starting, and their state stays as it is.
 	Draining bool
 	Now      func() time.Time
+	// Rebuild is set while the nodes read history beside a stored flow.
+	Rebuild *Rebuild
+	// Leave, if set, is told of each file that the engine would have removed.
+	Leave func(path string)
 }
 
 // Engine is not safe for concurrent use. After any error it must be closed.
@@ -72,6 +77,10 @@ type Input struct {
 	Stopping bool
 	// Gap is for [operator.Step].
 	Gap time.Duration
+	// Given is nil in a usual step.
+	Given *Given
+	// Instead, if set, is called for each operator in place of its step.
+	Instead func(worker any, step *operator.Step) error
 }
 
 // Result is what a step did. Its files last until Committed.
@@ -85,6 +94,8 @@ type Result struct {
 	Changed bool
 	// Statements counts those that ran over rows in memory.
 	Statements int64
+	// Restart says that the engine must be started again once the step is stored.
+	Restart bool
 }
 
 // Backlog says whether a source has left something for the next step.
@@ -128,7 +139,7 @@ func Start(ctx context.Context, config Config, checkpoint *Checkpoint) (*Engine,
 		for _, from := range node.From {
 			e.readers[from], e.lastReader[from] = e.readers[from]+1, i
 		}
-		n := &instance{Node: node, engine: e, due: true, indexes: map[string]*index{}, wasLarge: map[occasion]bool{}}
+		n := &instance{Node: asOwed(node, checkpoint.Nodes[node.ID]), engine: e, due: true, indexes: map[string]*index{}, wasLarge: map[occasion]bool{}}
 		e.nodes = append(e.nodes, n)
 		if err := n.guard(func() error { return n.start(ctx) }); err != nil {
 			return nil, errors.Join(err, e.Close())
@@ -168,11 +179,20 @@ func (e *Engine) Step(ctx context.Context, in Input) (*Result, error) {
 		}
 		result.Changed = e.advance(id, ports[id]) || result.Changed
 	}
+	if n := e.lastOwed(); n != nil {
+		result.Changed = true
+		if in.Given = n.takeOwed(); in.Given == nil {
+			result.Restart = true
+			return result, nil
+		}
+	}
 	readUpTo := 0 // the last node that reads rows made so far
+	waits := in.Given != nil
 	for i, n := range e.nodes {
-		if !n.hasWork(in, ports) {
+		if waits && n.ID != in.Given.Node || !waits && !n.hasWork(in, ports) {
 			continue
 		}
+		waits = false
 		if err := n.guard(func() error { return n.step(ctx, in, ports, result) }); err != nil {
 			return nil, err
 		}
@@ -248,6 +268,9 @@ func (e *Engine) Wait(ctx context.Context, read bool, wake <-chan struct{}) erro
 	var sources []*instance
 	var alarm time.Time
 	for _, n := range e.nodes {
+		if len(n.state.Owed) > 0 {
+			return ctx.Err()
+		}
 		if !n.active(read) {
 			continue
 		}
@@ -274,7 +297,7 @@ func (e *Engine) Wait(ctx context.Context, read bool, wake <-chan struct{}) erro
 
 // Ended says whether every node has seen the end of its input.
 func (e *Engine) Ended() bool {
-	return !slices.ContainsFunc(e.nodes, func(n *instance) bool { return !n.ended() })
+	return !e.Owes() && !slices.ContainsFunc(e.nodes, func(n *instance) bool { return !n.ended() })
 }
 
 // CaughtUp says whether no source has anything left that it should read.
@@ -294,11 +317,8 @@ func (e *Engine) Close() error {
 	for _, n := range e.nodes {
 		errs = append(errs, n.guard(func() error { return n.close(ctx) }))
 	}
-	for _, file := range e.Checkpoint.Files() {
-		e.discard(file)
-	}
 	defer e.session.Close()
-	return errors.Join(append(errs, e.Checkpoint.close(), e.tidy(ctx))...)
+	return errors.Join(append(errs, e.leave(slices.Collect(maps.Values(e.Checkpoint.Nodes))...), e.tidy(ctx))...)
 }
 
 // discard has a segment's file removed once the step is committed.
@@ -328,7 +348,11 @@ func (e *Engine) tempTable() string {
 
 func (e *Engine) tidy(ctx context.Context) error {
 	for _, path := range e.files {
-		_ = os.Remove(path) // many were never made
+		if e.Leave != nil {
+			e.Leave(path)
+		} else {
+			_ = os.Remove(path) // many were never made
+		}
 	}
 	e.files = nil
 	e.session.Reclaim()

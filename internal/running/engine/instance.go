@@ -106,6 +106,8 @@ func (n *instance) build(ctx context.Context) (any, error) {
 	switch {
 	case n.spec.Source != nil && n.engine.Draining:
 		return idleSource{}, nil
+	case n.replays() && !n.spec.Replays:
+		return forgetfulSource{node: n.Node}, nil
 	case n.spec.Source != nil:
 		return n.spec.Source(ctx, n.env, &node)
 	case n.spec.Operator != nil:
@@ -114,6 +116,10 @@ func (n *instance) build(ctx context.Context) (any, error) {
 		return n.spec.Sink(ctx, n.env, &node)
 	}
 	return nil, operator.Fatal(fmt.Errorf("%s cannot be part of a flow", n.Operator))
+}
+
+func (n *instance) replays() bool {
+	return n.engine.Rebuild != nil && n.spec.Source != nil && n.IsSource() && n.Output.Unbounded
 }
 
 // idleSource stands in for a source that will not be read.
@@ -168,28 +174,32 @@ func (n *instance) hasWork(in Input, ports map[string]*port) bool {
 func (n *instance) step(ctx context.Context, in Input, ports map[string]*port, result *Result) error {
 	defer takeTurn()()
 	n.refreshLookups(ctx)
-	s, err := n.newStep(ctx, ports)
+	given := in.Given
+	if given != nil && given.Node != n.ID {
+		given = nil
+	}
+	s, err := n.newStep(ctx, ports, given)
 	if err != nil {
 		return err
 	}
 	defer s.abortState()
 	s.Stopping, s.Gap = in.Stopping, in.Gap
-	switch worker := n.worker.(type) {
-	case operator.Source:
-		err, n.unacknowledged = worker.Read(ctx, s.Step), true
-	case operator.Operator:
-		err = worker.Step(ctx, s.Step)
-	case operator.Sink:
-		var intent operator.Intent
-		intent, err = worker.Prepare(ctx, s.Step)
-		if len(intent.Data) > 0 || intent.File != "" {
-			result.Intents[n.ID], s.changed = intent, true
-		}
+	if given != nil {
+		s.Stopping, s.Retry, s.rejects = given.flush, given.Retry, given.Rejects
+	}
+	if in.Instead != nil {
+		err = in.Instead(n.worker, s.Step)
+	} else {
+		err = n.work(ctx, s, result)
 	}
 	if err != nil {
 		return n.explain(ctx, err)
 	}
-	n.due, n.wakeAt, n.caughtUp = false, s.WakeAt, s.CaughtUp && n.env.Once
+	// A node that was given rows has yet to see its inputs as they are.
+	n.due, n.wakeAt, n.caughtUp = given != nil, s.WakeAt, s.CaughtUp && n.env.Once
+	if rebuild := n.engine.Rebuild; rebuild != nil {
+		rebuild.restrain(s)
+	}
 	out, err := s.finish(ctx)
 	if err != nil {
 		return n.explain(ctx, err)
@@ -213,8 +223,27 @@ func (n *instance) step(ctx context.Context, in Input, ports map[string]*port, r
 	return nil
 }
 
+func (n *instance) work(ctx context.Context, s *step, result *Result) error {
+	switch worker := n.worker.(type) {
+	case operator.Source:
+		if n.unacknowledged = true; n.replays() {
+			s.Replay = n.engine.Rebuild.replay(s)
+		}
+		return worker.Read(ctx, s.Step)
+	case operator.Operator:
+		return worker.Step(ctx, s.Step)
+	case operator.Sink:
+		intent, err := worker.Prepare(ctx, s.Step)
+		if len(intent.Data) > 0 || intent.File != "" {
+			result.Intents[n.ID], s.changed = intent, true
+		}
+		return err
+	}
+	return nil
+}
+
 // newStep gathers the inputs, and presets the output as [operator.Step] promises.
-func (n *instance) newStep(ctx context.Context, ports map[string]*port) (*step, error) {
+func (n *instance) newStep(ctx context.Context, ports map[string]*port, given *Given) (*step, error) {
 	e := n.engine
 	find := func(id string) *port {
 		if p := ports[id]; p != nil {
@@ -232,7 +261,13 @@ func (n *instance) newStep(ctx context.Context, ports map[string]*port) (*step, 
 	}
 	var open []operator.Progress
 	for i, id := range n.From {
-		p, err := s.input(ctx, find(id), i)
+		p, err := find(id), error(nil)
+		if given != nil && given.Input == i {
+			p, err = given.port(e, n.Inputs[i], p.Progress)
+		}
+		if err == nil {
+			p, err = s.input(ctx, p, i)
+		}
 		if err != nil {
 			return nil, err
 		}

@@ -171,6 +171,9 @@ func (s *step) changeTable(ctx context.Context, stored *Table, table operator.Ke
 	if err := stored.checkKey(table); err != nil {
 		return nil, err
 	}
+	if err := s.recastTable(ctx, stored, s.widened(stored.Key, offered), stored.Columns, s.widened(stored.Columns, offered)); err != nil {
+		return nil, err
+	}
 	if fits := stored.fits(offered); fits != "" {
 		misfit := operator.Literal("a key does not fit the types with which the table " + table.Name + " was first stored; cast it there")
 		query = batch.OptimizerBarrier("from (" + query + ") where if(" + fits + ", true, error(" + misfit + "))")
@@ -258,6 +261,9 @@ func (s *step) Schedule(ctx context.Context, name, time, query string) error {
 	timers := state.Timers[name]
 	if timers == nil {
 		timers = &Timers{Columns: storedColumns(offered[:len(offered)-1])}
+	}
+	if err := s.recastTimers(ctx, timers, timers.Columns, s.widened(timers.Columns, offered)); err != nil {
+		return err
 	}
 	count, err := s.fill(ctx, timers.Rows.Add(storage{e}), query, nil, timers.Columns, offered)
 	if count > 0 {

@@ -59,7 +59,7 @@ func (e *Engine) describe(ctx context.Context, query string) (columns operator.S
 }
 
 // mostKept is the number of statements that the engine keeps planned.
-func (e *Engine) mostKept() int { return 16 * len(e.Nodes) }
+func (e *Engine) mostKept() int { return 16 * max(len(e.Nodes), 1) }
 
 // query streams the rows of a projection, packed.
 func (e *Engine) query(ctx context.Context, rows projection, visit func(packed.Chunk) error) error {

@@ -12,6 +12,7 @@ import (
 	"github.com/duckdb/duckdb-go/v2"
 
 	"github.com/tidemark/tidemark/internal/running/segment"
+	"github.com/tidemark/tidemark/internal/varying"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
@@ -83,6 +84,16 @@ func (e *Engine) writeParquet(ctx context.Context, rows projection, size int64) 
 	}
 	file.Bytes = info.Size()
 	return file, nil
+}
+
+// WriteParquet stores some columns of a relation in a scratch file, for [ReadParquet]. It returns nil if there are no rows.
+func (e *Engine) WriteParquet(ctx context.Context, relation string, columns operator.Schema) (*segment.File, error) {
+	return e.writeParquet(ctx, unchanged(relation, columns), unknownSize)
+}
+
+// ReadParquet is a query of such a file.
+func ReadParquet(path string, columns operator.Schema) string {
+	return varying.Unmarked("select " + columns.List() + " from " + readParquet([]*segment.File{{Path: path}}, columns, 0))
 }
 
 // survivesParquet says whether a type comes back as it went. The others travel as text: Parquet

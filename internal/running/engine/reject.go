@@ -9,6 +9,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/tidemark/tidemark/internal/planning/plan"
 	"github.com/tidemark/tidemark/internal/sql/batch"
 	"github.com/tidemark/tidemark/internal/sql/bounded"
 	"github.com/tidemark/tidemark/internal/sql/rowjson"
@@ -21,17 +22,40 @@ const markPayloadRows = 50_000
 
 // Reject is a reject as it is published.
 type Reject struct {
-	Table  string          `json:"table"`
-	Reason operator.Reason `json:"reason"`
-	Error  string          `json:"error"`
-	Origin operator.Origin `json:"origin"`
+	Table string `json:"table"`
+	// Operator is the ID of the node, unless that is the table's name.
+	Operator string          `json:"operator,omitempty"`
+	Reason   operator.Reason `json:"reason"`
+	Error    string          `json:"error"`
+	Origin   operator.Origin `json:"origin"`
 	// Mark and Rows are set when a whole mark was rejected; the payload is then a row a line.
 	Mark      int64  `json:"mark,omitempty"`
 	Rows      int64  `json:"rows,omitempty"`
 	Truncated bool   `json:"truncated,omitempty"`
 	Payload   []byte `json:"-"`
+	// Row is set where the payload is the message behind a row which has other columns.
+	Row json.RawMessage `json:"row,omitempty"`
 	// IsRow says that the payload is a row as JSON, and not what the source was given.
 	IsRow bool `json:"-"`
+}
+
+// Blame makes the reject that of a node.
+func (r *Reject) Blame(node *plan.Node) {
+	if r.Table, r.Operator = node.Name, node.ID; strings.EqualFold(node.ID, node.Name) {
+		r.Operator = ""
+	}
+}
+
+// ParseReject reads what [Reject.JSON] gave, in any release.
+func ParseReject(encoded []byte) (Reject, error) {
+	var message struct {
+		Reject
+		Text   string `json:"payload"`
+		Binary []byte `json:"payloadBase64"`
+	}
+	err := json.Unmarshal(encoded, &message)
+	message.Payload = append(message.Binary, message.Text...)
+	return message.Reject, err
 }
 
 // JSON is the reject in at most limit bytes. The payload is cut short if it has to be.
@@ -55,8 +79,7 @@ func (r Reject) JSON(limit int) ([]byte, error) {
 		if encoded.Len() <= limit || len(r.Payload)+len(r.Error) == 0 {
 			return []byte(strings.TrimSuffix(encoded.String(), "\n")), nil
 		}
-		r.Truncated = true
-		if len(r.Error) > len(r.Payload) {
+		if r.Row, r.Truncated = nil, true; len(r.Error) > len(r.Payload) {
 			r.Error = strings.ToValidUTF8(r.Error[:len(r.Error)/2], "")
 		} else {
 			r.Payload = r.Payload[:min(len(r.Payload)*9/10, limit)]
@@ -76,11 +99,12 @@ func Where(origin operator.Origin) string {
 }
 
 func (s *step) Reject(r operator.Reject) error {
-	return s.reject(Reject{Reason: r.Reason, Origin: r.Origin, Payload: r.Payload}, r.Err)
+	return s.reject(Reject{Reason: r.Reason, Origin: r.Origin, Payload: r.Payload, Truncated: r.Truncated}, r.Err)
 }
 
 func (s *step) reject(r Reject, why error) error {
-	r.Table, r.Error = s.node.Name, plainMessage(why)
+	r.Error = plainMessage(why)
+	r.Blame(s.node.Node)
 	if !s.node.Strict {
 		s.rejects = append(s.rejects, r)
 		return nil

@@ -101,11 +101,11 @@ func (x weightedIndex) Seek(keys [][]byte, from func(key int) []byte, visit func
 	return x.rows.Seek(wanted, from, func(key int, row []byte, weight int64) (bool, error) { return visit(key, row, weight), nil })
 }
 
-func (x weightedIndex) Scan(visit func(row []byte, weight int64)) error {
+func (x weightedIndex) Scan(visit func(key, row []byte, weight int64) error) error {
 	if err := x.flush(); err != nil {
 		return err
 	}
-	return x.rows.ScanWeights(func(row []byte, weight int64) error { visit(row, weight); return nil })
+	return x.rows.ScanWeights(visit)
 }
 
 type keyValues struct{ byteTable }
@@ -165,4 +165,11 @@ func (t byteTimers) Pop(upTo int64, visit func(value []byte)) error {
 		visit(value)
 		return nil
 	})
+}
+
+func (t byteTimers) Scan(visit func(value []byte)) error {
+	if err := t.flush(); err != nil {
+		return err
+	}
+	return t.rows.Entries(func(_, value []byte, _ int64) error { visit(value); return nil })
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/tidemark/tidemark/internal/retry"
 	"github.com/tidemark/tidemark/internal/running/bus"
+	"github.com/tidemark/tidemark/internal/running/commitloop"
 	"github.com/tidemark/tidemark/internal/running/engine"
 )
 
@@ -23,6 +24,15 @@ type claim struct {
 	writer *bus.Writer
 	// stored is nil for a new flow.
 	stored *Record
+	// crash is the [Editor]'s, or nil.
+	crash func(point string) error
+}
+
+func (c *claim) crashPoint(name string) error {
+	if c.crash == nil {
+		return nil
+	}
+	return c.crash(name)
 }
 
 func claimFlow(ctx context.Context, conn *bus.Conn, name string) (c *claim, err error) {
@@ -67,28 +77,44 @@ func (c *claim) confirm(ctx context.Context) (uint64, error) {
 
 // create begins the record as a new incarnation, whose services start with the states given.
 func (c *claim) create(ctx context.Context, r Record, states *engine.Checkpoint) error {
-	r.Incarnation = strings.ToLower(rand.Text()[:12])
+	r.Incarnation = newIncarnation()
 	if err := r.Logs(c.conn).Create(ctx, r.Plan, states); err != nil {
+		return err
+	}
+	if err := c.crashPoint("logs made"); err != nil {
 		return err
 	}
 	return c.begin(ctx, r)
 }
 
-// begin stores the record as a new generation, and deletes the logs of all other incarnations.
-func (c *claim) begin(ctx context.Context, r Record) error {
+func newIncarnation() string { return strings.ToLower(rand.Text()[:12]) }
+
+// begin is replace with a new generation.
+func (c *claim) begin(ctx context.Context, r Record) (err error) {
+	if r.Generation, err = c.confirm(ctx); err != nil {
+		return err
+	}
+	return c.replace(ctx, r)
+}
+
+// replace stores the record, and deletes the logs and the rebuilds' rejects that it has no use for.
+func (c *claim) replace(ctx context.Context, r Record) error {
 	// Listed before the fenced write, so that none of them can be a later run's.
 	logs, err := c.conn.ServiceLogs(ctx, c.name)
 	if err != nil {
 		return err
 	}
-	if r.Generation, err = c.confirm(ctx); err != nil {
-		return err
-	}
+	rejects := slices.DeleteFunc(c.stored.rebuildRejects(), func(name string) bool { return slices.Contains(r.rebuildRejects(), name) })
 	if err := c.put(ctx, r); err != nil {
 		return err
 	}
-	logs = slices.DeleteFunc(logs, func(l bus.Log) bool { return strings.HasSuffix(l.Subjects(), "."+r.Incarnation+".*") })
-	return deleteLogs(ctx, logs)
+	if err := c.crashPoint("record stored"); err != nil {
+		return err
+	}
+	logs = slices.DeleteFunc(logs, func(l bus.Log) bool {
+		return slices.ContainsFunc(r.incarnations(), func(kept string) bool { return strings.HasSuffix(l.Subjects(), "."+kept+".*") })
+	})
+	return errors.Join(deleteLogs(ctx, logs), commitloop.DeleteRejects(ctx, c.conn, rejects))
 }
 
 // put stores the record, and tells those who run the flow.

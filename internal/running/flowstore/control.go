@@ -89,11 +89,14 @@ func Resume(ctx context.Context, conn *bus.Conn, name string) error {
 		if !c.stored.Submitted {
 			return fmt.Errorf("the flow %s was not submitted to workers; run or submit its script", name)
 		}
-		if !c.stored.Stop {
+		if !c.stored.Stop && (c.stored.Rebuild == nil || !c.stored.Rebuild.Held) {
 			return nil
 		}
 		resumed := *c.stored
 		resumed.Stop = false
+		if resumed.Rebuild != nil {
+			resumed.Rebuild.Held = false
+		}
 		return c.begin(ctx, resumed)
 	})
 }
@@ -127,13 +130,14 @@ func Reset(ctx context.Context, conn *bus.Conn, name string) error {
 			continue
 		}
 		// It writes nothing, so it works where there is no room, and on a newer format.
+		record, _ := Read(ctx, conn, stored)
 		logs, err := conn.ServiceLogs(ctx, stored)
 		if err == nil {
 			err = conn.FlowLog(stored).Delete(ctx)
 		}
 		notify(conn, stored, "")
 		if err == nil {
-			err = deleteLogs(ctx, logs)
+			err = errors.Join(deleteLogs(ctx, logs), commitloop.DeleteRejects(ctx, conn, record.rebuildRejects()))
 		}
 		if err != nil {
 			return err

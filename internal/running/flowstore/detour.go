@@ -25,26 +25,33 @@ type detour struct {
 }
 
 // findDetour gives nil while the old plan may yet drain. Its error is fatal, and says why the edit is refused.
-func (r *Record) findDetour(statuses map[string]monitor.ServiceStatus) (*detour, error) {
+func (r *Record) findDetour(statuses map[string]monitor.ServiceStatus, registry operator.Registry) (*detour, error) {
 	var stuck, suspects []string
 	for _, service := range r.Plan.Services {
-		if s := statuses[service.Name]; s.State == monitor.Failed || s.KeepsFailing {
+		if s := statuses[service.Name]; isStuck(s) {
 			stuck, suspects = append(stuck, service.Name), append(suspects, suspectsIn(r.Plan, service, s.LastError)...)
 		}
 	}
 	if len(stuck) == 0 {
 		return nil, nil
 	}
-	if mended, dropped := edit.Mend(r.Plan, r.Next, suspects); mended != nil {
+	if mended, dropped := edit.Mend(r.Plan, r.Next, registry, suspects); mended != nil {
 		return &detour{plan: mended, dropped: dropped, cause: statuses[stuck[0]].LastError}, nil
 	}
-	for _, name := range stuck {
-		if s := statuses[name]; !s.Outage {
-			return nil, operator.Fatal(fmt.Errorf("the stored flow must drain before the edited script takes over, and %s cannot: %s. "+
-				"First mend that with an edit that keeps the tables and their columns. Or start afresh, %s", name, s.LastError, edit.ResetAdvice(r.Plan.Name)))
+	return nil, r.whyStuck(statuses)
+}
+
+func isStuck(s monitor.ServiceStatus) bool { return s.State == monitor.Failed || s.KeepsFailing }
+
+// whyStuck gives a fatal error if the flow will not drain by itself.
+func (r *Record) whyStuck(statuses map[string]monitor.ServiceStatus) error {
+	for _, service := range r.Plan.Services {
+		if s := statuses[service.Name]; isStuck(s) && !s.Outage {
+			return operator.Fatal(fmt.Errorf("the stored flow must drain before the edited script takes over, and %s cannot: %s. "+
+				"First mend that with an edit that keeps the tables and their columns, or that drops the save; then make this one", service.Name, s.LastError))
 		}
 	}
-	return nil, nil
+	return nil
 }
 
 // suspectsIn lists the nodes of a stuck service that an edit may mend. A save beside other nodes is one only if the error is

@@ -5,22 +5,20 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/rs/zerolog"
-
 	"github.com/tidemark/tidemark/internal/planning/edit"
 	"github.com/tidemark/tidemark/internal/planning/plan"
 	"github.com/tidemark/tidemark/internal/running/bus"
 	"github.com/tidemark/tidemark/internal/running/commitloop"
 	"github.com/tidemark/tidemark/internal/running/engine"
+	"github.com/tidemark/tidemark/internal/running/handover"
 	"github.com/tidemark/tidemark/internal/running/monitor"
-	"github.com/tidemark/tidemark/internal/sql/duck"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
-// TakeOver makes this process the owner of a plan's flow, which is new or found stored. If the stored plan does other
-// work, the record has p as an edit that waits; see [AdvanceEdit]. Its plans have the passwords that are not stored.
-func TakeOver(ctx context.Context, conn *bus.Conn, scratch *duck.Scratch, registry operator.Registry, p *plan.Plan) (*Record, error) {
-	c, err := claimFlow(ctx, conn, Name(p))
+// TakeOver makes this process the owner of a plan's flow, which is new or found stored. If the stored plan does other work, or
+// rebuild is not nil, the record has p as an edit or a rebuild that waits; see [Editor.Advance]. Its plans have the passwords that are not stored.
+func (e Editor) TakeOver(ctx context.Context, p *plan.Plan, rebuild *RebuildOptions) (*Record, error) {
+	c, err := claimFlow(ctx, e.Conn, Name(p))
 	if err != nil {
 		return nil, err
 	}
@@ -29,67 +27,102 @@ func TakeOver(ctx context.Context, conn *bus.Conn, scratch *duck.Scratch, regist
 		err = c.create(ctx, own, &engine.Checkpoint{})
 		return c.stored, err
 	}
-	if old.Submitted && !old.Stop && monitor.IsServed(ctx, conn, c.name) {
+	isRunning := !old.Stop && (old.Submitted || rebuild != nil) && monitor.IsServed(ctx, e.Conn, c.name)
+	if old.Submitted && isRunning {
 		return nil, fmt.Errorf("workers are running the flow %[1]s; give them this script with tidemark submit, or first: tidemark stop %[1]s", c.name)
 	}
-	if err := checkReleasable(ctx, conn, old); err != nil {
+	if err := checkReleasable(ctx, e.Conn, old); err != nil {
 		return nil, err
 	}
-	own.Run = old.Run
 	old.Plan.TakePasswords(p)
-	if !edit.SameWork(old.Plan, p) {
-		if _, err := edit.Admit(old.Plan, p, registry); err != nil {
-			return nil, err
-		}
-		own.Plan, own.Next = old.Plan, p
+	change := old.changeBy(p, rebuild)
+	if err := e.admit(ctx, old, p, rebuild, &change); err != nil {
+		return nil, err
+	}
+	if own, err = e.successor(ctx, old, own, change, rebuild, isRunning); err != nil {
+		return nil, err
 	}
 	// If the script names a server no more, the old plan cannot run. That is no matter if it has drained.
 	phase := commitloop.Running
-	if own.Next != nil && old.Plan.LacksPasswords() {
-		if phase, err = old.Logs(conn).Slowest(ctx, old.Plan); err != nil {
+	if own.Plan != p && old.Plan.LacksPasswords() {
+		if phase, err = old.Logs(e.Conn).Slowest(ctx, old.Plan); err != nil {
 			return nil, err
 		}
 	}
-	if phase >= commitloop.Stopped {
-		err = c.move(ctx, scratch, own)
-	} else {
+	switch {
+	case phase < commitloop.Stopped:
 		err = c.begin(ctx, own)
+	case own.Rebuild != nil:
+		err = c.replace(ctx, own)
+	default:
+		err = e.move(ctx, c, own)
 	}
 	return c.stored, err
 }
 
-// AdvanceEdit is called now and then, by one process that runs some of a flow, while an edit waits. Once the old plan has
-// drained, the edit takes over its state. If it cannot drain, the edit mends it, takes over its logs as they are, or is
-// refused; the old plan then goes on. The result is the record that was stored, or nil if there is nothing to do yet.
-func AdvanceEdit(ctx context.Context, conn *bus.Conn, scratch *duck.Scratch, waiting *Record, log zerolog.Logger) (result *Record, err error) {
-	name := Name(waiting.Plan)
-	phase, _ := waiting.Logs(conn).Slowest(ctx, waiting.Plan) // the services report a log that cannot be read
+// successor completes the record that follows an old one, once a change is admitted. It is given with the new plan as its own.
+func (e Editor) successor(ctx context.Context, old *Record, r Record, change Change, options *RebuildOptions, isRunning bool) (_ Record, err error) {
+	p := r.Plan
+	r.Run, r.Retry = old.Run, old.Retry
+	switch {
+	case change.Edit:
+		r.Plan, r.Next = old.Plan, p
+	case change.Continues:
+		r.Plan, r.Rebuild = old.Plan, new(*old.Rebuild)
+		r.Rebuild.Plan, r.Rebuild.Held = p, old.Rebuild.Held || old.Stop
+	case change.Rebuild:
+		r.Plan = old.Plan
+		isHeld := old.Rebuild != nil && old.Rebuild.Held
+		r.Rebuild, err = e.newRebuild(ctx, old.Plan, p, *options, isHeld || !isRunning)
+	}
+	return r, err
+}
+
+// Advance is called now and then, by one process that runs some of a flow, while an edit or a rebuild waits.
+// The result is the record that was stored, or nil if there is nothing to do yet. It may come with an error.
+func (e Editor) Advance(ctx context.Context, waiting *Record) (*Record, error) {
+	if waiting.Rebuild != nil {
+		return e.advanceRebuild(ctx, waiting)
+	}
+	return e.advanceEdit(ctx, waiting)
+}
+
+// advanceEdit has the edit take over the state once the old plan has drained. If it cannot drain, the edit mends it,
+// takes over its logs as they are, or is refused; the old plan then goes on.
+func (e Editor) advanceEdit(ctx context.Context, waiting *Record) (*Record, error) {
 	var way *detour
 	var refusal error
-	if phase < commitloop.Stopped {
-		answers := monitor.Ask(ctx, conn, name, waiting.Run, len(waiting.Plan.Services))
-		way, refusal = waiting.findDetour(answers)
-		if way == nil && refusal == nil {
+	if !waiting.hasDrained(ctx, e.Conn) {
+		if way, refusal = waiting.findDetour(waiting.ask(ctx, e.Conn), e.Registry); way == nil && refusal == nil {
 			return nil, nil
 		}
 	}
-	err = amend(ctx, conn, name, func(c *claim) error {
-		if !c.stored.IsRun(waiting) || !bytes.Equal(c.stored.EncodedNext, waiting.EncodedNext) {
-			return nil
-		}
-		following, err := *waiting, refusal
-		following.Stop = c.stored.Stop
+	return e.advance(ctx, waiting, func(c *claim, following Record) error {
 		switch {
 		case way != nil:
-			way.log(log)
-			err = c.begin(ctx, way.apply(following))
+			way.log(e.Log)
+			return c.begin(ctx, way.apply(following))
 		case refusal == nil:
-			err = c.move(ctx, scratch, following)
+			return e.move(ctx, c, following)
 		}
+		return refusal
+	})
+}
+
+// advance makes a change to a record that waits, unless somebody else has made one. A fatal error refuses what it waits for.
+func (e Editor) advance(ctx context.Context, waiting *Record, change func(c *claim, following Record) error) (result *Record, err error) {
+	err = e.amend(ctx, Name(waiting.Plan), func(c *claim) error {
+		found := c.stored
+		if !found.IsRun(waiting) || !bytes.Equal(found.EncodedNext, waiting.EncodedNext) || !found.Rebuild.isAt(waiting.Rebuild) {
+			return nil
+		}
+		following := *waiting // only this one has the passwords
+		following.Stop, following.Retry = found.Stop, found.Retry
+		err := change(c, following)
 		if operator.IsFatal(err) {
 			err = c.refuse(ctx, following, err)
 		}
-		if err == nil {
+		if c.stored != found {
 			result = c.stored
 		}
 		return err
@@ -103,49 +136,35 @@ func (r Record) edited() Record {
 	return r
 }
 
-// refuse withdraws an edit. Workers go on with the old plan; a flow that was run stays as it has drained.
+// refuse withdraws an edit or a rebuild. Workers go on with the old plan; a flow that was run stays as it has drained.
 func (c *claim) refuse(ctx context.Context, r Record, why error) error {
-	r.Next, r.Refused = nil, why.Error()
-	if r.Submitted {
+	wasDraining := r.Draining()
+	r.Stop = r.Stop || !r.Submitted || r.Rebuild != nil && r.Rebuild.Held
+	r.Next, r.Rebuild, r.Refused = nil, nil, why.Error()
+	if wasDraining && !r.Draining() {
 		return c.begin(ctx, r)
 	}
-	r.Stop = true
-	return c.put(ctx, r)
+	return c.replace(ctx, r)
 }
 
 // move begins the edit of a drained flow, in new logs with a copy of the state that it inherits. Until then the old flow is whole.
 // An edit that does not fit that state is a fatal error.
-func (c *claim) move(ctx context.Context, scratch *duck.Scratch, drained Record) error {
-	old, edited := drained.Plan, drained.Next
-	heirs, err := edit.Inherit(old, edited)
+func (e Editor) move(ctx context.Context, c *claim, drained Record) error {
+	succession, err := edit.Inherit(drained.Plan, drained.Next, e.Registry)
 	if err != nil {
 		return operator.Fatal(err)
 	}
-	states := &engine.Checkpoint{Nodes: map[string]*engine.NodeState{}, Ports: map[string]operator.Progress{}}
-	for _, service := range old.Services {
-		checkpoint, remove, err := c.stored.Logs(c.conn).Fetch(ctx, service, scratch)
+	return e.inWorkshop(ctx, drained.Next, func(w *handover.Workshop) error {
+		states, remove, err := drained.Logs(e.Conn).Peek(ctx, drained.Plan, everyNode, w.DB.Scratch)
+		defer remove()
 		if err != nil {
 			return err
 		}
-		defer remove()
-		if err := checkHeldRows(checkpoint, old, edited, heirs); err != nil {
-			return operator.Fatal(err)
+		if states, err = w.Edit(ctx, succession, states); err != nil {
+			return asRefusal(ctx, err)
 		}
-		for _, id := range service.Nodes {
-			if state, heir := checkpoint.Nodes[id], heirs[id]; state != nil && heir != nil {
-				states.Nodes[heir.ID], states.Ports[heir.ID] = state, checkpoint.Ports[id]
-			}
-		}
-	}
-	return c.create(ctx, drained.edited(), states)
+		return c.create(ctx, drained.edited(), states)
+	})
 }
 
-// checkHeldRows refuses an edit that changes the columns of rows that are held.
-func checkHeldRows(checkpoint *engine.Checkpoint, old, edited *plan.Plan, heirs map[string]*plan.Node) error {
-	for id, state := range checkpoint.Nodes {
-		if heir := heirs[id]; heir != nil && state.HasRows() && !edit.SameRows(old.Node(id), heir) {
-			return edit.Misfit(edited, heir, "it holds rows with other columns than it would get now")
-		}
-	}
-	return nil
-}
+func everyNode(*plan.Node) bool { return true }

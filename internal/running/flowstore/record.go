@@ -1,11 +1,12 @@
 // Package flowstore keeps each flow's record on NATS, and makes every change to it: submitting and running,
-// editing, stopping, resuming and resetting. Those who run the flow's services act on what the record says.
+// editing, rebuilding, retrying, stopping, resuming and resetting. Those who run the flow's services act on what the record says.
 package flowstore
 
 import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 
 	"github.com/tidemark/tidemark/internal/planning/plan"
@@ -33,8 +34,13 @@ type Record struct {
 	Submitted bool `msgpack:"submitted,omitempty"`
 	// Stop asks the flow to drain, and stay so.
 	Stop bool `msgpack:"stop,omitempty"`
-	// Refused says why the last edit did not take over.
+	// Refused says why the last edit or rebuild did not take over.
 	Refused string `msgpack:"refused,omitempty"`
+	// Rebuild is set while one is going on, and Retry once there has been either.
+	Rebuild *Rebuild          `msgpack:"rebuild,omitempty"`
+	Retry   *commitloop.Retry `msgpack:"retry,omitempty"`
+	// Shadow is set in those of [Record.Shadows].
+	Shadow *commitloop.Shadow `msgpack:"-"`
 }
 
 // Name is the name that a plan is stored under.
@@ -46,7 +52,12 @@ func Name(p *plan.Plan) string {
 }
 
 // Draining says whether the sources must send the stop barrier. It holds for the rest of the generation.
-func (r *Record) Draining() bool { return r.Stop || r.Next != nil }
+func (r *Record) Draining() bool {
+	return r.Stop || r.Next != nil || r.Rebuild != nil && (r.Rebuild.Held || r.Rebuild.Closing)
+}
+
+// Waits says whether an edit or a rebuild has yet to take over.
+func (r *Record) Waits() bool { return r.Next != nil || r.Rebuild != nil }
 
 // IsRun says whether two records are of the same start of the same flow. Either may be nil.
 func (r *Record) IsRun(other *Record) bool { return r != nil && other != nil && r.Run == other.Run }
@@ -56,6 +67,36 @@ func (r *Record) Logs(conn *bus.Conn) commitloop.Logs {
 	return commitloop.Logs{Conn: conn, Flow: Name(r.Plan), Run: r.Run, Format: bus.NewestFormat}
 }
 
+// hasDrained leaves it to the services to report a log that cannot be read.
+func (r *Record) hasDrained(ctx context.Context, conn *bus.Conn) bool {
+	phase, _ := r.Logs(conn).Slowest(ctx, r.Plan)
+	return phase >= commitloop.Stopped
+}
+
+func (r *Record) ask(ctx context.Context, conn *bus.Conn) map[string]monitor.ServiceStatus {
+	return monitor.Ask(ctx, conn, Name(r.Plan), r.Run, len(r.Plan.Services))
+}
+
+// incarnations lists those whose logs the record needs.
+func (r *Record) incarnations() []string {
+	all := []string{r.Incarnation}
+	for i := 0; r.Rebuild != nil && i < len(r.Rebuild.Shadows); i++ {
+		all = append(all, r.Rebuild.Shadows[i].Incarnation)
+	}
+	return all
+}
+
+// rebuildRejects names the rejects of rebuilds that the record, which may be nil, needs.
+func (r *Record) rebuildRejects() (names []string) {
+	if r != nil && r.Rebuild != nil {
+		names = append(names, r.Rebuild.rejectsName())
+	}
+	if r != nil && r.Retry != nil && r.Retry.Rebuilt != nil {
+		names = append(names, r.Retry.Rebuilt.Rejects)
+	}
+	return names
+}
+
 // CheckCurrent gives a fatal [ErrReset] or [commitloop.ErrSuperseded] if the record's logs are no longer the flow's.
 func (r *Record) CheckCurrent(ctx context.Context, conn *bus.Conn) error {
 	switch stored, err := Read(ctx, conn, Name(r.Plan)); {
@@ -63,7 +104,7 @@ func (r *Record) CheckCurrent(ctx context.Context, conn *bus.Conn) error {
 		return err
 	case stored == nil:
 		return operator.Fatal(ErrReset)
-	case stored.Incarnation != r.Incarnation:
+	case !slices.Contains(stored.incarnations(), r.Incarnation):
 		return operator.Fatal(commitloop.ErrSuperseded)
 	}
 	return nil
@@ -100,6 +141,9 @@ func decode(stored bus.Record) (r *Record, err error) {
 	if err == nil && r.EncodedNext != nil {
 		r.Next, err = decodePlan(r.EncodedNext)
 	}
+	if err == nil && r.Rebuild != nil {
+		r.Rebuild.Plan, err = decodePlan(r.Rebuild.EncodedPlan)
+	}
 	return r, err
 }
 
@@ -119,6 +163,10 @@ func (r *Record) encode() (err error) {
 	r.EncodedPlan, err = r.encodePlan(r.Plan)
 	if err == nil && r.Next != nil {
 		r.EncodedNext, err = r.encodePlan(r.Next)
+	}
+	if err == nil && r.Rebuild != nil {
+		r.Rebuild = new(*r.Rebuild) // other records share it
+		r.Rebuild.EncodedPlan, err = r.encodePlan(r.Rebuild.Plan)
 	}
 	return err
 }

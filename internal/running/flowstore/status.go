@@ -68,7 +68,7 @@ func Status(ctx context.Context, conn *bus.Conn, name string) (monitor.FlowStatu
 		return monitor.FlowStatus{}, err
 	}
 	status := monitor.FlowStatus{Name: name, Format: stored.Format, Submitted: stored.Submitted, EditPending: stored.Next != nil, EditRefused: stored.Refused}
-	answers := monitor.Ask(ctx, conn, name, stored.Run, len(stored.Plan.Services))
+	answers := stored.ask(ctx, conn)
 	awaited := sync.OnceValue(func() string { return stored.awaitedOwner(ctx, conn) })
 	for _, service := range stored.Plan.Services {
 		s, owned := answers[service.Name]
@@ -79,6 +79,9 @@ func Status(ctx context.Context, conn *bus.Conn, name string) (monitor.FlowStatu
 		}
 		s.Flow = name
 		status.Services = append(status.Services, s)
+	}
+	if stored.Rebuild != nil {
+		status.Rebuild = stored.rebuildStatus(ctx, conn)
 	}
 	status.State = status.Overall(stored.Draining())
 	return status, nil
@@ -107,8 +110,8 @@ func (r *Record) statusFromLog(ctx context.Context, conn *bus.Conn, service *pla
 	} else if errors.Is(err, bus.ErrNewerFormat) {
 		status.LastError, err = err.Error(), nil
 	}
-	// A pending edit needs a worker even where the flow has drained.
-	if last.Phase < commitloop.Stopped || r.Next != nil {
+	// An edit or a rebuild needs a worker even where the flow has drained.
+	if last.Phase < commitloop.Stopped || r.Waits() {
 		status.State, status.WaitsFor, status.Stuck = monitor.Unowned, awaited(), true
 	}
 	return status, err

@@ -7,82 +7,81 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/tidemark/tidemark/internal/planning/edit"
 	"github.com/tidemark/tidemark/internal/planning/plan"
 	"github.com/tidemark/tidemark/internal/running/bus"
 	"github.com/tidemark/tidemark/internal/running/commitloop"
 	"github.com/tidemark/tidemark/internal/running/engine"
+	"github.com/tidemark/tidemark/internal/running/monitor"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
 // ErrNothingToSubmit is the error for a script without a flow that is stored.
 var ErrNothingToSubmit = errors.New("the script has no flow for workers to run, such as one that saves a stream; use tidemark run")
 
-// Change is what submitting a plan does to the stored flow of its name.
-type Change struct {
-	Flow string `json:"flow"`
-	// New says that no such flow is stored, and Edit that one is, which does other work.
-	New  bool `json:"new"`
-	Edit bool `json:"edit"`
-	// The tables and saves that go on with their state, that start without any, and whose state is deleted.
-	Kept    []string `json:"kept,omitempty"`
-	Fresh   []string `json:"fresh,omitempty"`
-	Dropped []string `json:"dropped,omitempty"`
-	// KeepsFormat says that the flow stays in an older format, for a worker that knows no other.
-	KeepsFormat bool `json:"keepsFormat,omitempty"`
-}
-
-// Preview says what [Submit] would do, or why it would refuse. It writes nothing.
-func Preview(ctx context.Context, conn *bus.Conn, registry operator.Registry, p *plan.Plan) (Change, error) {
-	if err := CheckSubmittable(registry, p); err != nil {
+// Preview says what [Editor.Submit] would do, or why it would refuse. It writes nothing.
+func (e Editor) Preview(ctx context.Context, p *plan.Plan, rebuild *RebuildOptions) (Change, error) {
+	if err := CheckSubmittable(e.Registry, p); err != nil {
 		return Change{}, err
 	}
-	stored, err := Read(ctx, conn, Name(p))
+	stored, err := Read(ctx, e.Conn, Name(p))
 	if err != nil {
 		return Change{}, err
 	}
-	return admit(ctx, conn, registry, stored, p)
+	return e.admitSubmission(ctx, stored, p, rebuild)
 }
 
-// Submit stores a plan for workers to run, and resumes its flow if that was stopped. An edit takes
-// over once they have drained the flow; see [AwaitEdit].
-func Submit(ctx context.Context, conn *bus.Conn, registry operator.Registry, p *plan.Plan) (change Change, err error) {
-	// A refusal must leave no empty log behind, so it comes before the claim if it can.
-	if _, err := Preview(ctx, conn, registry, p); err != nil {
+// Submit stores a plan for workers to run, and resumes its flow if that was stopped. An edit takes over once they have
+// drained the flow. With rebuild, they first run the plan over the sources' history, and a stopped flow resumes only then. See [Await].
+func (e Editor) Submit(ctx context.Context, p *plan.Plan, rebuild *RebuildOptions) (change Change, err error) {
+	if err := CheckSubmittable(e.Registry, p); err != nil {
 		return change, err
 	}
-	if err := commitloop.KeepRejects(ctx, conn, p.Name); err != nil {
+	// The refusal of a new flow must leave no empty log behind, so it comes before the claim.
+	stored, err := Read(ctx, e.Conn, Name(p))
+	if err == nil && stored == nil {
+		_, err = e.admitSubmission(ctx, nil, p, rebuild)
+	}
+	if err == nil {
+		err = commitloop.KeepRejects(ctx, e.Conn, p.Name)
+	}
+	if err != nil {
 		return change, err
 	}
-	err = amend(ctx, conn, Name(p), func(c *claim) (err error) {
-		if change, err = admit(ctx, conn, registry, c.stored, p); err != nil {
+	err = e.amend(ctx, Name(p), func(c *claim) (err error) {
+		if change, err = e.admitSubmission(ctx, c.stored, p, rebuild); err != nil {
 			return err
 		}
 		old, wanted := c.stored, Record{Plan: p, Format: bus.NewestFormat, Submitted: true}
 		if change.New {
 			return c.create(ctx, wanted, &engine.Checkpoint{})
 		}
-		wanted.Run = old.Run
-		if change.Edit {
-			wanted.Plan, wanted.Next = old.Plan, p
-		} else if change.KeepsFormat {
+		isRunning := !old.Stop && (old.Submitted || change.Rebuild && monitor.IsServed(ctx, e.Conn, c.name))
+		if wanted, err = e.successor(ctx, old, wanted, change, rebuild, isRunning); err != nil {
+			return err
+		}
+		if change.KeepsFormat {
 			wanted.Plan, wanted.EncodedPlan, wanted.Format = old.Plan, old.EncodedPlan, old.Format
 		}
 		if err := wanted.encode(); err != nil {
 			return err
 		}
 		// The services can go on as they are if they need not undo a stop, nor learn of another plan or format.
-		if old.Submitted && old.Format == wanted.Format && (change.Edit || !old.Draining() && bytes.Equal(old.EncodedPlan, wanted.EncodedPlan)) {
-			return c.put(ctx, wanted)
+		samePlan := wanted.Waits() || bytes.Equal(old.EncodedPlan, wanted.EncodedPlan)
+		if old.Submitted && old.Format == wanted.Format && samePlan && (wanted.Draining() || !old.Draining()) {
+			return c.replace(ctx, wanted)
 		}
 		return c.begin(ctx, wanted)
 	})
 	return change, err
 }
 
-// AwaitEdit returns once a submitted edit has taken over, or with the reason why it was refused.
-// If ctx ends first, or the error is [ErrUnattended], the edit is still to come.
-func AwaitEdit(ctx context.Context, conn *bus.Conn, name string) error {
+// ErrWithdrawn says that a rebuild has ended without taking over, as another script was submitted or run.
+var ErrWithdrawn = errors.New("the rebuild was withdrawn")
+
+// Await returns once a submitted edit or rebuild has taken over, or with the reason why it has not.
+// If ctx ends first, or the error is [ErrUnattended], it is still to come.
+func Await(ctx context.Context, conn *bus.Conn, name string) error {
+	var rebuild *Rebuild
 	return await(ctx, conn, name, func() (bool, error) {
 		stored, err := Read(ctx, conn, name)
 		switch {
@@ -90,8 +89,11 @@ func AwaitEdit(ctx context.Context, conn *bus.Conn, name string) error {
 			return err == nil, err
 		case stored.Refused != "":
 			return false, errors.New(stored.Refused)
+		case rebuild != nil && !slices.Contains(stored.rebuildRejects(), rebuild.rejectsName()):
+			return false, ErrWithdrawn
 		}
-		return stored.Next == nil, nil
+		rebuild = stored.Rebuild
+		return !stored.Waits(), nil
 	})
 }
 
@@ -114,58 +116,14 @@ func CheckSubmittable(registry operator.Registry, p *plan.Plan) error {
 	return nil
 }
 
-// admit says what submitting a plan does to the stored flow, which may be nil, or why it is refused.
-func admit(ctx context.Context, conn *bus.Conn, registry operator.Registry, stored *Record, p *plan.Plan) (change Change, err error) {
-	change = Change{Flow: p.Name, New: stored == nil}
-	if !change.New {
-		if !stored.Submitted {
-			stored.Plan.TakePasswords(p) // workers could not drain it without them
-		}
-		change.Edit = !edit.SameWork(stored.Plan, p)
+// admitSubmission says what submitting a plan does to the stored flow, which may be nil, or why it is refused.
+func (e Editor) admitSubmission(ctx context.Context, stored *Record, p *plan.Plan, rebuild *RebuildOptions) (change Change, err error) {
+	if stored != nil && !stored.Submitted {
+		stored.Plan.TakePasswords(p) // workers could not drain it without them
 	}
-	if change.KeepsFormat, err = checkWorkers(ctx, conn, stored, p, change.Edit); err != nil || !change.Edit {
-		return change, err
+	change = stored.changeBy(p, rebuild)
+	if change.KeepsFormat, err = checkWorkers(ctx, e.Conn, stored, p, change.Edit || change.Rebuild); err == nil {
+		err = e.admit(ctx, stored, p, rebuild, &change)
 	}
-	heirs, err := edit.Admit(stored.Plan, p, registry)
-	if err != nil {
-		return change, err
-	}
-	change.list(stored.Plan, p, heirs)
-	// What a flow holds after it has drained is known only then.
-	for _, service := range stored.Plan.Services {
-		last, err := stored.Logs(conn).Summarize(ctx, stored.Plan, service)
-		if err == nil && last.Phase >= commitloop.Stopped {
-			err = checkHeldRows(last.State, stored.Plan, p, heirs)
-		}
-		if err != nil {
-			return change, err
-		}
-	}
-	return change, nil
-}
-
-func (c *Change) list(old, edited *plan.Plan, heirs map[string]*plan.Node) {
-	hasState := func(n *plan.Node) bool { return !n.StateIdentity.IsZero() || n.IsSource() || n.IsSink() }
-	add := func(names *[]string, n *plan.Node) {
-		if !slices.Contains(*names, n.Name) { // a changing table may have several operators
-			*names = append(*names, n.Name)
-		}
-	}
-	var inheriting []*plan.Node
-	for _, node := range old.Nodes {
-		if heir := heirs[node.ID]; heir != nil {
-			inheriting = append(inheriting, heir)
-		} else if hasState(node) {
-			add(&c.Dropped, node)
-		}
-	}
-	for _, node := range edited.Nodes {
-		switch {
-		case !hasState(node):
-		case slices.Contains(inheriting, node):
-			add(&c.Kept, node)
-		default:
-			add(&c.Fresh, node)
-		}
-	}
+	return change, err
 }

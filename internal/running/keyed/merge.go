@@ -162,6 +162,15 @@ func visitRows(visit func(row []byte) error) func(*cursor, role) error {
 	}
 }
 
+func visitEntries(visit func(key, row []byte, expires int64) error) func(*cursor, role) error {
+	return func(c *cursor, as role) error {
+		if as == deleting {
+			return nil
+		}
+		return visit(c.currentKey(), c.rowIn(c.data), c.expires)
+	}
+}
+
 // mergeRange replaces the runs from one index up to another with one run, or with none if nothing is left of them.
 func (rs *runs) mergeRange(s Storage, o ordering, weighted bool, from, to int) error {
 	sources := (*rs)[from:to]

@@ -1,6 +1,7 @@
 package keyed
 
 import (
+	"math"
 	"slices"
 
 	"github.com/tidemark/tidemark/internal/running/segment"
@@ -52,6 +53,13 @@ func (q *Queue) Pop(s Storage, upTo int64, visit func(row []byte) error) error {
 		}
 	}
 	return nil
+}
+
+// Entries visits all rows with their times, in the order of Pop, and forgets none.
+func (q *Queue) Entries(visit func(key, row []byte, time int64) error) error {
+	m := newMerger(false)
+	defer m.release()
+	return m.merge(q.Runs, byTime, 0, math.MaxUint64, visitEntries(visit))
 }
 
 // Compact is to be called after each step that changed the queue. It merges at most one tier in each stretch of

@@ -45,14 +45,21 @@ func (t *Table) commit(rs runs) {
 }
 
 // Scan visits all live rows, each key's together and oldest first. A row is valid only during the call.
-func (t *Table) Scan(visit func(row []byte) error) error {
+func (t *Table) Scan(visit func(row []byte) error) error { return t.scan(visitRows(visit)) }
+
+// Entries is Scan, with all that a [Change] needs to store the rows again.
+func (t *Table) Entries(visit func(key, row []byte, expires int64) error) error {
+	return t.scan(visitEntries(visit))
+}
+
+func (t *Table) scan(emit func(*cursor, role) error) error {
 	if err := t.check(); err != nil {
 		return err
 	}
 	m := newMerger(t.Weighted)
 	defer m.release()
 	for i := range t.parts() {
-		if err := t.mergePart(m, i, len(t.Changes), visitRows(visit)); err != nil {
+		if err := t.mergePart(m, i, len(t.Changes), emit); err != nil {
 			return err
 		}
 	}

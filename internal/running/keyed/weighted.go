@@ -91,8 +91,11 @@ func (t *Table) Seek(keys *Keys, from func(key int) []byte, visit func(key int, 
 }
 
 // ScanWeights visits all rows of a weighted table, as Seek would.
-func (t *Table) ScanWeights(visit func(row []byte, weight int64) error) error {
-	return t.Scan(func(stored []byte) error { return visit(splitWeight(stored)) })
+func (t *Table) ScanWeights(visit func(key, row []byte, weight int64) error) error {
+	return t.Entries(func(key, stored []byte, _ int64) error {
+		row, weight := splitWeight(stored)
+		return visit(key, row, weight)
+	})
 }
 
 // sumRows merges the rows of cursors that are at one key, and visits those whose weights do not cancel.

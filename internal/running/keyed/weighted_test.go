@@ -65,7 +65,7 @@ func TestAWeightedTableAgreesWithAMap(t *testing.T) {
 	for _, rows := range model {
 		live += len(rows)
 	}
-	must(t, table.ScanWeights(func([]byte, int64) error { scanned++; return nil }))
+	must(t, table.ScanWeights(func(_, _ []byte, _ int64) error { scanned++; return nil }))
 	for _, file := range table.Files() {
 		stored += file.Rows
 	}

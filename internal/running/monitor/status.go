@@ -2,6 +2,8 @@
 package monitor
 
 import (
+	"fmt"
+	"math"
 	"slices"
 	"time"
 )
@@ -35,6 +37,34 @@ type FlowStatus struct {
 	EditPending bool            `json:"editPending,omitempty"`
 	EditRefused string          `json:"editRefused,omitempty"`
 	Services    []ServiceStatus `json:"services,omitempty"`
+	// Rebuild is set while one is going on.
+	Rebuild *RebuildStatus `json:"rebuild,omitempty"`
+}
+
+// RebuildStatus is how far a rebuild has got.
+type RebuildStatus struct {
+	// Read and Left count the messages or files of the sources' history. Left is what is known to wait.
+	Read int64 `json:"read"`
+	Left int64 `json:"left"`
+	// SecondsLeft is an estimate, or 0 if there is none yet.
+	SecondsLeft float64 `json:"secondsLeft,omitempty"`
+	// TakingOver says that the new plan has caught up, and the old one drains.
+	TakingOver bool `json:"takingOver,omitempty"`
+	// WaitsFor is set while the rebuild does not get on.
+	WaitsFor string `json:"waitsFor,omitempty"`
+}
+
+func (r RebuildStatus) String() string {
+	text := fmt.Sprintf("%d of %d read (%d%%)", r.Read, r.Read+r.Left, 100*r.Read/max(r.Read+r.Left, 1))
+	switch {
+	case r.WaitsFor != "":
+		return "waits for " + r.WaitsFor
+	case r.TakingOver:
+		return "taking over"
+	case r.SecondsLeft > 0:
+		text += fmt.Sprintf(", about %s left", time.Duration(math.Ceil(r.SecondsLeft))*time.Second)
+	}
+	return text
 }
 
 // ServiceStatus is how one service stands.
@@ -53,6 +83,8 @@ type ServiceStatus struct {
 	// RowsIn and RowsOut count since the service came to its owner.
 	RowsIn  int64 `json:"rowsIn"`
 	RowsOut int64 `json:"rowsOut"`
+	// Replayed counts what its sources have read in a rebuild.
+	Replayed int64 `json:"replayed,omitempty"`
 	// Rejects counts since the flow was first started or last edited.
 	Rejects     int64     `json:"rejects"`
 	LastError   string    `json:"lastError"`

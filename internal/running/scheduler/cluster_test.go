@@ -154,7 +154,7 @@ func TestTheLeastPermissions(t *testing.T) {
 	w.Await("out", 2)
 	must(asked.NextMsg(flowtest.Patience)) // a source asks once it has been idle for a while
 	w.Submit(version("n + 0 as n"))
-	w.Check(flowstore.AwaitEdit(t.Context(), w.Conn, "flow"))
+	w.Check(flowstore.Await(t.Context(), w.Conn, "flow"))
 	w.Check(flowstore.Stop(t.Context(), w.Conn, "flow"))
 	must(flowstore.List(t.Context(), w.Conn))
 	stop()

@@ -3,10 +3,12 @@ package scheduler
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/tidemark/tidemark/internal/planning/plan"
 	"github.com/tidemark/tidemark/internal/running/commitloop"
+	"github.com/tidemark/tidemark/internal/running/handover"
 	"github.com/tidemark/tidemark/internal/running/placement"
 )
 
@@ -57,10 +59,13 @@ func (w *Worker) lend(ctx context.Context, p *plan.Plan, alone bool) (settings c
 
 func (w *Worker) openDatabase(ctx context.Context, owner string) (s commitloop.Settings, err error) {
 	s = commitloop.Settings{Registry: w.Registry, Metrics: w.Metrics, Budget: w.Budget, Faults: w.Faults}
-	if owner == "" {
+	switch {
+	case owner == "":
 		s.DB, s.Env, err = w.Open()
-	} else {
+	case slices.Contains(w.Owners, owner):
 		s.DB, s.Env, s.Registry, err = w.OpenFor(owner)
+	default:
+		err = fmt.Errorf("the flow belongs to %s, so its SQL runs only in the tidemark serve that has that user", owner)
 	}
 	if err != nil {
 		return s, err
@@ -69,4 +74,17 @@ func (w *Worker) openDatabase(ctx context.Context, owner string) (s commitloop.S
 		return s, errors.Join(err, s.DB.Close())
 	}
 	return s, nil
+}
+
+// Workshop is a [flowstore.Workshops]. It is confined as the plan's flow is, and may be called whether or not the worker runs.
+func (w *Worker) Workshop(ctx context.Context, p *plan.Plan) (*handover.Workshop, func(), error) {
+	s, err := w.openDatabase(ctx, placement.OwnerOf(p.Name))
+	if err != nil {
+		return nil, nil, err
+	}
+	workshop := &handover.Workshop{Env: s.Env, DB: s.DB, Registry: s.Registry}
+	return workshop, func() {
+		workshop.Close()
+		_ = s.DB.Close() // the next database clears up what is left
+	}, nil
 }

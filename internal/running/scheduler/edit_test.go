@@ -31,9 +31,9 @@ func TestEditsUnderLoadLoseAndRepeatNothing(t *testing.T) {
 		edited := w.Plan(version(v))
 		w.Publish("in", flowtest.Numbered((v-1)*size+1, v*size)...)
 		w.Await("out", (v-1)*size+1)
-		change := must(flowstore.Submit(t.Context(), w.Conn, w.Registry, edited))
+		change := must(w.Editor().Submit(t.Context(), edited, nil))
 		w.Want(change.Kept, []string{"events", "marked", "out"})
-		w.Check(flowstore.AwaitEdit(t.Context(), w.Conn, "flow"))
+		w.Check(flowstore.Await(t.Context(), w.Conn, "flow"))
 	}
 	w.Publish("in", flowtest.Numbered(edits*size+1, edits*size+2)...)
 	last := 0
@@ -59,12 +59,12 @@ func TestAnEditThatDoesNotFitLeavesTheFlowRunning(t *testing.T) {
 	w.Publish("in", flowtest.Numbered(1, 2)...)
 	w.Await("out", 1)
 	w.Submit(version("n, 'x' as more"))
-	w.WantError(flowstore.AwaitEdit(t.Context(), w.Conn, "flow"), "table marked", "tidemark reset flow")
+	w.WantError(flowstore.Await(t.Context(), w.Conn, "flow"), "table marked", "tidemark reset flow")
 	w.Publish("in", `{"n":3}`)
 	w.Want(w.Await("out", 2), flowtest.Numbered(1, 2))
 
 	w.Check(flowstore.Stop(t.Context(), w.Conn, "flow"))
-	_, err := flowstore.Preview(t.Context(), w.Conn, w.Registry, w.Plan(version("n, 'x' as more")))
+	_, err := w.Editor().Preview(t.Context(), w.Plan(version("n, 'x' as more")), nil)
 	w.WantError(err, "table marked")
 }
 
@@ -93,7 +93,7 @@ func TestAnEditDrainsAServiceWhoseWorkerHasGone(t *testing.T) {
 	w.Publish("in", `{"n":1}`)
 	awaitService(w, "hooked", monitor.Unowned, "a worker")
 	w.Submit(load + script(`save append events as jetstream.'out' where name="out";`))
-	w.Check(flowstore.AwaitEdit(t.Context(), w.Conn, "flow"))
+	w.Check(flowstore.Await(t.Context(), w.Conn, "flow"))
 	w.Publish("in", `{"n":2}`)
 	w.Want(w.Await("out", 2), flowtest.Numbered(1, 2))
 }

@@ -109,7 +109,7 @@ func TestWorkersGetAPasswordOnlyFromSubmit(t *testing.T) {
 	g.far.Publish("in", `{"n":2}`)
 	g.far.Await("out", 2)
 	g.server.Reconfigure(passwordConfig("hunter3"))
-	if change := must(flowstore.Preview(t.Context(), g.Conn, g.Registry, g.Plan(g.copies("hunter3", "")))); change.Fresh != nil || len(change.Kept) != 2 {
+	if change := must(g.Editor().Preview(t.Context(), g.Plan(g.copies("hunter3", "")), nil)); change.Fresh != nil || len(change.Kept) != 2 {
 		t.Errorf("another password does not keep all state: %+v", change)
 	}
 }

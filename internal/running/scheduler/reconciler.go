@@ -30,17 +30,21 @@ const (
 	failedPause = 20 * time.Second
 	// brokenPause keeps a flow that breaks each of its databases from opening them without rest.
 	brokenPause = 3 * time.Second
+	// closingPoll is how often a rebuild is looked at while the flow's output waits for it.
+	closingPoll = 20 * time.Millisecond
 )
 
 // host is all that differs between a worker and a run.
 type host interface {
 	// record reads the record that the reconciler must act on, which is nil if the flow is not this host's.
 	record(context.Context) (*flowstore.Record, error)
-	// assigned lists the services that are to run here. known is false until the host can tell.
-	assigned() (ours []*plan.Service, known bool)
-	// lend gives the flow a database until it is given back.
-	lend(context.Context) (settings commitloop.Settings, giveBack func() error, err error)
-	// settle is called while some services run here and no edit waits. It says when to look again, if it must.
+	// assigned lists the services of a record, which may be nil, that are to run here. known is false until the host can tell.
+	assigned(*flowstore.Record) (ours []*plan.Service, known bool)
+	// lend gives a record's plan a database until it is given back. alone asks for one that no other flow uses.
+	lend(ctx context.Context, stored *flowstore.Record, alone bool) (settings commitloop.Settings, giveBack func() error, err error)
+	// editor advances the flow's edits and rebuilds.
+	editor() flowstore.Editor
+	// settle is called while some services run here and no edit or rebuild waits. It says when to look again, if it must.
 	settle(context.Context) (again time.Duration, err error)
 	// endsWith says whether an error ends the reconciler. Any other is logged, and tried again.
 	// mendable says that it is a service's own, and that an edit waits which may mend it.
@@ -74,6 +78,9 @@ type flowReconciler struct {
 	flow     atomic.Pointer[commitloop.Flow]
 	giveBack func() error
 	jobs     []*job
+	// rounds has the shadows that the record calls for, and shadows those that run.
+	rounds  []*flowstore.Record
+	shadows []*shadowFlow
 }
 
 // job is a service and its goroutine.
@@ -100,6 +107,7 @@ func (r *flowReconciler) run(ctx context.Context) error {
 	ctx, r.end = context.WithCancelCause(ctx)
 	defer r.end(nil)
 	defer r.keepOnly(nil)
+	defer r.endShadows(everyShadow)
 	trouble := r.logger.Sample(&zerolog.BurstSampler{Burst: 1, Period: time.Minute})
 	for again := time.NewTimer(time.Hour); ; {
 		select {
@@ -137,22 +145,31 @@ func (r *flowReconciler) reconcile(ctx context.Context) (again time.Duration, er
 		r.quarantined = true
 		r.keepOnly(nil)
 	}
-	ours, known := r.host.assigned()
+	ours, known := r.host.assigned(r.stored)
 	r.keepOnly(ours)
 	if len(ours) > 0 {
 		err = r.startMissing(ctx, ours)
 	}
 	r.reconciled.Store(known && err == nil)
-	switch {
+	if r.isStopping() {
+		r.rounds = nil // the next run goes on with the rebuild
+	}
+	switch failure := r.attendShadows(ctx); {
+	case errors.Is(failure, duck.ErrNoScratch):
+		return 0, failure
+	case failure != nil:
+		return r.advanced(r.host.editor().RefuseRebuild(ctx, r.stored, failure))
 	case err != nil || len(ours) == 0:
 		return 0, err
-	case r.stored.Next == nil:
+	case r.stored.Next == nil && r.rounds == nil:
 		return r.host.settle(ctx)
 	case r.lastJob() == nil:
 		return 0, nil
 	}
-	return r.advanceEdit(ctx)
+	return r.advanced(r.host.editor().Advance(ctx, r.stored))
 }
+
+func (r *flowReconciler) isStopping() bool { return r.stopping != nil && r.stopping.Err() != nil }
 
 // adopt acts on another record from now on. The services go on only if it is of the same run.
 func (r *flowReconciler) adopt(stored *flowstore.Record) {
@@ -161,7 +178,7 @@ func (r *flowReconciler) adopt(stored *flowstore.Record) {
 	} else {
 		r.keepOnly(nil)
 	}
-	r.stored = stored
+	r.stored, r.rounds = stored, stored.Shadows(r.conn, r.host.editor().Registry)
 }
 
 // lastJob is that of the flow's last service, or nil. Whoever runs it acts for the whole flow.
@@ -179,18 +196,25 @@ func (r *flowReconciler) jobOf(planned *plan.Service) *job {
 	return nil
 }
 
-func (r *flowReconciler) advanceEdit(ctx context.Context) (again time.Duration, err error) {
-	following, err := flowstore.AdvanceEdit(ctx, r.conn, r.flow.Load().DB.Scratch, r.stored, r.logger)
-	if following == nil {
-		return flowstore.DrainPoll, err
+// advanced acts on what has become of an edit or a rebuild.
+func (r *flowReconciler) advanced(following *flowstore.Record, err error) (again time.Duration, _ error) {
+	// A rebuild may take hours, and must outlast what the services do.
+	if err != nil && !operator.IsFatal(err) && (r.stored.Rebuild != nil || operator.IsTemporary(err)) {
+		r.logger.Warn().Err(err).Msg("the edited script cannot take over yet; trying again")
+		again, err = time.Second, nil
+	} else if again = flowstore.DrainPoll; r.stored.Rebuild != nil && r.stored.Rebuild.Closing {
+		again = closingPoll
 	}
-	if following.Refused != "" {
+	switch {
+	case following == nil:
+		return again, err
+	case following.Refused != "":
 		refusal := operator.Fatal(errors.New(following.Refused))
 		if r.host.endsWith(refusal, false) {
 			return 0, refusal
 		}
 		r.logger.Error().Err(refusal).Msg("the edit is refused; the flow goes on as it was")
-	} else if following.Next == nil {
+	case !following.Waits():
 		r.logger.Info().Msg("the edited script takes over")
 	}
 	r.adopt(following)
@@ -208,7 +232,8 @@ func (r *flowReconciler) startMissing(ctx context.Context, services []*plan.Serv
 		}
 		r.flow.Store(flow)
 	}
-	if r.stored.Draining() || r.stopping != nil && r.stopping.Err() != nil {
+	flow.SetRetry(r.stored.Retry)
+	if r.stored.Draining() || r.isStopping() {
 		flow.Drain()
 	}
 	for _, service := range services {
@@ -224,12 +249,12 @@ func (r *flowReconciler) startMissing(ctx context.Context, services []*plan.Serv
 
 func (r *flowReconciler) open(ctx context.Context) (*commitloop.Flow, error) {
 	stored := r.stored
-	settings, giveBack, err := r.host.lend(ctx)
+	settings, giveBack, err := r.host.lend(ctx, stored, r.quarantined)
 	if err != nil {
 		return nil, err
 	}
 	flow := &commitloop.Flow{
-		Settings: settings, Plan: stored.Plan, Logs: stored.Logs(r.conn), Outside: r.outside, Owner: r.owner, Changed: r.wake,
+		Settings: settings, Plan: stored.Plan, Logs: stored.Logs(r.conn), Outside: r.outside, Owner: r.owner, Changed: r.wake, Shadow: stored.Shadow,
 		CheckCurrent: func(ctx context.Context) error { return stored.CheckCurrent(ctx, r.conn) },
 	}
 	if err := flow.Open(ctx); err != nil {
@@ -243,8 +268,8 @@ func (r *flowReconciler) start(ctx context.Context, flow *commitloop.Flow, plann
 	j := &job{planned: planned, service: flow.Add(planned), done: make(chan struct{})}
 	ctx, j.cancel = context.WithCancel(ctx)
 	r.jobs = append(r.jobs, j)
-	logger, editWaits := r.logger.With().Str("service", j.planned.Name).Logger(), r.stored.Next != nil
-	if r.stored.Submitted {
+	logger, editWaits := r.logger.With().Str("service", j.planned.Name).Logger(), r.stored.Waits()
+	if r.stored.Submitted && flow.Shadow == nil {
 		logger.Info().Msg("running the service")
 	}
 	go func() {
@@ -262,10 +287,9 @@ func (r *flowReconciler) start(ctx context.Context, flow *commitloop.Flow, plann
 
 // failed is called by the job of a service that a restart cannot help.
 func (r *flowReconciler) failed(ctx context.Context, err error, editWaits bool, logger zerolog.Logger) {
-	outdated := errors.Is(err, commitloop.ErrSuperseded) || errors.Is(err, flowstore.ErrReset)
 	broken := errors.Is(err, commitloop.ErrBrokenDatabase)
 	switch {
-	case outdated && (editWaits || !r.host.endsWith(err, false)):
+	case isOutdated(err) && (editWaits || !r.host.endsWith(err, false)):
 		r.reread() // the record says by whom: it may be this very reconciler, for an edit
 	case r.host.endsWith(err, editWaits && !broken && !errors.Is(err, duck.ErrNoScratch)):
 		r.end(err)
@@ -278,6 +302,10 @@ func (r *flowReconciler) failed(ctx context.Context, err error, editWaits bool, 
 	default:
 		logger.Error().Err(err).Msg("the service has failed")
 	}
+}
+
+func isOutdated(err error) bool {
+	return errors.Is(err, commitloop.ErrSuperseded) || errors.Is(err, flowstore.ErrReset)
 }
 
 // keepOnly ends all other services where they are. Their next owners recover from their logs.
@@ -297,8 +325,8 @@ func (r *flowReconciler) keepOnly(services []*plan.Service) {
 	for _, j := range leaving {
 		<-j.done
 		flow.Remove(j.service)
-		if r.stored.Submitted { // a run keeps its series for the last scrape
-			flow.Metrics.Forget(flow.Plan.Name, j.planned.Name)
+		if r.stored.Submitted || flow.Shadow != nil { // a run keeps its series for the last scrape
+			flow.Metrics.Forget(flow.Label(), j.planned.Name)
 		}
 	}
 	if len(services) == 0 {

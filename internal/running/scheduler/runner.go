@@ -15,6 +15,7 @@ import (
 	"github.com/tidemark/tidemark/internal/running/bus"
 	"github.com/tidemark/tidemark/internal/running/commitloop"
 	"github.com/tidemark/tidemark/internal/running/flowstore"
+	"github.com/tidemark/tidemark/internal/sql/duck"
 	"github.com/tidemark/tidemark/internal/wake"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
@@ -28,6 +29,9 @@ type Runner struct {
 	commitloop.Settings
 	// DrainTimeout is how long a flow that is told to stop may take to drain.
 	DrainTimeout time.Duration
+	// Rebuild, unless it is nil, has a script's last flow take over from a stored one in that way. It needs Open, which is as a [Worker]'s.
+	Rebuild *flowstore.RebuildOptions
+	Open    func() (*duck.Database, *operator.Env, error)
 
 	current atomic.Pointer[soleFlow]
 	aborted atomic.Bool
@@ -86,6 +90,13 @@ func (r *Runner) Run(ctx context.Context, conn *bus.Conn, p *plan.Plan) (err err
 		}
 	}
 	return f.outcome(err)
+}
+
+func (r *Runner) rebuildOf(p *plan.Plan) *flowstore.RebuildOptions {
+	if p.Part > 0 {
+		return nil
+	}
+	return r.Rebuild
 }
 
 // guardLogs ends a flow whose private server has lost its folder. Nothing else has its logs, so it cannot recover.

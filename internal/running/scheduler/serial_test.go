@@ -52,11 +52,11 @@ func TestAnEditMendsTheSaveOfASerialFlow(t *testing.T) {
 			if c.apart {
 				old = withSaveApart(old)
 			}
-			must(flowstore.Submit(t.Context(), w.Conn, w.Registry, old))
+			must(w.Editor().Submit(t.Context(), old, nil))
 			w.Work(anything, flowtest.CrashAtRandom(1, 0.1, 5))
 			awaitLastingFailure(w)
 			w.Submit(serial + flow.edited)
-			w.Check(flowstore.AwaitEdit(t.Context(), w.Conn, "flow"))
+			w.Check(flowstore.Await(t.Context(), w.Conn, "flow"))
 			w.Publish("in", `{"n":6}`)
 			w.Eventually("the last row", func() bool { return slices.Contains(flow.saved(), `{"n":6}`) })
 			w.Want(flow.saved(), flowtest.Numbered(1, 6))

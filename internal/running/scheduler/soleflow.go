@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -11,6 +12,7 @@ import (
 	"github.com/tidemark/tidemark/internal/running/bus"
 	"github.com/tidemark/tidemark/internal/running/commitloop"
 	"github.com/tidemark/tidemark/internal/running/flowstore"
+	"github.com/tidemark/tidemark/internal/running/handover"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
@@ -35,13 +37,16 @@ func (f *soleFlow) takeOverAndRun(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	if f.stored, err = flowstore.TakeOver(ctx, f.conn, f.runner.DB.Scratch, f.runner.Registry, f.plan); err != nil {
+	if f.stored, err = f.editor().TakeOver(ctx, f.plan, f.runner.rebuildOf(f.plan)); err != nil {
 		return err
 	}
 	if f.stored.Next != nil {
 		f.logger.Info().Msg("the script has changed; draining the stored flow first")
+	} else if f.stored.Rebuild != nil {
+		f.logger.Info().Msg("rebuilding: the script reads the sources' history first")
 	}
-	f.runner.Metrics.Wanted.Want(f.plan)
+	f.adopt(f.stored)
+	f.runner.Metrics.Wanted.Want(f.wanted())
 	stopListening, err := f.conn.Listen(flowstore.ChangedSubject(f.name), func(*nats.Msg) { f.reread() })
 	if err != nil {
 		return err
@@ -72,14 +77,43 @@ func (f *soleFlow) record(ctx context.Context) (*flowstore.Record, error) {
 		return nil, commitloop.ErrSuperseded
 	case stored.Stop:
 		f.stop()
+	default:
+		f.stored.Retry = stored.Retry
+		f.runner.Metrics.Wanted.Want(f.wanted())
 	}
 	return f.stored, nil
 }
 
-func (f *soleFlow) assigned() ([]*plan.Service, bool) { return f.stored.Plan.Services, true }
+// wanted is the plan whose services should be running.
+func (f *soleFlow) wanted() *plan.Plan { return cmp.Or(f.stored.Next, f.stored.Plan) }
 
-func (f *soleFlow) lend(context.Context) (commitloop.Settings, func() error, error) {
-	return f.runner.Settings, func() error { return nil }, nil
+func (f *soleFlow) assigned(stored *flowstore.Record) ([]*plan.Service, bool) {
+	return stored.Plan.Services, true
+}
+
+// lend gives each shadow a database of its own, as its lookup tables may have the names of the stored plan's.
+func (f *soleFlow) lend(ctx context.Context, stored *flowstore.Record, _ bool) (s commitloop.Settings, giveBack func() error, err error) {
+	if s = f.runner.Settings; stored.Shadow == nil {
+		return s, func() error { return nil }, nil
+	}
+	if s.DB, s.Env, err = f.runner.Open(); err != nil {
+		return s, nil, err
+	}
+	if _, err := s.DB.FitToFlow(ctx, flowMemory); err != nil {
+		return s, nil, errors.Join(err, s.DB.Close())
+	}
+	return s, s.DB.Close, nil
+}
+
+// editor works in the run's own database. It needs that only before any service runs, or once they have all stopped.
+func (f *soleFlow) editor() flowstore.Editor {
+	r := f.runner
+	return flowstore.Editor{Conn: f.conn, Registry: r.Registry, Log: f.logger, Crash: r.Faults.OfFlow(),
+		Workshops: func(ctx context.Context, p *plan.Plan) (*handover.Workshop, func(), error) {
+			f.keepOnly(nil)
+			return flowstore.WorkshopsIn(r.DB, r.Env, r.Registry)(ctx, p)
+		},
+	}
 }
 
 func (f *soleFlow) settle(context.Context) (time.Duration, error) {

@@ -120,7 +120,7 @@ func TestAnEditTakesOverWhileAServiceKeepsRestarting(t *testing.T) {
 					w.Start(c.edited, flowtest.CrashAtRandom(2, 0.1, 10))
 				} else {
 					w.Submit(c.edited)
-					w.Check(flowstore.AwaitEdit(t.Context(), w.Conn, "flow"))
+					w.Check(flowstore.Await(t.Context(), w.Conn, "flow"))
 				}
 				w.Publish("in", `{"n":6}`)
 				w.Eventually("the last row", func() bool { return slices.Contains(c.saved(), `{"n":6}`) })
@@ -139,7 +139,7 @@ func TestAnEditThatLeavesAServiceFailingAndDoesNotFitItsRowsIsRefused(t *testing
 	awaitService(w, "store", monitor.Restarting, "its error")
 	edited := strings.Replace(picky("true"), "n bigint", "n bigint, more string", 1)
 	w.Submit(edited)
-	w.WantError(flowstore.AwaitEdit(t.Context(), w.Conn, "flow"), "not this row", "repeats the rows")
+	w.WantError(flowstore.Await(t.Context(), w.Conn, "flow"), "not this row", "repeats the rows")
 	stop()
 	w.Fails(edited, "not this row", "repeats the rows")
 	w.Once(picky("false"))

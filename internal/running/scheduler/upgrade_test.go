@@ -65,7 +65,7 @@ func TestWorkersMoveAFlowOnceTheLastOlderOneHasGone(t *testing.T) {
 	w := openSample(t, sample)
 	released, untouched := record(t, w), serviceLogs(t, w)
 	submit := func() flowstore.Change {
-		return must(flowstore.Submit(t.Context(), w.Conn, w.Registry, record(t, w).Plan))
+		return must(w.Editor().Submit(t.Context(), record(t, w).Plan, nil))
 	}
 	// Each pair of rows finishes the mark before it, and one of its own.
 	want := []string{`{"n":3}`, `{"n":7}`, `{"n":5}`}
@@ -90,7 +90,7 @@ func TestWorkersMoveAFlowOnceTheLastOlderOneHasGone(t *testing.T) {
 		t.Errorf("got %+v", change)
 	}
 	edited := strings.Replace(sampled, "sum(n) as n", "sum(n) + 0 as n", 1)
-	_, err = flowstore.Submit(t.Context(), w.Conn, w.Registry, w.Plan(edited))
+	_, err = w.Editor().Submit(t.Context(), w.Plan(edited), nil)
 	w.WantError(err, "older tidemark", "Replace the flow's workers")
 	kept := record(t, w)
 	if kept.Format != 1 || !bytes.Equal(kept.EncodedPlan, released.EncodedPlan) || !slices.Equal(serviceLogs(t, w), untouched) {
@@ -119,7 +119,7 @@ func TestWorkersMoveAFlowOnceTheLastOlderOneHasGone(t *testing.T) {
 		t.Errorf("the flow has moved again: %+v", change)
 	}
 	w.Submit(edited)
-	w.Check(flowstore.AwaitEdit(t.Context(), w.Conn, "flow"))
+	w.Check(flowstore.Await(t.Context(), w.Conn, "flow"))
 	flowOn()
 }
 
@@ -152,14 +152,14 @@ func TestAFlowThatOnlyOlderWorkersWouldRunIsRefusedOrReported(t *testing.T) {
 	holdOlderLease(t, w, `{}`)
 	stop := w.Work(only("events"))
 	awaitLeases(t, w, 2)
-	_, err := flowstore.Submit(t.Context(), w.Conn, w.Registry, w.Plan(copyAll))
+	_, err := w.Editor().Submit(t.Context(), w.Plan(copyAll), nil)
 	w.WantError(err, "older tidemark", "its service save_events")
 	w.Want(must(w.Conn.Flows(t.Context())), nil)
 	stop()
 
 	stop = w.Work(anything)
 	w.Eventually("the flow to be accepted", func() bool {
-		_, err := flowstore.Submit(t.Context(), w.Conn, w.Registry, w.Plan(copyAll))
+		_, err := w.Editor().Submit(t.Context(), w.Plan(copyAll), nil)
 		return err == nil
 	})
 	w.Publish("in", `{"n":1}`)
@@ -232,7 +232,7 @@ func TestAnEditThatWaitsInTheFirstFormatTakesOverOnceTheFlowHasMoved(t *testing.
 			stop()
 			rewriteLast(t, log, func(fields map[string]any) { fields["next"] = must(w.Plan(c.edited).Encode()) })
 			w.Work(anything)
-			w.Check(flowstore.AwaitEdit(t.Context(), w.Conn, "flow"))
+			w.Check(flowstore.Await(t.Context(), w.Conn, "flow"))
 			w.Publish("in", `{"n":6}`)
 			w.Eventually("the last row", func() bool { return slices.Contains(c.saved(), `{"n":6}`) })
 			w.Want(c.saved(), flowtest.Numbered(1, 6))

@@ -163,7 +163,7 @@ func TestWhatCannotBeSubmitted(t *testing.T) {
 		`load stdin.'' where schema="n int" as t; save append t as jetstream.'out';`:  "no standard input",
 		`load jetstream.'in' where schema="n int" as t; save append t as console.'';`: "tidemark run",
 	} {
-		_, err := flowstore.Submit(t.Context(), w.Conn, w.Registry, w.Plan(script(text)))
+		_, err := w.Editor().Submit(t.Context(), w.Plan(script(text)), nil)
 		w.WantError(err, advice)
 	}
 }

@@ -129,17 +129,25 @@ func (f *workerFlow) checkOnly(p *plan.Plan) {
 	}
 }
 
-func (f *workerFlow) assigned() (ours []*plan.Service, known bool) {
+func (f *workerFlow) assigned(stored *flowstore.Record) (ours []*plan.Service, known bool) {
 	offers := placement.Offers(f.worker.lease.Holders())
-	if stored := f.stored; stored != nil {
-		owners := placement.Assign(stored.Plan, stored.Next, stored.Format, offers)
+	if stored != nil {
+		next := stored.Next
+		if stored.Shadow != nil || stored.Rebuild != nil {
+			next = &plan.Plan{} // a worker that was made for one service may have yet to come, or have gone
+		}
+		owners := placement.Assign(stored.Plan, next, stored.Format, offers)
 		ours = slices.DeleteFunc(slices.Clone(stored.Plan.Services), func(s *plan.Service) bool { return owners[s.Name] != f.worker.name })
 	}
 	return ours, len(offers) > 0
 }
 
-func (f *workerFlow) lend(ctx context.Context) (commitloop.Settings, func() error, error) {
-	return f.worker.lend(ctx, f.stored.Plan, f.quarantined)
+func (f *workerFlow) lend(ctx context.Context, stored *flowstore.Record, alone bool) (commitloop.Settings, func() error, error) {
+	return f.worker.lend(ctx, stored.Plan, alone)
+}
+
+func (f *workerFlow) editor() flowstore.Editor {
+	return flowstore.Editor{Conn: f.conn, Registry: f.worker.Registry, Workshops: f.worker.Workshop, Log: f.logger, Crash: f.worker.Faults.OfFlow()}
 }
 
 // settle deletes a flow that is complete.

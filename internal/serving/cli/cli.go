@@ -23,6 +23,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/tidemark/tidemark/internal/running/bus"
+	"github.com/tidemark/tidemark/internal/running/flowstore"
 	"github.com/tidemark/tidemark/internal/sql/duck"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
@@ -118,7 +119,7 @@ func (a *app) commands() *cobra.Command {
 	a.settings.declare(root.PersistentFlags())
 	root.AddCommand(
 		a.runCommand(), a.explainCommand(), a.testCommand(), a.shellCommand(), a.serveCommand(), a.operatorsCommand(),
-		a.submitCommand(), a.workerCommand(), a.statusCommand(), a.stopCommand(), a.resetCommand(), a.deployCommand(), a.probeCommand(),
+		a.submitCommand(), a.workerCommand(), a.statusCommand(), a.stopCommand(), a.retryCommand(), a.resetCommand(), a.deployCommand(), a.probeCommand(),
 		a.publishCommand(), a.tailCommand(), a.triggersCommand(), a.rejectedCommand(),
 	)
 	offerCompletions(root)
@@ -164,6 +165,8 @@ type app struct {
 
 	// assignments are the NAME=VALUE of --set.
 	assignments []string
+	// rebuild is set by --rebuild.
+	rebuild *flowstore.RebuildOptions
 	// A command that runs scripts has these from [app.openDatabase].
 	registry operator.Registry
 	db       *duck.Database

@@ -122,6 +122,9 @@ func describeFlow(flow monitor.FlowStatus) string {
 	if flow.EditPending {
 		text.WriteString("An edit takes over once the flow has drained.\n")
 	}
+	if flow.Rebuild != nil {
+		fmt.Fprintf(&text, "A rebuild is going on: %s\n", flow.Rebuild)
+	}
 	if flow.EditRefused != "" {
 		fmt.Fprintf(&text, "The last edit was refused: %s\n", flow.EditRefused)
 	}
@@ -162,7 +165,8 @@ func (a *app) resetCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "reset FLOW", Short: "Delete a flow's state, so that it starts afresh", Args: takes(1, 1),
 		Long: "Deletes a flow's plan, positions and state. Its next run reads the sources from their start, and so repeats rows in its sinks. " +
-			"Its rejects stay. A run that is going on stops with an error, and workers drop the flow.",
+			"Its rejects stay. A run that is going on stops with an error, and workers drop the flow. " +
+			"To change a flow, or to mend its results, submit or run its script with --rebuild instead.",
 		RunE: a.connected(openIfIdle, func(ctx context.Context, conn *bus.Conn, arguments []string) error {
 			if err := flowstore.Reset(ctx, conn, arguments[0]); err != nil {
 				return err

@@ -5,10 +5,12 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"strings"
 	"sync"
 	"time"
 
 	"github.com/schollz/progressbar/v3"
+	"github.com/tidemark/tidemark/internal/running/monitor"
 )
 
 // quietTime is how long work may take, after the last output, before a bar appears.
@@ -22,6 +24,8 @@ type progress struct {
 	drawn      bool
 	lastOutput time.Time
 	preview    *preview
+	// rebuild is set while one is shown.
+	rebuild *monitor.RebuildStatus
 }
 
 func newProgress(stderr io.Writer) *progress {
@@ -58,16 +62,28 @@ func (p *progress) show(flow func() (rows int64, bounded, running bool)) (hide f
 	}
 }
 
+// showRebuild has the bar show a rebuild, or with nil no longer. It says whether there is a bar.
+func (p *progress) showRebuild(status *monitor.RebuildStatus) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.rebuild = status
+	return p.bar != nil
+}
+
 func (p *progress) draw(rows int64, bounded, running bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if running && !bounded || p.preview != nil || time.Since(p.lastOutput) < quietTime {
+	switch {
+	case running && !bounded && p.rebuild == nil || p.preview != nil || time.Since(p.lastOutput) < quietTime:
 		p.clear()
 		return
-	}
-	if running {
+	case p.rebuild != nil:
+		const width = 20
+		filled := int(width * p.rebuild.Read / max(p.rebuild.Read+p.rebuild.Left, 1))
+		p.bar.Describe(fmt.Sprintf("rebuilding [%-*s] %.70s", width, strings.Repeat("=", filled), p.rebuild))
+	case running:
 		p.bar.Describe(fmt.Sprintf("working: %d rows read", rows))
-	} else {
+	default:
 		p.bar.Describe("working")
 	}
 	p.drawn = p.bar.Add(1) == nil

@@ -13,6 +13,7 @@ import (
 	"github.com/tidemark/tidemark/internal/language/session"
 	"github.com/tidemark/tidemark/internal/planning/plan"
 	"github.com/tidemark/tidemark/internal/running/bus"
+	"github.com/tidemark/tidemark/internal/running/flowstore"
 	"github.com/tidemark/tidemark/internal/running/launch"
 	"github.com/tidemark/tidemark/internal/running/scheduler"
 	"github.com/tidemark/tidemark/internal/serving/shell"
@@ -41,7 +42,7 @@ func (a *app) runCommand() *cobra.Command {
 	}
 	choiceFlag(command.Flags(), &format, "format", "how tables are printed; json is one object a line", "table", "json", "csv")
 	command.Flags().BoolVar(&once, "once", false, "take what is there now, then stop")
-	return a.runsScripts(command)
+	return a.rebuilds(a.runsScripts(command))
 }
 
 // foregroundRunner runs the flows of run and shell, and serves their metrics and probes.
@@ -50,6 +51,7 @@ func (a *app) foregroundRunner() (*scheduler.Runner, error) {
 	a.showChanges()
 	metrics := prometheus.NewRegistry()
 	runner := a.runner(metrics)
+	runner.Rebuild = a.rebuild
 	return runner, a.serveHTTP(metrics, runner.Ready)
 }
 
@@ -61,6 +63,9 @@ func (a *app) flowsOn(runner *scheduler.Runner) launch.Flows {
 			if conn, err = a.nats(ctx); err != nil {
 				return err
 			}
+		}
+		if p.Stored {
+			defer a.watchRebuild(ctx, conn, flowstore.Name(p))()
 		}
 		return runner.Run(ctx, conn, p)
 	})

@@ -14,12 +14,14 @@ import (
 	"github.com/tidemark/tidemark/internal/planning/plan"
 	"github.com/tidemark/tidemark/internal/running/bus"
 	"github.com/tidemark/tidemark/internal/running/commitloop"
+	"github.com/tidemark/tidemark/internal/running/flowstore"
 	"github.com/tidemark/tidemark/internal/running/launch"
 	"github.com/tidemark/tidemark/internal/running/monitor"
 	"github.com/tidemark/tidemark/internal/running/scheduler"
 	"github.com/tidemark/tidemark/internal/sql/duck"
 	"github.com/tidemark/tidemark/pkg/operator"
 	"github.com/tidemark/tidemark/services"
+	"github.com/tidemark/tidemark/services/replay"
 )
 
 // runsScripts completes a command that plans or runs scripts: it gets --set, and a database.
@@ -61,14 +63,47 @@ func (a *app) runScript(ctx context.Context, path string, flows session.Flows, e
 
 // runner runs flows in this process. metrics may be nil.
 func (a *app) runner(metrics prometheus.Registerer) *scheduler.Runner {
-	runner := &scheduler.Runner{Settings: commitloop.Settings{Env: a.env, DB: a.db, Registry: a.registry, Metrics: monitor.NewMetrics(metrics)}, DrainTimeout: a.settings.drainTimeout}
+	runner := &scheduler.Runner{
+		Settings:     commitloop.Settings{Env: a.env, DB: a.db, Registry: a.registry, Metrics: monitor.NewMetrics(metrics)},
+		DrainTimeout: a.settings.drainTimeout, Open: a.openAnother,
+	}
 	context.AfterFunc(a.broken, runner.Abort) // a flow cannot drain without its logs
 	return runner
 }
 
 // flows hands the plan of each of a script's flows to planned.
 func (a *app) flows(planned func(context.Context, *bus.Conn, *plan.Plan) error) launch.Flows {
-	return launch.Flows{Env: a.env, Registry: a.registry, Planned: planned}
+	return launch.Flows{Env: a.env, Registry: a.registry, Rebuilds: a.rebuild != nil, Planned: planned}
+}
+
+// editor changes flows, and works in the command's own database.
+func (a *app) editor(conn *bus.Conn) flowstore.Editor {
+	return flowstore.Editor{Conn: conn, Registry: a.registry, Workshops: flowstore.WorkshopsIn(a.db, a.env, a.registry), Log: a.log}
+}
+
+// openAnother opens a database beside the command's own.
+func (a *app) openAnother() (*duck.Database, *operator.Env, error) {
+	own, err := duck.Open(duck.Config{MemoryLimit: a.settings.memoryLimit})
+	if err != nil {
+		return nil, nil, err
+	}
+	env := *a.env
+	env.DB, env.TempFile = own.DB, own.Scratch.OnDisk
+	return own, &env, nil
+}
+
+// connection opens one of the kinds that operators ask for.
+func (a *app) connection(ctx context.Context, kind string) (any, error) {
+	if kind != "nats" && kind != replay.TablesKind {
+		return nil, fmt.Errorf("there is no connection of kind %q", kind)
+	}
+	conn, err := a.nats(ctx)
+	if err != nil || kind == "nats" {
+		return conn, err
+	}
+	reader := a.editor(conn)
+	reader.Workshops = (&scheduler.Worker{Open: a.openAnother, Registry: a.registry}).Workshop // a flow may be running in the command's database
+	return replay.Tables(reader.Table), nil
 }
 
 // allOperators is the built-in operators, and those that the program adds.
@@ -101,11 +136,6 @@ func (a *app) openDatabase() (err error) {
 	}
 	a.env = a.db.Env()
 	a.env.Log, a.env.Stdin, a.env.Stdout = a.log, a.stdin, a.progress.around(a.stdout)
-	a.env.Connect = func(ctx context.Context, kind string) (any, error) {
-		if kind != "nats" {
-			return nil, fmt.Errorf("there is no connection of kind %q", kind)
-		}
-		return a.nats(ctx)
-	}
+	a.env.Connect = a.connection
 	return nil
 }

@@ -19,8 +19,6 @@ import (
 	"github.com/tidemark/tidemark/internal/running/placement"
 	"github.com/tidemark/tidemark/internal/running/scheduler"
 	"github.com/tidemark/tidemark/internal/serving/server"
-	"github.com/tidemark/tidemark/internal/sql/duck"
-	"github.com/tidemark/tidemark/pkg/operator"
 )
 
 const (
@@ -161,14 +159,5 @@ func (a *app) newWorker(command *cobra.Command, metrics prometheus.Registerer) (
 	if err != nil {
 		return nil, err
 	}
-	open := func() (*duck.Database, *operator.Env, error) {
-		own, err := duck.Open(duck.Config{MemoryLimit: a.settings.memoryLimit})
-		if err != nil {
-			return nil, nil, err
-		}
-		env := *a.env
-		env.DB, env.TempFile = own.DB, own.Scratch.OnDisk
-		return own, &env, nil
-	}
-	return &scheduler.Worker{Conn: conn, Open: open, Log: a.log, Registry: a.registry, Metrics: monitor.NewMetrics(metrics)}, a.db.DB.Close()
+	return &scheduler.Worker{Conn: conn, Open: a.openAnother, Log: a.log, Registry: a.registry, Metrics: monitor.NewMetrics(metrics)}, a.db.DB.Close()
 }

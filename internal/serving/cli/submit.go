@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/tidemark/tidemark/internal/planning/edit"
 	"github.com/tidemark/tidemark/internal/planning/plan"
 	"github.com/tidemark/tidemark/internal/running/bus"
 	"github.com/tidemark/tidemark/internal/running/flowstore"
@@ -32,7 +33,8 @@ func (a *app) submitCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use: "submit SCRIPT", Short: "Store a flow's plan for workers to run", Args: takes(1, 1),
 		Long: "Stores the plan of a script's flow on NATS, for workers to run; the script's other statements run here. " +
-			"An edited script takes over once the stored flow has drained, and a stopped flow resumes.",
+			"An edited script takes over once the stored flow has drained, and a stopped flow resumes. " +
+			"With --rebuild it first reads the sources' history, while the stored flow goes on; submitting the old script withdraws that.",
 		RunE: func(command *cobra.Command, arguments []string) error {
 			a.embedding = createIfIdle
 			a.env.DryRun = s.dryRun
@@ -45,10 +47,10 @@ func (a *app) submitCommand() *cobra.Command {
 			return s.run(command.Context(), arguments[0])
 		},
 	}
-	command.Flags().BoolVar(&s.dryRun, "dry-run", false, "write nothing, and say which state an edit would keep")
+	command.Flags().BoolVar(&s.dryRun, "dry-run", false, "write nothing, and say which state an edit would keep, or that it needs a rebuild")
 	command.Flags().StringVar(&tag, "if-changed", "", "do nothing if this script, with the same includes, variables and `TAG`, was the last to be submitted so")
 	command.Flags().Lookup("if-changed").NoOptDefVal = "none"
-	return a.runsScripts(command)
+	return a.rebuilds(a.runsScripts(command))
 }
 
 // run runs the script's bounded statements, and submits its flow.
@@ -78,9 +80,9 @@ func (s submission) submit(ctx context.Context, conn *bus.Conn, p *plan.Plan) er
 	p.WarnOfPasswords(s.log)
 	store := s.store
 	if s.dryRun {
-		store = flowstore.Preview
+		store = s.preview
 	}
-	change, err := store(ctx, conn, s.registry, p)
+	change, err := store(ctx, conn, p)
 	if err != nil {
 		return err
 	}
@@ -89,6 +91,8 @@ func (s submission) submit(ctx context.Context, conn *bus.Conn, p *plan.Plan) er
 	}
 	if change.Edit {
 		err = s.awaitEdit(ctx, conn, p.Name)
+	} else if change.Rebuild {
+		err = s.awaitRebuild(ctx, conn, p.Name)
 	}
 	if err == nil && s.applied != nil {
 		err = s.applied.Note(context.WithoutCancel(ctx), p.Name, nil)
@@ -96,15 +100,29 @@ func (s submission) submit(ctx context.Context, conn *bus.Conn, p *plan.Plan) er
 	return err
 }
 
+// preview says of an edit that takes a rebuild whether that would be accepted.
+func (s submission) preview(ctx context.Context, conn *bus.Conn, p *plan.Plan) (flowstore.Change, error) {
+	change, err := s.editor(conn).Preview(ctx, p, s.rebuild)
+	if err == nil || !strings.Contains(err.Error(), edit.RebuildAdvice) {
+		return change, err
+	}
+	needs := "--rebuild"
+	if _, refused := s.editor(conn).Preview(ctx, p, &flowstore.RebuildOptions{}); errors.Is(refused, operator.ErrHistoryGone) {
+		needs += " --partial, as some of its history is gone"
+	}
+	_, _ = fmt.Fprintf(s.stdout, "%s would be refused: it needs %s\n", p.Name, needs)
+	return change, err
+}
+
 // store submits a plan, after which no earlier revision of its script is the one that is applied.
-func (s submission) store(ctx context.Context, conn *bus.Conn, registry operator.Registry, p *plan.Plan) (flowstore.Change, error) {
+func (s submission) store(ctx context.Context, conn *bus.Conn, p *plan.Plan) (flowstore.Change, error) {
 	if s.applied != nil {
 		if err := s.applied.Note(ctx, p.Name, p); err != nil {
 			return flowstore.Change{}, err
 		}
 	}
-	change, err := flowstore.Submit(ctx, conn, registry, p)
-	if err == nil && (change.Edit || s.applied != nil) {
+	change, err := s.editor(conn).Submit(ctx, p, s.rebuild)
+	if err == nil && (change.Edit || change.Rebuild || change.Withdraws || s.applied != nil) {
 		_, err = flowstore.ForgetApplied(ctx, conn, p.Name, s.applied)
 	}
 	return change, err
@@ -113,7 +131,7 @@ func (s submission) store(ctx context.Context, conn *bus.Conn, registry operator
 func (a *app) awaitEdit(ctx context.Context, conn *bus.Conn, name string) error {
 	waiting, cancel := context.WithTimeout(ctx, a.settings.drainTimeout)
 	defer cancel()
-	switch err := flowstore.AwaitEdit(waiting, conn, name); {
+	switch err := flowstore.Await(waiting, conn, name); {
 	case errors.Is(err, flowstore.ErrUnattended):
 		a.log.Info().Msg("no worker is running the flow; the edit takes over once one has drained it")
 	case err != nil && waiting.Err() != nil:
@@ -126,24 +144,55 @@ func (a *app) awaitEdit(ctx context.Context, conn *bus.Conn, name string) error 
 	return nil
 }
 
+// awaitRebuild waits for as long as that takes. The workers go on if it is interrupted.
+func (a *app) awaitRebuild(ctx context.Context, conn *bus.Conn, name string) error {
+	defer a.progress.show(func() (int64, bool, bool) { return 0, false, true })()
+	stop := a.watchRebuild(ctx, conn, name)
+	err := flowstore.Await(ctx, conn, name)
+	switch stop(); {
+	case errors.Is(err, flowstore.ErrUnattended):
+		a.log.Info().Msg("no worker is running the flow; the rebuild begins once one does")
+	case err != nil && ctx.Err() != nil:
+		a.log.Info().Msgf("the workers go on with the rebuild; see: tidemark status %s", name)
+	case err != nil:
+		return err
+	default:
+		a.log.Info().Msg("the rebuilt flow has taken over")
+	}
+	return nil
+}
+
 func describeChange(change flowstore.Change, dryRun bool) string {
 	what, verb := "unchanged", "is"
-	if change.New {
+	switch {
+	case change.New:
 		what = "a new flow"
-	} else if change.Edit {
+	case change.Edit:
 		what = "an edit"
+	case change.Continues:
+		what = "the rebuild that is going on"
+	case change.Rebuild:
+		what = "a rebuild"
 	}
 	if dryRun {
 		verb = "would be"
 	}
 	text := fmt.Sprintf("%s %s submitted: %s\n", change.Flow, verb, what)
+	if change.Withdraws {
+		text += "  withdraws the rebuild that is going on\n"
+	}
 	if change.KeepsFormat {
 		text += "  stays in its old format until its last older worker is replaced\n"
 	}
-	labels := []string{"keeps its state", "starts afresh", "state is dropped"}
-	for i, names := range [][]string{change.Kept, change.Fresh, change.Dropped} {
-		if len(names) > 0 {
-			text += fmt.Sprintf("  %s: %s\n", labels[i], strings.Join(names, ", "))
+	for _, list := range []struct {
+		label string
+		names []string
+	}{
+		{"keeps its state", change.Kept}, {"gets all rows of its changing table", change.Refilled}, {"starts afresh", change.Fresh}, {"state is dropped", change.Dropped},
+		{"gets the differences", change.Corrected}, {"goes on from where it is", change.Continued}, {"gets all of history", change.Replayed},
+	} {
+		if len(list.names) > 0 {
+			text += fmt.Sprintf("  %s: %s\n", list.label, strings.Join(list.names, ", "))
 		}
 	}
 	return text
@@ -153,6 +202,9 @@ func describeChange(change flowstore.Change, dryRun bool) string {
 func (s submission) ifChanged(ctx context.Context, script, tag string) error {
 	if _, err := os.Stat(script); err != nil {
 		return wrongCallf("cannot read the script: %w", err)
+	}
+	if s.rebuild != nil {
+		tag += " --rebuild"
 	}
 	revision, err := deploy.Revision(script, append([]string{tag}, s.assignments...))
 	if err != nil {

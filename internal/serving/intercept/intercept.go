@@ -22,6 +22,14 @@ func Spec(real *operator.Spec, rewrite Rewrite) *operator.Spec {
 			return plan(ctx, env, node, real, rewrite)
 		}
 	}
+	if real.Inherit != nil {
+		spec.Inherit = func(ctx context.Context, env *operator.Env, node *operator.Node, stored []operator.Stored) (_ any, err error) {
+			if node, err = rewrite(node); err != nil {
+				return nil, operator.Fatal(err)
+			}
+			return real.Inherit(ctx, env, node, stored)
+		}
+	}
 	if real.Query != nil {
 		spec.Query = func(ctx context.Context, env *operator.Env, node *operator.Node, inputs []string) (_ operator.Query, err error) {
 			if node, err = rewrite(node); err != nil {

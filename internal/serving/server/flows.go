@@ -92,6 +92,24 @@ func onFlow(handle func(r *request, name string) error) handler {
 	}
 }
 
+// editor works on each flow within the bounds of its owner.
+func (s *Server) editor() flowstore.Editor {
+	return flowstore.Editor{Conn: s.Conn, Registry: s.Registry, Workshops: s.Worker.Workshop, Log: s.Log}
+}
+
+// flowTable is what load flow reads through. A name is that of the user's own flow, or else of one that they are granted.
+func (u *user) flowTable(ctx context.Context, flow, table, path string) (operator.Query, error) {
+	for _, name := range []string{u.Flow(flow), flow} {
+		if !u.SeesFlow(name) {
+			continue
+		}
+		if query, err := u.server.editor().Table(ctx, name, table, path); !errors.Is(err, flowstore.ErrNoFlow) {
+			return query, err
+		}
+	}
+	return operator.Query{}, hideOthers(flowstore.ErrNoFlow, flow)
+}
+
 func listFlows(r *request) error { return r.reply(r.user.flows(r.Context())) }
 
 func showFlow(r *request, name string) error {

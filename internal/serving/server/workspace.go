@@ -26,6 +26,7 @@ import (
 	"github.com/tidemark/tidemark/internal/running/scheduler"
 	"github.com/tidemark/tidemark/internal/serving/server/sandbox"
 	"github.com/tidemark/tidemark/pkg/operator"
+	"github.com/tidemark/tidemark/services/replay"
 )
 
 // engine is a locked database, with the only operators that may work on it.
@@ -49,6 +50,8 @@ func (u *user) openEngine(ctx context.Context) (*engine, error) {
 		switch kind {
 		case "nats":
 			return u.server.Conn, nil
+		case replay.TablesKind:
+			return replay.Tables(u.flowTable), nil
 		case admission.Kind:
 			return sandbox.NotThrough(u.server.Conn.Core()), nil
 		}
@@ -166,7 +169,8 @@ func (w *workspace) submit(ctx context.Context, conn *bus.Conn, p *plan.Plan) er
 	if err := w.user.hasRoomFor(ctx, p.Name); err != nil {
 		return err
 	}
-	change, err := flowstore.Submit(ctx, conn, w.registry, p)
+	editor := flowstore.Editor{Conn: conn, Registry: w.registry, Workshops: flowstore.WorkshopsIn(w.db.Database, w.env, w.registry), Log: w.env.Log}
+	change, err := editor.Submit(ctx, p, nil)
 	if err == nil {
 		p.WarnOfPasswords(w.env.Log)
 		w.printer.send(event{Submitted: &change})

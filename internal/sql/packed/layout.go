@@ -15,6 +15,7 @@
 package packed
 
 import (
+	"fmt"
 	"math"
 	"strings"
 
@@ -70,6 +71,18 @@ func Carrier(t operator.Type) operator.Type {
 		return t
 	}
 	return operator.String
+}
+
+// Stored is the widest type whose values have the same bytes, and sort keys, as they do in this one.
+func Stored(t operator.Type) operator.Type {
+	const widestWhole = 18
+	switch precision, scale, isDecimal := t.Decimal(); {
+	case isDecimal && precision <= widestWhole:
+		return operator.Type(fmt.Sprintf("DECIMAL(%d,%d)", widestWhole, scale))
+	case t == operator.TinyInt || t == operator.SmallInt || t == operator.Integer:
+		return operator.BigInt
+	}
+	return t
 }
 
 // Exact says whether all values of the columns come back as they went. A VARIANT does not:

@@ -31,6 +31,23 @@ type Effects interface {
 	Index(name string) Index
 	Values(name string) Values
 	Timers(name string) Timers
+
+	// Rewrite replaces all of the Values or Timers of a name, some at a time. change gives a new value for each, and may run queries.
+	Rewrite(name string, change func(values [][]byte) ([][]byte, error)) error
+	// Recast gives rows other columns, by their names. A new one is NULL.
+	Recast(ctx context.Context, rows [][]byte, from, to operator.Schema) ([][]byte, error)
+}
+
+// Dumper is implemented by an operator or a sink whose state has all of its table.
+type Dumper interface {
+	// Dump emits the table as inserts, and changes no state.
+	Dump(context.Context, *operator.Step) error
+}
+
+// Refitter is implemented by an operator that stores the rows of its output as bytes.
+type Refitter interface {
+	// Refit is called in place of a step after an edit, with the columns that the output had before it.
+	Refit(ctx context.Context, s *operator.Step, before operator.Schema) error
 }
 
 // Reader is implemented by an operator that may have no use for [operator.Batch.Rows].
@@ -58,8 +75,8 @@ type Index interface {
 	// Seek visits the rows of distinct keys, which go by their places in the list, in any order of keys.
 	// from, unless it is nil, gives the least row that is wanted of a key. Where visit returns false, that key's other rows are not read.
 	Seek(keys [][]byte, from func(key int) []byte, visit func(key int, row []byte, weight int64) (more bool)) error
-	// Scan visits all rows.
-	Scan(visit func(row []byte, weight int64)) error
+	// Scan visits all rows, each key's together. Its visitor may run queries, and read other state.
+	Scan(visit func(key, row []byte, weight int64) error) error
 }
 
 // Values holds one value for each key. Between two reads, a key may be written once.
@@ -80,4 +97,6 @@ type Timers interface {
 	// Pop visits and forgets those up to a time, in the order of their times and then as they were added.
 	// Unlike other visitors, this one may run queries and read state, but for these timers.
 	Pop(upTo int64, visit func(value []byte)) error
+	// Scan visits all in that order, and forgets none.
+	Scan(visit func(value []byte)) error
 }

@@ -46,3 +46,11 @@ func (m Memo) Forget(changes []Change, takeBack func(Change)) error {
 		return true
 	})
 }
+
+// Scan visits all results.
+func (m Memo) Scan(visit func(Change)) error {
+	return m.Index.Scan(func(_, entry []byte, weight int64) error {
+		visit(Change{Row: entry[numberBytes:], Weight: weight})
+		return nil
+	})
+}

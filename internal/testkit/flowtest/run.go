@@ -22,6 +22,7 @@ import (
 	"github.com/tidemark/tidemark/internal/running/scheduler"
 	"github.com/tidemark/tidemark/internal/sql/duck"
 	"github.com/tidemark/tidemark/pkg/operator"
+	"github.com/tidemark/tidemark/services/replay"
 )
 
 // Option changes a run before it starts.
@@ -79,13 +80,13 @@ func (w *World) Start(script string, options ...Option) *Run {
 	ctx, stop := context.WithCancel(context.Background())
 	r := &Run{world: w, stop: stop, done: make(chan struct{})}
 	env.Stdout = &r.out
-	r.Runner = &scheduler.Runner{Settings: commitloop.Settings{Env: env, DB: db, Registry: w.Registry, Metrics: monitor.NewMetrics(nil)}, DrainTimeout: Patience}
+	r.Runner = &scheduler.Runner{Settings: commitloop.Settings{Env: env, DB: db, Registry: w.Registry, Metrics: monitor.NewMetrics(nil)}, DrainTimeout: Patience, Open: w.open}
 	for _, option := range options {
 		option(r.Runner)
 	}
 	go func() {
 		defer close(r.done)
-		r.err = w.session(env, func(ctx context.Context, _ *bus.Conn, p *plan.Plan) error {
+		r.err = w.session(env, r.Runner.Rebuild != nil, func(ctx context.Context, _ *bus.Conn, p *plan.Plan) error {
 			return r.Runner.Run(ctx, w.Conn, p)
 		}).Run(ctx, "flow.byzer", script)
 		r.err = errors.Join(r.err, db.Close())
@@ -96,10 +97,10 @@ func (w *World) Start(script string, options ...Option) *Run {
 
 func (w *World) logger() zerolog.Logger { return zerolog.New(&w.log).Level(zerolog.InfoLevel) }
 
-func (w *World) session(env *operator.Env, planned func(context.Context, *bus.Conn, *plan.Plan) error) *session.Session {
+func (w *World) session(env *operator.Env, rebuilds bool, planned func(context.Context, *bus.Conn, *plan.Plan) error) *session.Session {
 	return session.New(session.Config{
 		Env: env, Registry: w.Registry, Variables: map[string]string{"dir": w.Dir},
-		Flows: launch.Flows{Env: env, Registry: w.Registry, Planned: planned},
+		Flows: launch.Flows{Env: env, Registry: w.Registry, Rebuilds: rebuilds, Planned: planned},
 	})
 }
 
@@ -175,11 +176,13 @@ func (b *buffer) String() string {
 }
 
 // Plan plans a script's flow as the successor of the stored one, and does not run it.
-func (w *World) Plan(script string) (planned *plan.Plan) {
+func (w *World) Plan(script string) *plan.Plan { w.t.Helper(); return w.plan(script, false) }
+
+func (w *World) plan(script string, rebuilds bool) (planned *plan.Plan) {
 	w.t.Helper()
 	db, env, err := w.open()
 	w.Check(err)
-	err = w.session(env, func(_ context.Context, _ *bus.Conn, p *plan.Plan) error {
+	err = w.session(env, rebuilds, func(_ context.Context, _ *bus.Conn, p *plan.Plan) error {
 		planned = p
 		return nil
 	}).Run(w.t.Context(), "flow.byzer", script)
@@ -190,9 +193,34 @@ func (w *World) Plan(script string) (planned *plan.Plan) {
 // Submit stores a script's flow for workers.
 func (w *World) Submit(script string) flowstore.Change {
 	w.t.Helper()
-	change, err := flowstore.Submit(w.t.Context(), w.Conn, w.Registry, w.Plan(script))
+	change, err := w.Editor().Submit(w.t.Context(), w.Plan(script), nil)
 	w.Check(err)
 	return change
+}
+
+// SubmitRebuild is Submit with --rebuild, for one that may be refused.
+func (w *World) SubmitRebuild(script string, options flowstore.RebuildOptions) (flowstore.Change, error) {
+	w.t.Helper()
+	return w.Editor().Submit(w.t.Context(), w.plan(script, true), &options)
+}
+
+// Rebuild is --rebuild.
+func Rebuild(options flowstore.RebuildOptions) Option {
+	return func(r *scheduler.Runner) { r.Rebuild = &options }
+}
+
+// Retry is tidemark retry, for the flow called flow.
+func (w *World) Retry(reason operator.Reason) []flowstore.Retried {
+	w.t.Helper()
+	found, err := w.Editor().Retry(w.t.Context(), "flow", reason, false)
+	w.Check(err)
+	return found
+}
+
+// Editor changes the world's flows.
+func (w *World) Editor() flowstore.Editor {
+	worker := &scheduler.Worker{Open: w.open, Registry: w.Registry}
+	return flowstore.Editor{Conn: w.Conn, Registry: w.Registry, Workshops: worker.Workshop, Log: w.logger()}
 }
 
 // Status is how the flow called flow stands.
@@ -233,6 +261,11 @@ func (w *World) open() (*duck.Database, *operator.Env, error) {
 	}
 	env := db.Env()
 	env.Log, env.Stdin, env.Stdout = w.logger(), strings.NewReader(""), io.Discard
-	env.Connect = func(context.Context, string) (any, error) { return w.Conn, nil }
+	env.Connect = func(_ context.Context, kind string) (any, error) {
+		if kind == replay.TablesKind {
+			return replay.Tables(w.Editor().Table), nil
+		}
+		return w.Conn, nil
+	}
 	return db, env, nil
 }

@@ -1,0 +1,146 @@
+package edit
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/tidemark/tidemark/internal/nats/subject"
+	"github.com/tidemark/tidemark/internal/planning/plan"
+	"github.com/tidemark/tidemark/internal/sql/sqltree"
+	"github.com/tidemark/tidemark/pkg/operator"
+	"github.com/tidemark/tidemark/services/window"
+)
+
+// Rejected is what the way of a reject depends on.
+type Rejected struct {
+	// Table and Operator are as the reject has them.
+	Table, Operator string
+	Reason          operator.Reason
+	Origin          operator.Origin
+	IsMark          bool
+}
+
+// Way is how a reject gets to a node that lacks it.
+type Way struct {
+	Node *plan.Node
+	// Path has the nodes that make the rows of one Input from a message, a source first. It is nil if there are none such, and for a source.
+	Path  []*plan.Node
+	Input int
+	// TakesRow says that the node can be given the rejected row itself.
+	TakesRow bool
+}
+
+// WayOf finds the way to the node that made a reject, or says why there is none.
+func WayOf(p *plan.Plan, registry operator.Registry, r Rejected) (Way, error) {
+	node := rejecter(p, r)
+	switch {
+	case r.Reason == operator.Late:
+		return Way{}, errors.New("late rows take a rebuild")
+	case r.IsMark:
+		return Way{}, errors.New("whole marks take a rebuild")
+	case node == nil:
+		return Way{}, errors.New("the flow has no such table any more")
+	case node.IsSource():
+		if spec, _ := registry.Find(node.Verb, node.Operator); spec == nil || !spec.Retries || !node.Output.Unbounded {
+			return Way{}, errors.New("this source cannot try again")
+		}
+		return Way{Node: node}, nil
+	}
+	for _, input := range p.InputsOf(node) {
+		if Changes(p, input) || SpellsChanges(input) && input.Inputs[0].Changing || input.Output.Whole {
+			return Way{}, errors.New("rows of a changing table take a rebuild")
+		} else if input.Output.Marks != "" {
+			return Way{}, errors.New("marked rows take a rebuild")
+		}
+	}
+	way := Way{Node: node, TakesRow: len(node.From) == 1 && node.Partitions == 0 && (node.IsSink() || goesRowByRow(node) || r.Origin != operator.Origin{})}
+	if node.Partitions > 0 && len(node.From) == 1 { // which partition the row belongs to may have changed
+		way.Node = p.Node(p.Node(node.From[0]).From[0])
+	}
+	if node.Partitions == 0 || len(node.From) == 1 {
+		way.Path, way.Input = pathTo(p, registry, way.Node, r.Origin, false)
+	}
+	if way.Path == nil && !way.TakesRow {
+		return Way{}, errors.New("rows that a join or an aggregate has rejected take a rebuild")
+	}
+	return way, nil
+}
+
+// WaysPast is for a reject of a message that a rebuild has read since. The tables with state have it, and so it goes only to those
+// of the sinks that it reaches row by row which take no differences, and are not among those that have.
+func WaysPast(p *plan.Plan, registry operator.Registry, r Rejected, have []string) (ways []Way) {
+	node := rejecter(p, r)
+	for _, sink := range p.Nodes {
+		if node == nil || r.Reason == operator.Late || !sink.IsSink() || SaveOf(p, sink, registry).TakesDifferences() || slices.Contains(have, sink.ID) {
+			continue
+		}
+		if sink == node {
+			if way, err := WayOf(p, registry, r); err == nil {
+				ways = append(ways, way)
+			}
+			continue
+		}
+		path, _ := pathTo(p, registry, sink, r.Origin, node.IsSource())
+		if slices.ContainsFunc(path, func(n *plan.Node) bool { return n == node || node.IsSource() && sameTable(n, node) }) {
+			ways = append(ways, Way{Node: sink, Path: path})
+		}
+	}
+	return ways
+}
+
+// rejecter finds the node of a reject, after whatever edits, or gives nil.
+func rejecter(p *plan.Plan, r Rejected) *plan.Node {
+	var named []*plan.Node
+	for _, node := range p.Nodes {
+		if strings.EqualFold(node.Name, r.Table) || sqltree.HasName(node.Tables, r.Table) {
+			named = append(named, node)
+		}
+	}
+	node := p.Node(cmp.Or(r.Operator, strings.ToLower(r.Table)))
+	isJoin := func(n *plan.Node) bool { return len(n.From) > 1 && n.Operator != window.Gather }
+	switch {
+	case named == nil:
+		return nil
+	case named[0].IsSource() && (node == nil || r.Reason == operator.Undecodable):
+		return named[0]
+	case slices.ContainsFunc(named, isJoin):
+		return node
+	case node == nil, r.Operator == "" && r.Origin != operator.Origin{} && slices.ContainsFunc(named, func(n *plan.Node) bool { return n.Operator == window.Aggregate }):
+		return named[0] // the first release named no operator, and what comes after an aggregate has no origin
+	}
+	return node
+}
+
+// pathTo finds the one input of a node to which a message of that origin comes row by row. Unless all rows of the message
+// are wanted, none may turn into several on the way.
+func pathTo(p *plan.Plan, registry operator.Registry, node *plan.Node, origin operator.Origin, all bool) (path []*plan.Node, input int) {
+	var paths [][]*plan.Node
+	var follow func(at *plan.Node, after []*plan.Node) bool
+	follow = func(at *plan.Node, after []*plan.Node) (isPlain bool) {
+		if after = append([]*plan.Node{at}, after...); at.IsSource() {
+			spec, _ := registry.Find(at.Verb, at.Operator)
+			if origin.Subject != "" && subject.AnyCovers(spec.Footprint(&at.Node).Subjects, origin.Subject) && spec.Retries {
+				paths = append(paths, after)
+			}
+			return true
+		}
+		settings := selectOf(at)
+		multiplies := settings.Reorders || at.Lookups != nil || strings.Contains(settings.SQL, "unnest(")
+		return (at.Operator == window.EventTime || goesRowByRow(at) && (all || !multiplies)) &&
+			!slices.ContainsFunc(p.InputsOf(at), func(before *plan.Node) bool { return !follow(before, after) })
+	}
+	for i, before := range p.InputsOf(node) {
+		found := len(paths)
+		if !follow(before, nil) {
+			return nil, 0
+		} else if len(paths) > found {
+			input = i
+		}
+	}
+	if len(paths) != 1 {
+		return nil, 0
+	}
+	return paths[0], input
+}

@@ -1,0 +1,83 @@
+package flowstore
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/tidemark/tidemark/internal/running/bus"
+	"github.com/tidemark/tidemark/internal/running/commitloop"
+	"github.com/tidemark/tidemark/pkg/operator"
+)
+
+// Retried counts the rejects of one table and one reason that a retry has found.
+type Retried struct {
+	Table  string          `json:"table"`
+	Reason operator.Reason `json:"reason"`
+	Count  int64           `json:"count"`
+	// WhyNot is set for those that cannot be tried again.
+	WhyNot string `json:"whyNot,omitempty"`
+}
+
+// IsTried says whether they can be tried again.
+func (r Retried) IsTried() bool { return r.WhyNot == "" }
+
+// Retry has a flow try once more, at its next step, the rejects that no retry has asked for: those of a reason, or with "" all.
+// A dry run only counts them.
+func (e Editor) Retry(ctx context.Context, name string, reason operator.Reason, dryRun bool) (found []Retried, err error) {
+	stored, err := find(ctx, e.Conn, name)
+	if err != nil {
+		return nil, err
+	}
+	if stored.Format < bus.NewestFormat {
+		return nil, fmt.Errorf("the flow %s is stored as an older tidemark left it, which cannot retry; first run or submit its script with this one", name)
+	}
+	rejects, err := commitloop.RejectsStream(ctx, e.Conn, stored.Plan.Name)
+	if rejects == nil || err != nil {
+		return nil, err
+	}
+	created, err := e.Conn.FlowLog(name).Created(ctx)
+	if err != nil {
+		return nil, err
+	}
+	router := commitloop.Router{Retry: cmp.Or(stored.Retry, &commitloop.Retry{}), Plan: cmp.Or(stored.Next, stored.Plan), Registry: e.Registry}
+	if err := router.Open(ctx, e.Conn); err != nil {
+		return nil, err
+	}
+	after, upTo := router.After, rejects.State.LastSeq
+	if router.Furthest() > upTo {
+		return nil, fmt.Errorf("stream %s has been recreated or has lost its end, so the flow cannot tell which of its rejects it has tried; "+
+			"a rebuild reads their sources again", rejects.Config.Name)
+	}
+	err = commitloop.EachReject(ctx, e.Conn, stored.Plan.Name, max(after, router.UpTo[""], router.UpTo[reason]), upTo, func(reject commitloop.StoredReject) bool {
+		if reject.Time.Before(created) { // the flow has been reset since, and has read its message anew
+			after = reject.Sequence
+		} else if !router.Asks(reject) && (reason == "" || reason == reject.Reason) {
+			_, _, whyNot := router.Ways(reject)
+			found = count(found, reject, whyNot)
+		}
+		return true
+	})
+	if err != nil || dryRun || !slices.ContainsFunc(found, Retried.IsTried) {
+		return found, err
+	}
+	return found, amendFound(ctx, e.Conn, name, func(c *claim) error {
+		asking := *c.stored
+		asking.Retry = asking.Retry.WithAsked(reason, after, upTo)
+		return c.put(ctx, asking)
+	})
+}
+
+func count(found []Retried, reject commitloop.StoredReject, whyNot error) []Retried {
+	kind := Retried{Table: reject.Table, Reason: reject.Reason}
+	if whyNot != nil {
+		kind.WhyNot = whyNot.Error()
+	}
+	i := slices.IndexFunc(found, func(r Retried) bool { r.Count = 0; return r == kind })
+	if i < 0 {
+		i, found = len(found), append(found, kind)
+	}
+	found[i].Count++
+	return found
+}
