@@ -2,11 +2,14 @@ package main
 
 import (
 	"errors"
+	"fmt"
 	"math/rand/v2"
 	"os/exec"
 	"slices"
 	"testing"
+	"time"
 
+	"github.com/tidemark/tidemark/internal/running/flowstore"
 	"github.com/tidemark/tidemark/internal/testkit/flowtest"
 )
 
@@ -86,6 +89,54 @@ func TestTheChangesOfEachQueryAddUpToItsModel(t *testing.T) {
 				t.Errorf("the table is not the model's: %v", out.rows)
 			}
 		})
+	}
+}
+
+func TestARebuildPassesItsChecksOnlyOnceItHasTakenOver(t *testing.T) {
+	run, w := newTrial(t)
+	r, live := newRebuild(5000, 1000), 0
+	r.history.provide(run.lab)
+	run.createStream(totalsSubject)
+	runOnNextEvent := func(script string, options ...flowtest.Option) {
+		w.Check(r.publishLive(run.js, live))
+		live++
+		w.Eventually("the event to be stored", func() bool { return run.checkStored(r.history.subject(), 5+live) == nil })
+		w.Once(script, options...)
+	}
+	runOnNextEvent(r.script(1))
+	w.WantError(r.checkLive(run, live), "the last of version 1")
+	w.WantError(r.checkTotals(run, live), "do not add up")
+	runOnNextEvent(r.script(2), flowtest.Rebuild(flowstore.RebuildOptions{}))
+	runOnNextEvent(r.script(2))
+	w.Check(errors.Join(r.checkLive(run, live), r.checkTotals(run, live)))
+	w.WantError(r.checkLive(run, live+1), "4 live events gave 3 rows")
+	w.Publish(output, w.Read(output)[live-1])
+	w.WantError(r.checkLive(run, live), "after 3 live rows")
+}
+
+func TestARescaledFlowCountsOn(t *testing.T) {
+	run, w := newTrial(t)
+	defer run.close()
+	r := rescale{keys: 5000, perMessage: 300}
+	r.publish(run)
+	w.Once(r.script(2))
+	script, _ := r.tableCheck()
+	before := w.Once(script)
+	run.publishKeysOf(r.sample(2))
+	w.Once(r.script(3))
+	out := run.readPairs(output)
+	w.Check(catch(func() { out.expect(r.sample(1)); out.expect(r.sample(2)); out.expectEnd() }))
+	const counts = `{"found":5000,"known":5000,"correct":%d}`
+	w.Want(append(before, w.Once(script)...), []string{fmt.Sprintf(counts, r.keys-len(r.sample(2))), fmt.Sprintf(counts, r.keys)})
+}
+
+func TestAPauseCountsIfItBeginsInThePeriod(t *testing.T) {
+	at := func(second int64) time.Time { return time.Unix(second, 0) }
+	times := []time.Time{at(0), at(20), at(21), at(24), at(25), at(32), at(50)}
+	for _, c := range []struct{ from, to, want int64 }{{19, 25, 3}, {15, 25, 5}, {19, 26, 7}, {49, 60, 10}} {
+		if got := longestPause(times, at(c.from), at(c.to)); got != time.Duration(c.want)*time.Second {
+			t.Errorf("from %d to %d it is %s, want %d s", c.from, c.to, got, c.want)
+		}
 	}
 }
 
