@@ -45,3 +45,9 @@ var ErrHistoryGone = errors.New("the flow's history is not all there")
 
 // ErrNeedsRebuild is wrapped by the error of [Spec.Inherit] for an edit that only a rebuild can give its meaning.
 var ErrNeedsRebuild = errors.New("that takes a rebuild")
+
+// RefillAdvice completes "Or …" in the error of a sink whose target has lost what it was sent.
+func RefillAdvice(flow string) string {
+	return "fill this target anew from what the sources still hold: submit or run the script without this save, empty the target, and then submit or run " +
+		"the whole script with --rebuild. A flow with no other save needs only an empty target and tidemark reset " + flow + ", which would have other saves repeat their rows"
+}

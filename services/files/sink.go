@@ -283,8 +283,7 @@ func (s *sink) checkMarker() error {
 
 // lost is the error for a folder without the flow's own files. One that is empty or not there may yet be mounted.
 func (s *sink) lost(problem, remedy string) error {
-	err := fmt.Errorf("%s. %s. `tidemark reset %s` starts the flow afresh: it writes every row of its input again, "+
-		"also to its other targets, which then have them twice unless you empty them first", problem, remedy, s.Instance.Flow)
+	err := fmt.Errorf("%s. %s. Or %s", problem, remedy, operator.RefillAdvice(s.Instance.Flow))
 	if entries, _ := os.ReadDir(s.folder()); len(entries) == 0 {
 		return operator.Blocked(s.folder()+" to be mounted or put back", err)
 	}

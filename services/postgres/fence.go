@@ -110,6 +110,5 @@ func (s *sink) advance(ctx context.Context, position int64) (begun bool, err err
 
 func (s *sink) ledgerMismatch(committed, expected int64) error {
 	return operator.Fatal(fmt.Errorf("the flow has committed %d transactions to %s, and %s knows of %d: this is another database, or one of the two was restored from a backup. "+
-		"Connect to the right one, and nothing is lost or repeated. Otherwise: tidemark reset %s makes the flow read its sources from their start again, "+
-		"so every save of the flow repeats the rows that it has written, unless it upserts or its target is emptied first, and what the sources no longer hold is not written again", expected, s.name, s.ledger(), committed, s.env.Instance.Flow))
+		"Connect to the right one, and nothing is lost or repeated. Otherwise %s", expected, s.name, s.ledger(), committed, operator.RefillAdvice(s.env.Instance.Flow)))
 }

@@ -48,6 +48,14 @@ func inheritGroups(_ context.Context, _ *operator.Env, _ *operator.Node, stored 
 	return heir.state, err
 }
 
+// Parts spells the parts that an aggregate makes of some rows. Those that it has stored must get its types before the two
+// meet: a union of two sums would round to the fewer decimal places.
+func Parts(node *operator.Node, rows string) string {
+	var g grouper
+	_ = node.GetSettings(&g.Grouping) // the planner wrote them
+	return g.makeParts("(select *, 0::bigint as " + SequenceColumn + " from " + rows + ")")
+}
+
 // migrate hands the parts in both buffers to store, but for those in one. A partition may have inherited either.
 func migrate(s *operator.Step, except string, store func(held string) error) error {
 	for _, buffer := range partBuffers {

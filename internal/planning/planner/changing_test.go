@@ -180,25 +180,26 @@ func TestAllThatLiesOnTwoPathsToAChangingTableSharesItsService(t *testing.T) {
 	}
 }
 
-func TestAnEditThatWouldMismatchDeletesIsRefused(t *testing.T) {
+func TestAnEditOfAFilterSendsTheDifferences(t *testing.T) {
 	const filtered = "select id from t where n > 0 as out;"
 	c := changes(t, filtered)
 	c.step("1 a 1, 2 a 9", "+1", "+2")
-	c.Fails(keyed+"select id from t where n > 5 as out;"+toChanges, "does not fit the edited script")
-	c.Fails(c.script+"select count(*) n from t as more; save append more as jetstream.`more` where mode='changes' and create='true';", "it is new", "changes of table t")
+	c.script = strings.Replace(c.script, "n > 0", "n > 5", 1)
+	c.step("3 a 7", "-1", "+3")
 	c.script = "-- A comment is no edit.\n" + c.script + "load jetstream.`c`" + schema + " as c; save append c as jetstream.`copy` where create='true';"
-	c.step("1", "-1")
+	c.step("1, 2", "-2")
 }
 
-func TestAnEditThatFeedsAChangingTableFromElsewhereIsRefused(t *testing.T) {
+func TestAChangingTableThatAnEditFeedsFromElsewhereIsWorkedOutAnew(t *testing.T) {
 	other := strings.ReplaceAll(keyed, "t`", "u`")
 	other = strings.Replace(other, "as t;", "as u;", 1) + "save append u as jetstream.`copy` where mode='changes' and create='true';"
 	c := changes(t, other+"select k, sum(n) as n from t group by k as out;")
 	c.Publish("u", `{"id":1,"k":"a","n":7}`)
 	c.step("1 a 1", "+a 1.0")
-	c.Fails(strings.Replace(c.script, "from t", "from u", 1), "came from t", "feeds it from elsewhere")
 	c.script = strings.NewReplacer("as t;", "as renamed;", "from t", "from renamed").Replace(c.script)
-	c.step("1", "-a 1.0")
+	c.step("2 a 2", "-a 1.0", "+a 3.0")
+	c.script = strings.Replace(c.script, "from renamed", "from u", 1) + "save append renamed as jetstream.`other` where mode='changes' and create='true';"
+	c.step("1", "-a 3.0", "+a 7.0")
 }
 
 func TestALoadThatHasRunCannotGainAKey(t *testing.T) {

@@ -101,7 +101,10 @@ func TestEachListedSubjectHasItsOwnEventTime(t *testing.T) {
 			w.Publish("s.slow.y", at(4, "", 4), at(60, "", 0))
 			w.Once(script)
 			w.Want(w.Read("out"), []string{`{"n":7}`})
-			w.Fails(strings.Replace(script, parallelism, map[string]string{"1": "2", "2": "1"}[parallelism], 1), "parallelism "+parallelism, "tidemark reset")
+			// Each subject keeps its time and its place when the load is shared out anew.
+			w.Publish("s.slow.x", at(61, "", 8), at(120, "", 0))
+			w.Once(strings.Replace(script, parallelism, map[string]string{"1": "2", "2": "1"}[parallelism], 1))
+			w.Want(w.Read("out"), []string{`{"n":7}`, `{"n":8}`})
 		})
 	}
 }
@@ -161,9 +164,8 @@ func TestEditsKeepStateThatFits(t *testing.T) {
 		"select k, sum(n + 1) as n, max(n) as most from once group by window(ts, '1 minute'), k",
 		"select k, n from once",
 	} {
-		w.Fails(flow(edit), "table out", "windows (size: 1m0s", "tidemark reset flow")
+		w.Fails(flow(edit), "table out", "windows (size: 1m0s", "--rebuild")
 	}
-	w.Fails("set parallelism = 2;"+flow("select k, sum(n) as n, max(n) as most from once group by window(ts, '1 minute'), k"), "table out", "parallelism 1")
 	w.Publish("a", at(3, "x", 2), at(4, "x", 4), at(60, "x", 9))
 	w.Once(strings.Replace(flow("select max(o.n) + 1 as most, sum(o.n) as n from once o where n > 0 group by k, window(ts, '1 minute') having k = 'x'"), "ts timestamp", "ts timestamp, more int", 1))
 	w.Want(w.Read("out"), []string{`{"most":5,"n":7}`})
@@ -255,7 +257,6 @@ func TestEditsThatWouldChangeResultsSilently(t *testing.T) {
 	w.Publish("a", at(1, "eu", 100))
 	w.Once(sums("eu", "eu"))
 	w.Fails("set timeZone = 'Asia/Tokyo';"+sums("eu", "eu"), "zone: UTC", "zone: Asia/Tokyo")
-	w.Fails(strings.Replace(sums("eu", "eu"), "`a`", "`a,b`", 1), "table a", "read again")
 	w.Publish("a", at(86_400, "eu", 10))
 	w.Once(sums("europe", "eu"))
 	w.Publish("a", at(86_401, "us", 1), at(2*86_400, "", 0))

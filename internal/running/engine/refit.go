@@ -11,18 +11,25 @@ import (
 	"github.com/tidemark/tidemark/internal/planning/plan"
 	"github.com/tidemark/tidemark/internal/running/keyed"
 	"github.com/tidemark/tidemark/internal/running/segment"
+	"github.com/tidemark/tidemark/internal/sql/batch"
 	"github.com/tidemark/tidemark/internal/sql/packed"
 	"github.com/tidemark/tidemark/internal/sql/zset"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
 // Refit gives the rows that a node holds the columns that its inputs have gained since they were as in before, as NULL.
-// Types are widened later, by the first query that stores wider ones: only the operator knows what it makes of a column.
-// It says whether it has found rows of the inputs.
-func (e *Engine) Refit(ctx context.Context, node *plan.Node, state *NodeState, before []operator.Table) (found bool, err error) {
+// Only the operator knows what it makes of a column. So types are widened to those that stores, if it is set, makes of the first
+// input's rows; or else later, by the first query that stores wider ones. It says whether it has found rows of the inputs.
+func (e *Engine) Refit(ctx context.Context, node *plan.Node, state *NodeState, before []operator.Table, stores func(rows string) string) (found bool, err error) {
 	s := e.maintenance(node, state)
 	defer func() { err = errors.Join(err, e.leave(state)) }()
 	state.Widens = true
+	var offered operator.Schema
+	if stores != nil {
+		if offered, err = e.describe(ctx, stores("("+withHidden(batch.Columns(node.Inputs[0])).Empty()+")")); err != nil {
+			return false, err
+		}
+	}
 	// Each of the state's parts that has all columns of an input is taken to hold its rows.
 	refitted := func(stored operator.Schema) (kept, all operator.Schema) {
 		kept, all = stored, stored
@@ -38,7 +45,7 @@ func (e *Engine) Refit(ctx context.Context, node *plan.Node, state *NodeState, b
 				}
 			}
 		}
-		return kept, all
+		return kept, s.widened(all, offered)
 	}
 	for _, buffer := range state.Buffers {
 		kept, all := refitted(buffer.Columns)

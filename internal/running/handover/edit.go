@@ -185,8 +185,12 @@ func (w *Workshop) refit(ctx context.Context, s *edit.Succession, heir Side, nod
 	if !edit.NeedsRefit(before, node) || node.StateIdentity.Kind == plan.ChangingTable && node.Operator != window.Aggregate {
 		return nil
 	}
+	var stores func(rows string) string
+	if node.Operator == window.Aggregate {
+		stores = func(rows string) string { return window.Parts(&node.Node, rows) }
+	}
 	return w.with(ctx, heir, nil, nil, func(e *engine.Engine) error {
-		found, err := e.Refit(ctx, node, state, before.Inputs)
+		found, err := e.Refit(ctx, node, state, before.Inputs, stores)
 		if err == nil && !found && edit.GainsColumns(before, node) && len(state.Buffers) > 0 && node.Operator != join.Deduplicate {
 			err = operator.Fatal(edit.Misfit(node, "it holds rows with other columns than it would get now"))
 		}

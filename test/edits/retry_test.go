@@ -1,0 +1,100 @@
+package edits_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/tidemark/tidemark/internal/running/flowstore"
+	"github.com/tidemark/tidemark/internal/testkit/flowtest"
+	"github.com/tidemark/tidemark/pkg/operator"
+)
+
+// picky rejects a fraction as it loads it, and a 3 in one of two tables. mended takes both.
+var (
+	picky = script(`load jetstream.'in' where schema="n int" as t;
+select if(n = 3, raise_error('no threes'), n) as n from t as checked;
+select 'all' as k, sum(n) as n from checked as total;
+save append t as jetstream.'out.all'; save append checked as jetstream.'out.checked'; save append total as kv.'out' where keyCol="k";`)
+	mended = strings.NewReplacer("n int", "n double", "n = 3", "n = -3").Replace(picky)
+)
+
+func (w *world) wantRetried(reason operator.Reason, want string) {
+	w.t.Helper()
+	w.Want([]string{fmt.Sprint(w.Retry(reason))}, []string{want})
+}
+
+func TestARejectIsTriedOnceAndOnlyWhereItIsLacking(t *testing.T) {
+	w := newWorld(t)
+	w.Publish("in", `{"n":1}`, `{"n":2.5}`, `{"n":3}`, `{"n":"x"}`)
+	w.Once(picky)
+	w.Once(mended)
+	w.wantRetried(operator.FailedSQL, "[{checked error 1 }]")
+	w.Once(mended)
+	w.Want(w.Read("out.checked"), []string{`{"n":1}`, `{"n":3.0}`})
+
+	w.wantRetried("", "[{t type 2 }]")
+	w.wantRetried("", "[]")
+	w.Once("set parallelism = 2;" + mended)
+	w.Want(w.Read("out.all"), []string{`{"n":1}`, `{"n":3}`, `{"n":2.5}`})
+	w.Want(w.Read("out.checked"), []string{`{"n":1}`, `{"n":3.0}`, `{"n":2.5}`})
+	w.Want(w.bucket("out"), []string{`all {"k":"all","n":6.5}`})
+	w.Want(sorted(w.rejects()), []string{"checked error", "t type", "t type", "t type"})
+	w.wantRetried("", "[{t type 1 }]")
+}
+
+func TestARetryAfterARebuildGoesOnlyToTheSinksThatLackTheRow(t *testing.T) {
+	w := newWorld(t)
+	w.Publish("in", `{"n":1}`, `{"n":2.5}`, `{"n":3}`)
+	w.Once(picky)
+	added := mended + script(`save append t as jetstream.'out.added';`)
+	w.Once(added, rebuild)
+	w.Want(w.bucket("out"), []string{`all {"k":"all","n":6.5}`})
+	w.Once(added, rebuild)
+	w.Retry("")
+	w.Once(added)
+	w.Want(w.Read("out.all"), []string{`{"n":1}`, `{"n":3}`, `{"n":2.5}`})
+	w.Want(sorted(w.Read("out.checked")), []string{`{"n":1}`, `{"n":2.5}`, `{"n":3.0}`})
+	w.Want(w.Read("out.added"), []string{`{"n":1.0}`, `{"n":2.5}`, `{"n":3.0}`})
+	w.Want(w.bucket("out"), []string{`all {"k":"all","n":6.5}`})
+}
+
+func TestRejectsFromBeforeAResetAreNotTried(t *testing.T) {
+	w := newWorld(t)
+	w.Publish("in", `{"n":2.5}`)
+	w.Once(picky)
+	w.Check(flowstore.Reset(t.Context(), w.Conn, "flow"))
+	w.Publish("in", `{"n":"x"}`)
+	w.Once(mended)
+	w.wantRetried("", "[{t type 1 }]")
+	w.Once(mended)
+	w.Want(w.Read("out.all"), []string{`{"n":2.5}`})
+}
+
+func TestLateRowsTakeARebuild(t *testing.T) {
+	w := newWorld(t)
+	version := func(delay string) string {
+		return script(`load jetstream.'in' where schema="n int, ts timestamp" and epochUnit="s" and eventTime="ts" and delay="` + delay + `" as t;
+			select unix_seconds(window.start) as start, sum(n) as n from t group by window(ts, "10 seconds") as sums; save append sums as kv.'out' where keyCol="start";`)
+	}
+	w.Publish("in", `{"n":1,"ts":1}`, `{"n":2,"ts":25}`)
+	w.Once(version("1 second"))
+	w.Publish("in", `{"n":4,"ts":2}`, `{"n":8,"ts":100}`)
+	w.Once(version("1 second"))
+	w.wantRetried("", "[{sums late 1 late rows take a rebuild}]")
+	w.Once(version("1 minute"), rebuild)
+	w.Want(w.bucket("out"), []string{`0 {"start":0,"n":5}`, `20 {"start":20,"n":2}`})
+}
+
+func TestARejectedFileIsTriedAgain(t *testing.T) {
+	w := newWorld(t)
+	version := func(kind string) string {
+		return script(`load csv.'${dir}/in' where watch="true" and header="true" and schema="n ` + kind + `" as t; save append t as jetstream.'out';`)
+	}
+	w.Write("in/a.csv", "n\n1\n")
+	w.Write("in/b.csv", "n\n2\n5000000000\n")
+	w.Once(version("int"))
+	w.Retry("")
+	w.Once(version("bigint"))
+	w.Want(sorted(w.Read("out")), append(flowtest.Numbered(1, 2), `{"n":5000000000}`))
+}
