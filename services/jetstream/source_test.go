@@ -177,7 +177,7 @@ func TestLossIsLoud(t *testing.T) {
 				b.publish("in.a", numbered(2, 3)...)
 				lose(b, stream)
 				rows, err := once(h)
-				if wantError(t, err, cause, "tidemark reset test"); !operator.IsFatal(err) || len(rows) > 0 {
+				if wantError(t, err, cause, "failOnDataLoss"); !operator.IsFatal(err) || len(rows) > 0 {
 					t.Errorf("%v came after %q, and fatal is %t", err, rows, operator.IsFatal(err))
 				}
 			})

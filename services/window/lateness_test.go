@@ -129,5 +129,5 @@ func TestWhatCannotTakeCorrectionsIsRefused(t *testing.T) {
 	w.Fails("load jetstream.`in` where schema='n int' and allowedLateness='1 hour' as t;", "allowedLateness needs eventTime")
 
 	w.Once(grouped("window", " where mode='update';"))
-	w.Fails(strings.Replace(grouped("window", " where mode='update';"), " and allowedLateness='100 seconds'", "", 1), "tidemark reset")
+	w.Fails(strings.Replace(grouped("window", " where mode='update';"), " and allowedLateness='100 seconds'", "", 1), "--rebuild")
 }

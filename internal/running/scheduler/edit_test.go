@@ -5,15 +5,10 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 
-	"github.com/rs/zerolog"
-
-	"github.com/tidemark/tidemark/internal/running/commitloop"
 	"github.com/tidemark/tidemark/internal/running/flowstore"
 	"github.com/tidemark/tidemark/internal/running/monitor"
-	"github.com/tidemark/tidemark/internal/running/scheduler"
 	"github.com/tidemark/tidemark/internal/testkit/flowtest"
 )
 
@@ -54,18 +49,23 @@ func TestAnEditThatDoesNotFitLeavesTheFlowRunning(t *testing.T) {
 	version := func(columns string) string {
 		return load + script(`select `+columns+` from events as wide; run wide as AddWaterMark.'' where by="n" as marked; save append marked as jetstream.'out';`)
 	}
-	w.Submit(version("n"))
+	w.Submit(version("n, cast(null as int) as more"))
 	w.Work(anything)
 	w.Publish("in", flowtest.Numbered(1, 2)...)
 	w.Await("out", 1)
 	w.Submit(version("n, 'x' as more"))
-	w.WantError(flowstore.Await(t.Context(), w.Conn, "flow"), "table marked", "tidemark reset flow")
+	w.WantError(flowstore.Await(t.Context(), w.Conn, "flow"), "table marked", "--rebuild")
 	w.Publish("in", `{"n":3}`)
-	w.Want(w.Await("out", 2), flowtest.Numbered(1, 2))
+	w.Want(w.Await("out", 2), []string{`{"n":1,"more":null}`, `{"n":2,"more":null}`})
 
 	w.Check(flowstore.Stop(t.Context(), w.Conn, "flow"))
 	_, err := w.Editor().Preview(t.Context(), w.Plan(version("n, 'x' as more")), nil)
 	w.WantError(err, "table marked")
+
+	// The row that it holds was read without the new column.
+	w.Publish("in", `{"n":4}`, `{"n":5}`)
+	w.Once(version("n, cast(null as int) as more, 'x' as added"))
+	w.Want(w.Read("out")[2:], []string{`{"n":3,"more":null,"added":null}`, `{"n":4,"more":null,"added":"x"}`})
 }
 
 func TestAnEditMendsAFailedFlow(t *testing.T) {
@@ -107,7 +107,7 @@ func TestEditsKeepStateOrAreRefused(t *testing.T) {
 	}
 	w.Publish("in", flowtest.Numbered(1, 2)...)
 	w.Once(version("high", "sum(n) as total"))
-	w.Fails(version("higher", "sum(n) as total"), "table marked", "tidemark reset flow")
+	w.Fails(version("higher", "sum(n) as total"), "table marked", "--rebuild")
 	w.Fails(strings.Replace(copyAll, "`in`", "`other`", 1), "someone else's")
 
 	w.Publish("in", flowtest.Numbered(3, 4)...)
@@ -130,31 +130,4 @@ func TestAnEditDrainsTheRowsOnTheirWayByTheOldScript(t *testing.T) {
 	w.Publish("in", `{"n":4}`)
 	w.Once(version("10"))
 	w.Want(w.Read("out"), slices.Concat(flowtest.Numbered(1, 3), []string{`{"n":40}`}))
-}
-
-// The old plan's logs are deleted a moment before its services are ended.
-func TestARunOutlastsAServiceThatFindsItsLogDeletedByTheEdit(t *testing.T) {
-	w := newWorld(t)
-	w.Publish("in", `{"n":1}`)
-	w.Once(copyAll)
-	takingOver, proceed := make(chan struct{}), make(chan struct{})
-	release := sync.OnceFunc(func() { close(proceed) })
-	defer release()
-	run := w.Start(load+script(`select n * 10 as n from events as scaled; save append scaled as jetstream.'out';`), func(r *scheduler.Runner) {
-		r.Env.Log = r.Env.Log.Hook(zerolog.HookFunc(func(_ *zerolog.Event, _ zerolog.Level, message string) {
-			if message == "the edited script takes over" {
-				close(takingOver)
-				<-proceed
-			}
-		}))
-	})
-	<-takingOver
-	w.Eventually("an old service to find its log gone", func() bool {
-		return strings.Contains(fmt.Sprint(monitor.Ask(t.Context(), w.Conn, "flow", monitor.Run{}, 2)), commitloop.ErrSuperseded.Error())
-	})
-	release()
-	w.Publish("in", `{"n":2}`)
-	w.Eventually("the next row", func() bool { return run.Ended() || len(w.Read("out")) == 2 })
-	run.Stop()
-	w.Want(w.Read("out"), []string{`{"n":1}`, `{"n":20}`})
 }

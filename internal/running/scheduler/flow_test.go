@@ -9,7 +9,6 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/tidemark/tidemark/internal/running/flowstore"
 	"github.com/tidemark/tidemark/internal/testkit/flowtest"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
@@ -74,10 +73,9 @@ func TestLossAtTheSourceStopsTheFlowWithAWayOn(t *testing.T) {
 			w.Publish("in", `{"n":-1}`)
 			cause(w, streamOf(w, "in"))
 			w.Publish("in", flowtest.Numbered(4, 9)...)
-			w.Fails(copyAll, damage, "tidemark reset flow")
+			w.Fails(copyAll, damage, `failOnDataLoss="false"`)
 			w.Want(w.Read("out"), flowtest.Numbered(1, 3))
-			w.Check(flowstore.Reset(t.Context(), w.Conn, "flow"))
-			w.Once(copyAll)
+			w.Once(strings.Replace(copyAll, "where ", `where failOnDataLoss="false" and `, 1))
 			w.Want(w.Read("out"), flowtest.Numbered(1, 9))
 		})
 	}
@@ -90,7 +88,7 @@ func TestASourceThatIsRecreatedUnderARunningFlowStopsIt(t *testing.T) {
 	w.Await("out", 1)
 	w.Check(w.Conn.JetStream().DeleteStream(t.Context(), "in"))
 	w.Publish("in", flowtest.Numbered(2, 9)...)
-	w.WantError(run.Wait(), "recreated", "tidemark reset flow")
+	w.WantError(run.Wait(), "recreated", "failOnDataLoss")
 }
 
 func TestALostLogStopsTheFlow(t *testing.T) {

@@ -139,9 +139,9 @@ func TestAnEditThatLeavesAServiceFailingAndDoesNotFitItsRowsIsRefused(t *testing
 	awaitService(w, "store", monitor.Restarting, "its error")
 	edited := strings.Replace(picky("true"), "n bigint", "n bigint, more string", 1)
 	w.Submit(edited)
-	w.WantError(flowstore.Await(t.Context(), w.Conn, "flow"), "not this row", "repeats the rows")
+	w.WantError(flowstore.Await(t.Context(), w.Conn, "flow"), "not this row", "First mend that")
 	stop()
-	w.Fails(edited, "not this row", "repeats the rows")
+	w.Fails(edited, "not this row", "First mend that")
 	w.Once(picky("false"))
 	w.Want(w.Read("out"), flowtest.Numbered(1, 1))
 }
