@@ -24,7 +24,7 @@ const (
 
 // runScript is Byzer's /run/script.
 func runScript(r *request) error {
-	j := &job{file: "script", alone: r.flag("sessionPerRequest")}
+	j := &job{file: "script", alone: r.flag("sessionPerRequest"), rebuild: r.rebuildOptions()}
 	j.script, j.JobName, j.Timeout = r.text("sql"), r.text("jobName"), min(r.number("timeout", -1), longestTimeout)
 	if j.Timeout <= 0 {
 		j.watchFor = defaultWatch
@@ -198,7 +198,7 @@ func (s *Server) callBack(address *url.URL, j *job, answer *answer, failure erro
 	form := url.Values{"jobInfo": {string(info)}}
 	result, err := json.Marshal(answer.body())
 	if failure = errors.Join(failure, err); failure != nil {
-		form["stat"], form["msg"] = []string{"failed"}, []string{j.user.Respell(failure.Error())}
+		form["stat"], form["msg"] = []string{"failed"}, []string{j.user.reword(failure.Error())}
 	} else {
 		form["stat"], form["res"] = []string{"succeeded"}, []string{string(result)}
 		if answer.truncated {

@@ -21,10 +21,13 @@ const stalledReader = time.Minute
 
 // runCell runs a notebook's cell, and sends its events as they come. Hanging up stops it.
 func runCell(r *request) error {
-	u := r.user
+	u, rebuild := r.user, r.rebuildOptions()
+	if r.wrong != nil {
+		return r.wrong
+	}
 	u.mu.Lock()
 	u.cells++
-	j := &job{file: "cell-" + strconv.Itoa(u.cells), script: r.text("sql")}
+	j := &job{file: "cell-" + strconv.Itoa(u.cells), script: r.text("sql"), rebuild: rebuild}
 	u.mu.Unlock()
 	return r.stream(j)
 }
@@ -51,7 +54,7 @@ func (r *request) stream(j *job) error {
 	j.printer.send(event{File: j.file})
 	last := event{Done: true}
 	if err := j.run(); err != nil {
-		last.Error = u.Respell(err.Error())
+		last.Error, last.Needs = u.reword(err.Error()), remedyFor(err.Error())
 	}
 	j.printer.send(last)
 	return nil

@@ -20,6 +20,7 @@ import (
 	"github.com/tidemark/tidemark/internal/running/bus"
 	"github.com/tidemark/tidemark/internal/running/commitloop"
 	"github.com/tidemark/tidemark/internal/running/flowstore"
+	"github.com/tidemark/tidemark/internal/running/handover"
 	"github.com/tidemark/tidemark/internal/running/monitor"
 	"github.com/tidemark/tidemark/internal/running/placement"
 	"github.com/tidemark/tidemark/pkg/operator"
@@ -39,6 +40,15 @@ type flowView struct {
 	Title string      `json:"title"`
 	Nodes []nodeView  `json:"nodes,omitempty"`
 	Marks []shownMark `json:"marks,omitempty"`
+	// Tables names the changing tables that can be looked at.
+	Tables   []string `json:"tables,omitempty"`
+	MayRetry bool     `json:"mayRetry,omitempty"`
+	// Needs is what may get the refused edit accepted.
+	Needs remedy `json:"needs,omitempty"`
+	// The state does not tell why a flow stands still in a rebuild. It may have been asked to Stop, or be Held
+	// until the takeover because it was stopped when the rebuild began, or only drain for the takeover.
+	Stop bool `json:"stop,omitempty"`
+	Held bool `json:"held,omitempty"`
 }
 
 type nodeView struct {
@@ -59,9 +69,14 @@ func hideOthers(err error, name string) error {
 func (u *user) flow(ctx context.Context, name string) (flowView, error) {
 	status, err := flowstore.Status(ctx, u.server.Conn, name)
 	for i, service := range status.Services {
-		status.Services[i].LastError = u.Respell(service.LastError)
+		status.Services[i].LastError = u.reword(service.LastError)
 	}
-	return flowView{FlowStatus: status, Title: strings.TrimPrefix(name, u.Flow(""))}, err
+	if status.Rebuild != nil {
+		status.Rebuild.WaitsFor = u.reword(status.Rebuild.WaitsFor)
+	}
+	view := flowView{FlowStatus: status, Title: strings.TrimPrefix(name, u.Flow("")), MayRetry: u.mayRetry(name)}
+	view.EditRefused, view.Needs = u.reword(status.EditRefused), remedyFor(status.EditRefused)
+	return view, err
 }
 
 // flows lists those that the user sees.
@@ -97,19 +112,6 @@ func (s *Server) editor() flowstore.Editor {
 	return flowstore.Editor{Conn: s.Conn, Registry: s.Registry, Workshops: s.Worker.Workshop, Log: s.Log}
 }
 
-// flowTable is what load flow reads through. A name is that of the user's own flow, or else of one that they are granted.
-func (u *user) flowTable(ctx context.Context, flow, table, path string) (operator.Query, error) {
-	for _, name := range []string{u.Flow(flow), flow} {
-		if !u.SeesFlow(name) {
-			continue
-		}
-		if query, err := u.server.editor().Table(ctx, name, table, path); !errors.Is(err, flowstore.ErrNoFlow) {
-			return query, err
-		}
-	}
-	return operator.Query{}, hideOthers(flowstore.ErrNoFlow, flow)
-}
-
 func listFlows(r *request) error { return r.reply(r.user.flows(r.Context())) }
 
 func showFlow(r *request, name string) error {
@@ -117,12 +119,14 @@ func showFlow(r *request, name string) error {
 	if err != nil {
 		return err
 	}
-	p, err := flowstore.StoredPlan(r.Context(), r.user.server.Conn, view.Name, 0)
+	stored, err := flowstore.Read(r.Context(), r.user.server.Conn, view.Name)
 	if err != nil {
 		return err
-	} else if p == nil {
+	} else if stored == nil {
 		return flowstore.ErrNoFlow
 	}
+	p := stored.Plan
+	view.Tables, view.Stop, view.Held = handover.ChangingTables(p), stored.Stop, stored.Rebuild != nil && stored.Rebuild.Held
 	for _, service := range explain.Summary(p) {
 		for _, summary := range service.Details {
 			node := p.Node(summary.Name)
@@ -200,7 +204,7 @@ func resumeFlow(r *request, name string) error {
 
 func resetFlow(r *request, name string) error {
 	if placement.OwnerOf(name) != r.user.User {
-		return refuse(http.StatusForbidden, "only its owner resets a flow here; tidemark reset does it for anyone's")
+		return refuse(http.StatusForbidden, "only its owner resets a flow here; you can stop it, which keeps its state, and its owner can change it or mend its results with a rebuild")
 	}
 	defer r.user.server.marks.forget(name)
 	return flowstore.Reset(r.Context(), r.user.server.Conn, name)

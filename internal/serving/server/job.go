@@ -16,6 +16,7 @@ import (
 
 	"github.com/tidemark/tidemark/internal/language/script"
 	"github.com/tidemark/tidemark/internal/planning/plan"
+	"github.com/tidemark/tidemark/internal/running/flowstore"
 	"github.com/tidemark/tidemark/internal/running/monitor"
 	"github.com/tidemark/tidemark/internal/running/placement"
 )
@@ -29,6 +30,8 @@ type jobInfo struct {
 	GroupID    string `json:"groupId"`
 	StartTime  int64  `json:"startTime"`
 	Timeout    int    `json:"timeout"`
+	// Rebuild is ours, and is set for a flow while one is going on.
+	Rebuild *monitor.RebuildStatus `json:"rebuild,omitempty"`
 }
 
 // job is one script, from when it is accepted.
@@ -45,6 +48,8 @@ type job struct {
 	printer *printer
 	// watchFor is how long a stream is printed, or 0 for until the job is stopped.
 	watchFor time.Duration
+	// rebuild, unless it is nil, has the script's flow take over from the stored one in that way.
+	rebuild *flowstore.RebuildOptions
 
 	user   *user
 	ctx    context.Context
@@ -152,10 +157,10 @@ func (j *job) watch(ctx context.Context) error {
 	if j.printer.forPage {
 		e.env.PreviewRows = pagePreviewRows
 	}
-	return e.runPlan(ctx, nil, j.live)
+	return e.runPlan(ctx, nil, j.live, nil)
 }
 
-// runningJobs lists the user's scripts, and the flows that they see and that are not stopped.
+// runningJobs lists the user's scripts, and the flows that they see and that run or are being rebuilt.
 func (u *user) runningJobs(ctx context.Context) ([]jobInfo, error) {
 	flows, err := u.flows(ctx)
 	u.mu.Lock()
@@ -166,8 +171,8 @@ func (u *user) runningJobs(ctx context.Context) ([]jobInfo, error) {
 		jobs = append(jobs, j.info())
 	}
 	for _, flow := range flows {
-		if flow.State != monitor.Stopped && flow.State != monitor.Ended {
-			jobs = append(jobs, jobInfo{Owner: placement.OwnerOf(flow.Name), JobType: "stream", JobName: flow.Title, GroupID: flow.Name, Timeout: -1})
+		if flow.State != monitor.Stopped && flow.State != monitor.Ended || flow.Rebuild != nil {
+			jobs = append(jobs, jobInfo{Owner: placement.OwnerOf(flow.Name), JobType: "stream", JobName: flow.Title, GroupID: flow.Name, Timeout: -1, Rebuild: flow.Rebuild})
 		}
 	}
 	return jobs, err

@@ -39,6 +39,8 @@ type event struct {
 	Submitted *flowstore.Change `json:"submitted,omitempty"`
 	Error     string            `json:"error,omitempty"`
 	Done      bool              `json:"done,omitempty"`
+	// Needs is what may get the script accepted, if the Error refuses an edit or a rebuild.
+	Needs remedy `json:"needs,omitempty"`
 }
 
 type column struct {
@@ -214,15 +216,20 @@ func (t changingPrintout) Prepare(ctx context.Context, step *operator.Step) (int
 	if relation == "" {
 		return intent, nil
 	}
+	return intent, t.sendWhole(ctx, relation, dataset.Omitted)
+}
+
+// sendWhole sends the first rows of a changing table in place of the earlier ones. The table has omitted more than the relation.
+func (t *printout) sendWhole(ctx context.Context, relation string, omitted int64) error {
 	var count int64
 	if err := t.db.QueryRowContext(ctx, "select count(*) from "+relation).Scan(&count); err != nil {
-		return intent, err
+		return err
 	}
 	t.rows, t.bytes = 0, 0
 	rows, err := t.read(ctx, relation, 0)
 	if err == nil {
-		rows.Whole, rows.Omitted = true, dataset.Omitted+count-int64(len(rows.Rows))
+		rows.Whole, rows.Omitted = true, omitted+count-int64(len(rows.Rows))
 		t.send(rows)
 	}
-	return intent, err
+	return err
 }

@@ -76,7 +76,7 @@ func (r *request) fail(err error) {
 		status = refused.status
 	}
 	if r.user != nil {
-		message = r.user.Respell(message)
+		message = r.user.reword(message)
 	}
 	http.Error(r.w, message, status)
 }

@@ -172,6 +172,7 @@ func (s *Server) Handler() http.Handler {
 		"DELETE /api/notebook": deleteNotebook, "GET /api/notebook/script": exportNotebook,
 		"GET /api/flows": listFlows, "GET /api/flow": onFlow(showFlow), "GET /api/flow/rejects": onFlow(listRejects), "POST /api/layout": arrangeBoxes,
 		"POST /api/flow/stop": onFlow(stopFlow), "POST /api/flow/resume": onFlow(resumeFlow), "POST /api/flow/reset": onFlow(resetFlow),
+		"POST /api/flow/retry": onFlow(retryRejects), "GET /api/flow/table": onFlow(showTable),
 		"GET /metrics": metrics,
 	} {
 		mux.Handle(pattern, s.signedIn(handle))

@@ -70,8 +70,10 @@ func (u *user) openEngine(ctx context.Context) (*engine, error) {
 // close leaves what it cannot remove to the next database, which clears up abandoned scratch folders.
 func (e *engine) close() { _ = e.db.Close() }
 
-func (e *engine) runPlan(ctx context.Context, conn *bus.Conn, p *plan.Plan) error {
+// runPlan takes a rebuild only for a bounded plan, which is new or else refused. So the runner needs no second database.
+func (e *engine) runPlan(ctx context.Context, conn *bus.Conn, p *plan.Plan, rebuild *flowstore.RebuildOptions) error {
 	runner := &scheduler.Runner{Settings: commitloop.Settings{Env: e.env, DB: e.db.Database, Registry: e.registry, Metrics: monitor.NewMetrics(nil)}}
+	runner.Rebuild = rebuild
 	defer context.AfterFunc(ctx, runner.Abort)()
 	return runner.Run(ctx, conn, p)
 }
@@ -113,9 +115,9 @@ func (w *workspace) tempFile() string {
 
 // serve lends the workspace to a job. Its scratch files go with it, as the catalog may last for months.
 func (w *workspace) serve(j *job) (done func()) {
-	w.job, w.printer, w.env.Log = j, j.printer, j.printer.logger()
+	w.job, w.printer, w.env.Log, w.Rebuilds = j, j.printer, j.printer.logger(), j.rebuild != nil
 	return func() {
-		w.job, w.printer, w.env.Log = nil, nil, zerolog.Nop()
+		w.job, w.printer, w.env.Log, w.Rebuilds = nil, nil, zerolog.Nop(), false
 		w.mu.Lock()
 		defer w.mu.Unlock()
 		for _, path := range w.scratch {
@@ -147,7 +149,7 @@ func (w *workspace) start(ctx context.Context, conn *bus.Conn, p *plan.Plan) err
 				return err
 			}
 		}
-		return w.runPlan(ctx, conn, p)
+		return w.runPlan(ctx, conn, p, w.job.rebuild)
 	}
 	encoded, err := json.Marshal(p)
 	switch {
@@ -170,7 +172,7 @@ func (w *workspace) submit(ctx context.Context, conn *bus.Conn, p *plan.Plan) er
 		return err
 	}
 	editor := flowstore.Editor{Conn: conn, Registry: w.registry, Workshops: flowstore.WorkshopsIn(w.db.Database, w.env, w.registry), Log: w.env.Log}
-	change, err := editor.Submit(ctx, p, nil)
+	change, err := editor.Submit(ctx, p, w.job.rebuild)
 	if err == nil {
 		p.WarnOfPasswords(w.env.Log)
 		w.printer.send(event{Submitted: &change})
@@ -182,7 +184,8 @@ func (u *user) hasRoomFor(ctx context.Context, flow string) error {
 	names, err := u.server.Conn.Flows(ctx)
 	others := slices.DeleteFunc(names, func(name string) bool { return placement.OwnerOf(name) != u.User || name == flow })
 	if most := u.server.limits.Flows; len(others) >= most {
-		return fmt.Errorf("you have as many flows as this server allows, %d; reset one in the console first", most)
+		return fmt.Errorf("you have as many flows as this server allows, %d; to change one, run the script under its name, "+
+			"or else reset one that you no longer need in the console, which deletes its state", most)
 	}
 	return err
 }

@@ -17,7 +17,10 @@ export async function call(method, path, query = {}, options = {}) {
 export const get = async (path, query) => (await call('GET', path, query)).json();
 
 // runCell yields a script's events as they come.
-export const runCell = (sql, signal) => events('POST', 'run', {}, {body: JSON.stringify({sql}), signal});
+export const runCell = (sql, parameters, signal) => events('POST', 'run', {}, {body: JSON.stringify({sql, ...parameters}), signal});
+
+// readTable yields events with the first rows of a flow's changing table.
+export const readTable = (name, table, signal) => events('GET', 'flow/table', {name, table}, {signal});
 
 // readResult yields events with all rows of a table that a cell has shown in part.
 export const readResult = (id, signal) => events('GET', 'result', {id}, {signal});

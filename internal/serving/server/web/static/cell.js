@@ -4,6 +4,7 @@ import {runCell} from './api.js';
 import {fill, h, iconButton} from './dom.js';
 import {Editor} from './editor.js';
 import {Result} from './result.js';
+import {drawSubmission, offerRebuild} from './submission.js';
 
 const mostNotes = 200;
 
@@ -12,6 +13,12 @@ export class Cell {
   #label = h('small', {class: 'dim'});
   #output = h('div', {class: 'output'});
   #running = null;
+  // #asked has the last run's parameters. They hold for that run alone, so that nobody rebuilds unawares.
+  #asked = {};
+  #rerun = asked => {
+    this.focus(); // the button goes with the output
+    return this.run(asked);
+  };
 
   // book is the notebook's side: changed, ran, blame, and the ways to add, move and remove a cell.
   constructor({source = '', chart}, book) {
@@ -54,9 +61,10 @@ export class Cell {
   runOrStop() { return this.#running ? this.stop() : this.run(); }
 
   // run says whether the cell has succeeded. For a stream it says so once that has started.
-  run() {
+  run(asked = {}) {
     if (this.#running) return Promise.resolve(true);
     this.#running = new AbortController();
+    this.#asked = asked;
     this.#show('running');
     this.editor.mark(null);
     fill(this.#output);
@@ -65,18 +73,20 @@ export class Cell {
 
   async #follow(settle) {
     const began = performance.now(), results = new Map(), {signal} = this.#running;
-    let failure = 'The server hung up before the cell had ended.';
+    let failure = 'The server hung up before the cell had ended.', needs;
     try {
-      for await (const event of runCell(this.editor.text, signal)) {
+      for await (const event of runCell(this.editor.text, this.#asked, signal)) {
         this.#take(event, results);
         if (event.live) settle(true), this.book.ran(this);
-        if (event.done) failure = event.error;
+        if (event.done) ({error: failure, needs} = event);
       }
     } catch (error) {
       failure = signal.aborted ? '' : error.message;
+      if (error.status === 400 && this.#asked.rebuild) needs = this.#asked.partial ? 'partial' : 'rebuild'; // to mend the time
     }
     if (failure) {
       this.#output.append(h('pre', {class: 'error', role: 'alert'}, failure));
+      if (needs) this.#output.append(offerRebuild(needs, this.#asked, this.#rerun));
       this.book.blame(failure);
     } else if (signal.aborted || this.#output.childElementCount === 0) {
       this.#output.append(h('p', {class: 'note dim'}, signal.aborted ? 'Stopped.' : `Done in ${Math.round(performance.now() - began)} ms.`));
@@ -104,8 +114,7 @@ export class Cell {
     } else if (event.log) {
       this.#output.append(h('p', {class: `note log ${event.log.level}`}, [event.log.message, event.log.error].filter(Boolean).join(': ')));
     } else if (event.submitted) {
-      const {flow, edit} = event.submitted, link = h('a', {href: `#console/${encodeURIComponent(flow)}`}, flow.slice(flow.indexOf('/') + 1));
-      this.#output.append(h('p', {class: 'note'}, 'The flow ', link, edit ? ' is edited; the edit takes over once it has drained.' : ' is submitted.'));
+      this.#output.append(drawSubmission(event.submitted, this.#asked, this.#rerun));
     }
   }
 }

@@ -3,6 +3,9 @@
 import {call, get} from './api.js';
 import {byId, fill, h, notify, on, refill} from './dom.js';
 import {Graph, stateOf} from './graph.js';
+import {drawRebuild} from './rebuild.js';
+import {showRetry} from './retry.js';
+import {showTables} from './tables.js';
 
 const pollInterval = 1000, longestPayload = 4000;
 
@@ -27,8 +30,8 @@ async function refresh(own = visit) {
   const flows = await get('flows'), name = (flows.find(each => each.name === wanted) ?? flows[0])?.name;
   const [next, rejects] = name ? await Promise.all([get('flow', {name}), get('flow/rejects', {name})]) : [];
   if (own !== visit) return;
-  refill(byId('flows'), flows.map(each => [each.name, each.title, each.state, each.name === name]), list => list.map(([id, title, state, shown]) =>
-    h('li', {}, h('a', {href: `#console/${encodeURIComponent(id)}`, 'data-key': id, 'aria-current': shown && 'page'}, title), badge(state))));
+  refill(byId('flows'), flows.map(each => [each.name, each.title, each.state, Boolean(each.rebuild), each.name === name]), list => list.map(([id, title, state, rebuilds, shown]) =>
+    h('li', {}, h('a', {href: `#console/${encodeURIComponent(id)}`, 'data-key': id, 'aria-current': shown && 'page'}, title), rebuilds && badge('rebuild'), badge(state))));
   byId('flow').hidden = !(byId('no-flow').hidden = Boolean(name));
   if (!name) return;
   if (name !== flow?.name || JSON.stringify(next.nodes) !== JSON.stringify(flow.nodes)) {
@@ -41,7 +44,9 @@ async function refresh(own = visit) {
   flow = next;
   graph.update(services = withRates(flow.services));
   showHeading();
+  showTables(flow);
   showDetail();
+  showRetry(flow, rejects);
   refill(byId('marks'), flow.marks ?? [], drawMarks);
   refill(byId('rejects'), rejects, drawRejects);
 }
@@ -55,12 +60,15 @@ function withRates(statuses) {
   }));
 }
 
-const isStopped = () => ['stopped', 'draining'].includes(flow.state);
+// A flow that drains for a takeover goes on by itself, so it is not one to resume.
+const isStopped = () => flow.rebuild || flow.editPending ? Boolean(flow.stop || flow.held) : ['stopped', 'draining'].includes(flow.state);
 
 function showHeading() {
   refill(byId('flow-name'), flow.title, title => title);
   refill(byId('flow-state'), flow.state, badge);
-  fill(byId('flow-note'), flow.editRefused ? `The last edit was refused: ${flow.editRefused}` : flow.editPending && 'An edit takes over once the flow has drained.');
+  fill(byId('flow-note'), flow.editPending && 'An edit takes over once the flow has drained.');
+  refill(byId('refusal'), flow.editRefused ?? '', why => why && `The last edit was refused: ${why}`);
+  refill(byId('rebuild'), [flow.rebuild, flow.stop, flow.held], () => flow.rebuild && drawRebuild(flow));
   refill(byId('stop-or-resume'), isStopped(), stopped => stopped ? 'Resume' : 'Stop');
 }
 
@@ -103,4 +111,5 @@ function drawRejects(rejects) {
 const act = action => call('POST', `flow/${action}`, {name: flow.name}).then(() => refresh());
 
 on('stop-or-resume', 'click', () => act(isStopped() ? 'resume' : 'stop'));
-on('reset', 'click', () => confirm(`Delete the flow ${flow.title} with its state? What it has written stays.`) && act('reset'));
+on('reset', 'click', () => confirm(`Delete the flow ${flow.title} with its state? What it has written stays, so its script would write that again.\n\n` +
+  'To pause it, use Stop. To change it or mend its results, run its cell as a rebuild, which sends no row twice.') && act('reset'));
