@@ -3,6 +3,7 @@ package server
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/tidemark/tidemark/internal/running/flowstore"
 	"github.com/tidemark/tidemark/pkg/operator"
@@ -14,7 +15,10 @@ func (u *user) flowTable(ctx context.Context, flow, table, path string) (operato
 	if errors.Is(err, flowstore.ErrNoFlow) {
 		query, err = u.storedTable(ctx, flow, table, path)
 	}
-	return query, hideOthers(err, flow)
+	if errors.Is(err, flowstore.ErrNoFlow) {
+		err = fmt.Errorf("you have no flow %s", flow) // without a status, as it is the script that fails
+	}
+	return query, err
 }
 
 // storedTable goes by a flow's stored name. Its error may list everyone's flows; see [hideOthers].
