@@ -7,7 +7,7 @@ import {byId, count, fill, h, on, refill} from './dom.js';
 const recountAfter = 10000, restFactor = 10;
 
 let flow = null;
-// found is the last dry run's answer, and done the last retry's.
+// found is the last dry run's answer, and done the last retry's, with its time and whether the flow was stopped.
 let found = [], done = null;
 let counted = {};
 
@@ -42,12 +42,12 @@ function draw() {
   refill(byId('retry-now'), tried, () => `Retry ${tried.toLocaleString('en')}`);
   byId('retry-now').disabled = tried === 0;
   // Without a retry to tell of, it says why the button leaves some out.
-  const told = done ?? meant.filter(kind => kind.whyNot), waits = flow.state === 'stopped';
-  refill(byId('retried'), [told, waits, counted.failure], () => [
+  const told = done?.found ?? meant.filter(kind => kind.whyNot);
+  refill(byId('retried'), [told, done?.at, counted.failure], () => [
     counted.failure && h('li', {class: 'bad'}, counted.failure),
-    done?.length === 0 && h('li', {}, 'No such reject was left to try.'),
+    done && h('li', {class: 'dim'}, `The retry at ${done.at} found${told.length ? ':' : ' nothing left to try.'}`),
     told.map(({table, reason, count: n, whyNot}) => h('li', {class: whyNot && 'warn'}, `${count(n, 'reject')} of ${table}, for ${reason}: `,
-      whyNot ? `left, as ${whyNot}` : `to be tried again ${waits ? 'once the flow runs' : 'at the next step'}`))]);
+      whyNot ? `left, as ${whyNot}` : `handed to the flow${done.waits ? ', for when it runs' : ''}`))]);
 }
 
 on('retry-reason', 'change', () => {
@@ -57,6 +57,6 @@ on('retry-reason', 'change', () => {
 on('retry-now', 'click', async () => {
   const {name} = flow, answer = await ask(name, {reason: reason()});
   if (name !== flow.name) return;
-  [found, done, counted] = [[], answer, {}];
+  [found, done, counted] = [[], {found: answer, at: new Date().toLocaleTimeString('en-GB'), waits: flow.state === 'stopped'}, {}];
   draw();
 });
