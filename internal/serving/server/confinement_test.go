@@ -156,7 +156,7 @@ func TestTablesJobsAndFlowsArePrivate(t *testing.T) {
 	}
 	alice.do("GET", "/api/flows").is(`[]`)
 	alice.do("GET", "/metrics").has(403, "flows")
-	for _, call := range []string{"GET ", "GET /rejects", "POST /stop", "POST /resume", "POST /reset"} {
+	for _, call := range []string{"GET ", "GET /rejects", "GET /table", "POST /retry", "POST /stop", "POST /resume", "POST /reset"} {
 		method, path, _ := strings.Cut(call, " ")
 		alice.do(method, "/api/flow"+path, "name", name).has(404, "no flow")
 		alice.do(method, "/api/flow"+path, "name", "@alice/none").lacks(secret)
