@@ -82,3 +82,19 @@ select item from asks join known using (n) as found; save append found as jetstr
 	s.command(`{"n": 1}`, "publish", "carol.asks")
 	s.as("carol").until("you have no flow @bob/stock", "/api/flow", "name", "@carol/look")
 }
+
+func TestATableThatLooksItselfUp(t *testing.T) {
+	t.Parallel()
+	s := serve(t, twoUsers)
+	alice := s.as("alice")
+	joined := func(lookup string) string {
+		return stockFlow("alice", "stock", "shelf") + lookup + `select s.item, s.n from shelf s left join old o on o.item = s.item as joined;
+save append joined as kv.´alice_joined´ where keyCol="item";`
+	}
+	alice.run(joined("select 'a' as item, 1 as n as old;")).is(`[]`)
+	s.command(`{"item": "a", "n": 1}`, "publish", "alice.in")
+	alice.gives("load flow.´stock.joined´ as t;", `[{"item":"a","n":1}]`)
+	alice.run(joined("load flow.´stock.joined´ as old;")).is(`[]`)
+	alice.settles("@alice/stock")
+	alice.run("load flow.´stock.joined´ as t;").has(500, "looked up in a circle")
+}
