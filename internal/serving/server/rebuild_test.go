@@ -71,7 +71,7 @@ func TestRebuildAndRetryOverHTTP(t *testing.T) {
 	// A retry trusts the rejects, so no script may write one.
 	const rejects = "´tidemark.rejected.%40alice%2Ftotals´"
 	for _, format := range []string{"jetstream.", "nats."} {
-		alice.run("save append command as "+format+rejects+";").has(500, "only that flow writes")
+		alice.run("save append command as "+format+rejects+";").has(500, "cannot publish")
 	}
 }
 

@@ -36,7 +36,7 @@ type Grants struct {
 	// Subjects may have wildcards.
 	Subjects []string `yaml:"subjects"`
 	Buckets  []string `yaml:"buckets"`
-	// Flows are others' flows that may be watched, stopped and resumed.
+	// Flows are others' flows that may be watched, stopped and resumed, and whose rejects and changing tables may be read.
 	Flows []string `yaml:"flows"`
 	// Databases and NATSServers hold host:port, or a host for any of its ports.
 	Databases   []string `yaml:"databases"`
