@@ -15,8 +15,8 @@ import (
 // core plans and runs flows. It learns what a connector needs from the connector's Spec.
 var core = []string{"internal/planning", "internal/running"}
 
-// computing are the families that the planner turns a select into. Every other counts as a connector.
-var computing = []string{"query", "window", "join", "history", "changing", "mark", "copy"}
+// computing are the families that the planner turns a select into, or that the plans of a rebuild have. Every other counts as a connector.
+var computing = []string{"query", "window", "join", "history", "changing", "mark", "copy", "replay"}
 
 func TestTheCoreImportsNoConnector(t *testing.T) {
 	for _, p := range packages(t) {
@@ -42,8 +42,9 @@ func TestTheCoreNamesNoConnector(t *testing.T) {
 			connectors[strings.ToLower(spec.Name)] = true
 		}
 	}
-	// load trigger reads the flow itself, and is part of the language.
+	// These read flows themselves, and are part of the language.
 	delete(connectors, "trigger")
+	delete(connectors, "flow")
 	if !connectors["jetstream"] {
 		t.Fatal("the registry lacks even jetstream, so this test would find nothing")
 	}

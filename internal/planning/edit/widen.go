@@ -84,11 +84,6 @@ func withoutTypes(identity operator.StateIdentity) operator.StateIdentity {
 	return bare
 }
 
-// NeedsRefit says whether an heir gets rows with other columns than those which it may hold.
-func NeedsRefit(before, after *plan.Node) bool {
-	return !slices.EqualFunc(before.Inputs, after.Inputs, func(was, now operator.Table) bool { return slices.Equal(was.Schema, now.Schema) })
-}
-
 // CheckHeldRows refuses an edit after which the rows that a node holds would be of no use to it.
 func CheckHeldRows(before, after *plan.Node) error {
 	sameVariables := slices.EqualFunc(before.Inputs, after.Inputs, func(was, now operator.Table) bool { return slices.Equal(was.Variables, now.Variables) })
@@ -103,9 +98,9 @@ func CheckHeldRows(before, after *plan.Node) error {
 	return nil
 }
 
-// GainsColumns says whether any input of an heir has a column that it lacked.
+// GainsColumns says whether an heir needs a column of the rows that it holds which they lack.
 func GainsColumns(before, after *plan.Node) bool {
-	return !slices.EqualFunc(before.Inputs, after.Inputs, func(was, now operator.Table) bool {
+	return after.Operator != join.Deduplicate && !slices.EqualFunc(before.Inputs, after.Inputs, func(was, now operator.Table) bool {
 		return !slices.ContainsFunc(now.Schema.Names(), func(name string) bool { return !sqltree.HasName(was.Schema.Names(), name) })
 	})
 }

@@ -14,12 +14,12 @@ import (
 
 	"github.com/tidemark/tidemark/internal/nats/jsapi"
 	"github.com/tidemark/tidemark/internal/nats/outbox"
+	"github.com/tidemark/tidemark/internal/planning/edit"
 	"github.com/tidemark/tidemark/internal/planning/plan"
 	"github.com/tidemark/tidemark/internal/running/bus"
 	"github.com/tidemark/tidemark/internal/running/engine"
 	"github.com/tidemark/tidemark/pkg/operator"
 	"github.com/tidemark/tidemark/pkg/watermark"
-	"github.com/tidemark/tidemark/services/window"
 )
 
 const (
@@ -88,12 +88,7 @@ func (r *rejects) recall(ctx context.Context, messages *jsapi.Recaller, reject *
 	if message == nil {
 		return
 	}
-	p := r.in.flow.Plan
-	input := p.Node(cmp.Or(reject.Operator, strings.ToLower(reject.Table)))
-	for hops := 0; input != nil && len(input.From) == 1 && (hops == 0 || input.Operator == window.EventTime); hops++ {
-		input = p.Node(input.From[0])
-	}
-	if input != nil && !input.IsSource() && reject.Reason != operator.Late && !reject.Truncated {
+	if !edit.TakesMessages(r.in.flow.Plan, cmp.Or(reject.Operator, strings.ToLower(reject.Table))) && reject.Reason != operator.Late && !reject.Truncated {
 		reject.Row = reject.Payload
 	}
 	reject.Payload, reject.Truncated = message, false

@@ -15,7 +15,6 @@ import (
 	"github.com/tidemark/tidemark/internal/planning/plan"
 	"github.com/tidemark/tidemark/internal/running/engine"
 	"github.com/tidemark/tidemark/pkg/operator"
-	"github.com/tidemark/tidemark/services/replay"
 )
 
 // A retrier reads this many rejects ahead, or this many bytes of them.
@@ -164,9 +163,7 @@ func (r *retrier) give(ctx context.Context, batch []attempt) (*engine.Given, err
 		}
 		return given, nil
 	case batch[0].asRow:
-		table := way.Node.Inputs[0]
-		table.Timed = false
-		way.Path = []*plan.Node{{ID: replay.Rejected, Node: operator.Node{Verb: operator.Load, Operator: replay.Rejected, Output: table}}}
+		way.Path = []*plan.Node{edit.RejectedRows(way.Node)}
 	}
 	return given, r.in.engine.Lead(ctx, way.Path, rejects, way.Node, given)
 }

@@ -7,10 +7,12 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"runtime"
 	"slices"
 
 	"github.com/tidemark/tidemark/internal/running/keyed"
 	"github.com/tidemark/tidemark/pkg/operator"
+	"golang.org/x/sync/errgroup"
 )
 
 // Deal shares out the rows that some partitions of an operator hold among new ones, which get states of their own.
@@ -127,28 +129,58 @@ func (s *step) dealTimers(ctx context.Context, old *Timers, name string, to []*N
 	return s.dealEntries(ctx, &old.Rows, columns, changes, route)
 }
 
-// dealEntries copies entries as they are. SQL only says where to.
-func (s *step) dealEntries(ctx context.Context, from entries, columns operator.Schema, to []*keyed.Change, route Route) error {
-	e := s.node.engine
-	err := eachPortion(from, func(p *portion) error {
-		rows, err := e.lend(columns, bytes.Join(p.rows, nil), 0)
-		if err != nil {
-			return err
-		}
-		defer e.session.ReclaimLast()
-		var place int64
-		next := 0
-		return s.Each(ctx, "select "+route.SQL+" from "+route.over(rows, columns), []any{&place}, func() error {
-			to[place].Row(p.keys[next], p.rows[next], p.expires[next])
-			next++
-			return nil
-		})
-	})
+// mostRouters is as many as one reader of entries keeps busy.
+const mostRouters = 4
+
+// dealEntries copies entries as they are. SQL only says where to, which is most of the work, and so is done for several portions at once.
+func (s *step) dealEntries(ctx context.Context, from entries, columns operator.Schema, to []*keyed.Change, route Route) (err error) {
 	for _, change := range to {
-		if err == nil {
-			err = change.Commit()
+		defer change.Abort()
+	}
+	idle := make(chan *Engine, min(runtime.GOMAXPROCS(0), mostRouters))
+	for range cap(idle) {
+		router, failed := Start(ctx, s.node.engine.Config, &Checkpoint{})
+		if failed != nil {
+			return failed
 		}
-		change.Abort()
+		defer func() { err = errors.Join(err, router.Close()) }()
+		idle <- router
+	}
+	group, routing := errgroup.WithContext(ctx)
+	turn := make(chan struct{}) // a key's rows must keep their order
+	close(turn)
+	err = eachPortion(from, func(p *portion) error {
+		router, own, next := <-idle, turn, make(chan struct{})
+		turn = next
+		group.Go(func() error {
+			defer func() { close(next); idle <- router }()
+			places, err := router.places(routing, p, columns, route)
+			<-own
+			for i, place := range places {
+				to[place].Row(p.keys[i], p.rows[i], p.expires[i])
+			}
+			return err
+		})
+		return routing.Err()
+	})
+	err = cmp.Or(group.Wait(), err)
+	for i := 0; i < len(to) && err == nil; i++ {
+		err = to[i].Commit()
 	}
 	return err
+}
+
+// places gives the place of each row's partition.
+func (e *Engine) places(ctx context.Context, p *portion, columns operator.Schema, route Route) ([]int64, error) {
+	rows, err := e.lend(columns, bytes.Join(p.rows, nil), 0)
+	if err != nil {
+		return nil, err
+	}
+	defer e.session.ReclaimLast()
+	place, places := int64(0), make([]int64, 0, len(p.rows))
+	err = e.maintenance(nil, nil).Each(ctx, "select "+route.SQL+" from "+route.over(rows, columns), []any{&place}, func() error {
+		places = append(places, place)
+		return nil
+	})
+	return places, err
 }

@@ -236,11 +236,11 @@ type portion struct {
 	expires    []int64
 }
 
-// eachPortion visits all entries. A portion lasts through the call.
+// eachPortion visits all entries.
 func eachPortion(from entries, visit func(*portion) error) error {
 	const portionBytes = 1 << 20
-	var p portion
-	data := make([]byte, 0, 2*portionBytes)
+	p := &portion{}
+	var data []byte
 	keep := func(value []byte) []byte {
 		data = append(data, value...)
 		return data[len(data)-len(value) : len(data) : len(data)]
@@ -250,12 +250,12 @@ func eachPortion(from entries, visit func(*portion) error) error {
 		if len(data) < portionBytes {
 			return nil
 		}
-		err := visit(&p)
-		p, data = portion{p.keys[:0], p.rows[:0], p.expires[:0]}, data[:0]
-		return err
+		full, count := p, len(p.rows)+len(p.rows)/8
+		p, data = &portion{make([][]byte, 0, count), make([][]byte, 0, count), make([]int64, 0, count)}, make([]byte, 0, len(data)+len(data)/8)
+		return visit(full)
 	})
 	if err != nil || len(p.rows) == 0 {
 		return err
 	}
-	return visit(&p)
+	return visit(p)
 }

@@ -12,8 +12,6 @@ import (
 	"github.com/tidemark/tidemark/internal/running/engine"
 	"github.com/tidemark/tidemark/internal/sql/zset"
 	"github.com/tidemark/tidemark/pkg/operator"
-	"github.com/tidemark/tidemark/services/join"
-	"github.com/tidemark/tidemark/services/window"
 )
 
 // Edit gives the states with which an edited plan goes on from those of the drained one, which it may alter.
@@ -158,11 +156,8 @@ func (w *Workshop) deal(ctx context.Context, old, heir Side, deal edit.Deal) err
 	}
 	return w.with(ctx, heir, nil, nil, func(e *engine.Engine) error {
 		return e.Deal(ctx, from, to, func(part string) engine.Route {
-			input := 0
-			if first.Operator == join.Streams {
-				input = join.SideOf(part)
-			}
-			return engine.Route{SQL: append(slices.Clip(first.Routes), "0", "0")[input], Columns: first.Inputs[input].Schema}
+			sql, columns := edit.RouteOf(first, part)
+			return engine.Route{SQL: sql, Columns: columns}
 		})
 	})
 }
@@ -182,16 +177,12 @@ func (w *Workshop) refit(ctx context.Context, s *edit.Succession, heir Side, nod
 			return err
 		})
 	}
-	if !edit.NeedsRefit(before, node) || node.StateIdentity.Kind == plan.ChangingTable && node.Operator != window.Aggregate {
+	if !edit.NeedsRefit(before, node) {
 		return nil
 	}
-	var stores func(rows string) string
-	if node.Operator == window.Aggregate {
-		stores = func(rows string) string { return window.Parts(&node.Node, rows) }
-	}
 	return w.with(ctx, heir, nil, nil, func(e *engine.Engine) error {
-		found, err := e.Refit(ctx, node, state, before.Inputs, stores)
-		if err == nil && !found && edit.GainsColumns(before, node) && len(state.Buffers) > 0 && node.Operator != join.Deduplicate {
+		found, err := e.Refit(ctx, node, state, before.Inputs, edit.Stores(node))
+		if err == nil && !found && edit.GainsColumns(before, node) && len(state.Buffers) > 0 {
 			err = operator.Fatal(edit.Misfit(node, "it holds rows with other columns than it would get now"))
 		}
 		return err

@@ -13,7 +13,6 @@ import (
 	"github.com/tidemark/tidemark/internal/sql/batch"
 	"github.com/tidemark/tidemark/internal/sql/sqltree"
 	"github.com/tidemark/tidemark/pkg/operator"
-	"github.com/tidemark/tidemark/services/query"
 )
 
 // Table is how one of a plan's changing tables is had from its state.
@@ -38,9 +37,11 @@ func (w *Workshop) FindTable(ctx context.Context, p *plan.Plan, name string) (Ta
 	if _, err := w.env(ctx, p); err != nil {
 		return Table{}, err
 	}
-	node, err := w.unfused(ctx, node, name)
-	if err != nil {
-		return Table{}, err
+	if !strings.EqualFold(node.Name, name) {
+		var err error
+		if node, err = edit.Unfused(ctx, w.DB.DB, node, name); err != nil {
+			return Table{}, err
+		}
 	}
 	t := Table{Plan: new(*p), Schema: slices.DeleteFunc(slices.Clone(node.Output.Schema), func(c operator.Column) bool { return strings.HasPrefix(c.Name, operator.HiddenPrefix) })}
 	at := slices.IndexFunc(p.Nodes, func(n *plan.Node) bool { return n.ID == node.ID })
@@ -75,19 +76,6 @@ func lastNodeOf(p *plan.Plan, name string) *plan.Node {
 		}
 	}
 	return nil
-}
-
-// unfused cuts a chain of selects off after one of them.
-func (w *Workshop) unfused(ctx context.Context, node *plan.Node, name string) (*plan.Node, error) {
-	if strings.EqualFold(node.Name, name) {
-		return node, nil
-	}
-	lookups := map[string]operator.Schema{}
-	for _, lookup := range node.Lookups {
-		lookups[lookup.Table] = lookup.Query.Schema
-	}
-	cut, err := query.UpTo(ctx, w.DB.DB, &node.Node, name, lookups)
-	return &plan.Node{Node: *cut, ID: node.ID, At: node.At, From: node.From, Lookups: node.Lookups}, err
 }
 
 // Needs says whether the table's rows depend on a node's state.
