@@ -49,5 +49,5 @@ var ErrNeedsRebuild = errors.New("that takes a rebuild")
 // RefillAdvice completes "Or …" in the error of a sink whose target has lost what it was sent.
 func RefillAdvice(flow string) string {
 	return "fill this target anew from what the sources still hold: submit or run the script without this save, empty the target, and then submit or run " +
-		"the whole script with --rebuild. A flow with no other save needs only an empty target and tidemark reset " + flow + ", which would have other saves repeat their rows"
+		"the whole script with --rebuild. If it is the only save, empty the target and: tidemark reset " + flow + " (any other save would get its rows twice)"
 }

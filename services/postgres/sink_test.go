@@ -120,7 +120,7 @@ func TestRestoredDatabaseStopsTheFlow(t *testing.T) {
 	w.run(copyStream)
 	w.sql("drop table t, tidemark_sinks")
 	w.Publish("in", `{"n":2}`)
-	w.fails(copyStream, "restored from a backup", "tidemark reset flow", "repeats the rows")
+	w.fails(copyStream, "restored from a backup", "--rebuild", "tidemark reset flow", "twice")
 }
 
 func TestRoleWithoutTheRightToCreate(t *testing.T) {

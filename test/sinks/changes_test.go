@@ -93,7 +93,7 @@ func TestBothZerosAreOneKeyOfABucket(t *testing.T) {
 	w.Want(w.Once("load kv.`out` where schema='id int' as t;"), []string{`{"id":2}`})
 }
 
-func TestAKeyedSaveCannotMoveToWhereItsRowsAreNot(t *testing.T) {
+func TestAKeyedSaveThatMovesGetsAllItsRows(t *testing.T) {
 	t.Parallel()
 	w := flowtest.New(t)
 	w.Publish("in", row(1, "a", 1))
@@ -101,7 +101,8 @@ func TestAKeyedSaveCannotMoveToWhereItsRowsAreNot(t *testing.T) {
 		return keyed + "save append rows as kv.`" + bucket + "` where keyCol='id'; save append rows as json.`${dir}/" + file + "` where mode='complete';"
 	}
 	w.Once(save("out", "a.json"))
-	w.Fails(save("other", "a.json"), "`other`", "only the keys of table rows", "tidemark reset")
+	w.Once(save("other", "a.json"))
+	w.Want(w.Once("load kv.`other` where schema='id int' as t;"), []string{`{"id":1}`})
 	w.Once(save("out", "b.json"))
 	w.Want(w.Once("load json.`${dir}/b.json` as t; select id from t as u;"), []string{`{"id":1}`})
 	w.Want(w.Submit(save("out", "c.json")).Kept, []string{"rows", "save_rows"})

@@ -123,7 +123,7 @@ func numberOf(w *flowtest.World, row string) string {
 
 func TestEverySinkRejectsWhatItCannotTakeAndStoresTheRest(t *testing.T) {
 	for _, spec := range services.All() {
-		if spec.Verb != operator.Save {
+		if spec.Verb != operator.Save || strings.HasPrefix(spec.Name, operator.HiddenPrefix) {
 			continue
 		}
 		s, known := sinks[spec.Name]

@@ -108,7 +108,7 @@ func TestAFlowThatHasStoppedAtALossGoesOnAsItsErrorAdvises(t *testing.T) {
 	w.Once(flow)
 	w.Publish("in", flowtest.Numbered(1, 10)...)
 	_, err := w.Try(flow)
-	w.WantError(err, `failOnDataLoss="false"`, "repeats")
+	w.WantError(err, `failOnDataLoss="false"`)
 	w.Once(strings.Replace(flow, " as t;", ` and failOnDataLoss="false" as t;`, 1))
 	w.Want(w.Read("out"), append(flowtest.Numbered(0, 0), flowtest.Numbered(9, 10)...))
 	if !strings.Contains(w.Log(), `"lost":8`) {
