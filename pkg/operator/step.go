@@ -34,6 +34,9 @@ type Step struct {
 	Replay *Replay
 	// Retry has some of a source's own rejects. It must then emit or reject just those, as it would today, and read nothing else.
 	Retry []Reject
+	// RetryLater says that a row replaces an earlier one of its key. The source must then emit all that it has read since after them,
+	// or reject them. Only one that reads subjects and [Spec.Replays] is asked to.
+	RetryLater bool
 }
 
 // Report is what a step tells the people who watch the flow.

@@ -1,7 +1,6 @@
 package jetstream
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -171,29 +170,4 @@ func (s *sourceState) windowOf(h sourceStream) (w window, last *uint64) {
 		last = new(uint64)
 	}
 	return w, last
-}
-
-// emitRejected emits rejected messages. The stream's copy has their headers and times, and all of one that was too long for its reject.
-func emitRejected(ctx context.Context, step *operator.Step, decoder *rowjson.Decoder, js jetstream.JetStream) error {
-	recaller := jsapi.NewRecaller(js)
-	var messages []rowjson.Message
-	for _, reject := range step.Retry {
-		message := rowjson.Message{Data: reject.Payload, Place: reject.Origin.Subject, Position: reject.Origin.Sequence, Time: step.Now}
-		stored, err := recaller.Message(ctx, message.Place, uint64(message.Position))
-		if err != nil {
-			return err
-		}
-		switch {
-		case stored != nil && (reject.Truncated && bytes.HasPrefix(stored.Data, reject.Payload) || bytes.Equal(stored.Data, reject.Payload)):
-			message.Data, message.Time, message.Headers = stored.Data, stored.Time, stored.Header
-		case reject.Truncated:
-			reject.Err = errors.New("its reject has only the start of the message, and the stream has it no longer")
-			if err := step.Reject(reject); err != nil {
-				return err
-			}
-			continue
-		}
-		messages = append(messages, message)
-	}
-	return decoder.Emit(ctx, step, messages)
 }

@@ -75,7 +75,9 @@ func (s *source) State() any { return &s.state }
 func (s *source) Ready() <-chan struct{} { return s.queue.ready }
 
 func (s *source) Read(ctx context.Context, step *operator.Step) error {
-	if step.Retry != nil {
+	if step.Retry != nil && step.RetryLater {
+		return s.emitWithLater(ctx, step)
+	} else if step.Retry != nil {
 		return emitRejected(ctx, step, s.decoder, s.JS)
 	}
 	s.replay = step.Replay

@@ -176,3 +176,16 @@ func TestAStoppedFlowWaitsForItsRebuildWhichTheOldScriptWithdraws(t *testing.T) 
 	w.Check(flowstore.Stop(t.Context(), w.Conn, "flow"))
 	w.wantRight()
 }
+
+func TestARebuildSaysWhereItCannotTellWhatWasSent(t *testing.T) {
+	w := newWorld(t)
+	uncertain := func() []string {
+		change, err := w.Editor().Preview(t.Context(), w.Plan(right), &flowstore.RebuildOptions{})
+		w.Check(err)
+		return change.Uncertain
+	}
+	w.Once(wrong)
+	w.Want(uncertain(), nil)
+	w.Once(strings.Replace(wrong, "from t as clean", "from t where n > 1 as clean", 1))
+	w.Want(uncertain(), []string{"save_cells"})
+}

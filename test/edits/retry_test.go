@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/tidemark/tidemark/internal/running/flowstore"
 	"github.com/tidemark/tidemark/internal/testkit/flowtest"
@@ -97,4 +98,49 @@ func TestARejectedFileIsTriedAgain(t *testing.T) {
 	w.Retry("")
 	w.Once(version("bigint"))
 	w.Want(sorted(w.Read("out")), append(flowtest.Numbered(1, 2), `{"n":5000000000}`))
+}
+
+func TestARetriedChangeYieldsToLaterOnesOfItsKey(t *testing.T) {
+	w := newWorld(t)
+	version := func(kind string) string {
+		return script(`load jetstream.'in' where schema="id int, v ` + kind + `" and keyCol="id" as t; save append t as kv.'out' where keyCol="id";`)
+	}
+	w.Publish("in", `{"id":3,"v":1}`, `{"id":1,"v":5000000000}`, `{"id":1,"v":7}`, `{"id":2,"v":6000000000}`, `{"id":2,"_op":"delete"}`, `{"id":3,"v":7000000000}`, `bad`)
+	w.Once(version("int"))
+	w.wantRetried(operator.WrongType, "[{t type 3 }]")
+	w.Once(version("bigint"))
+	w.Want(w.bucket("out"), []string{`1 {"id":1,"v":7}`, `3 {"id":3,"v":7000000000}`})
+	w.Want(w.rejects(), []string{"t type", "t type", "t type", "t decode"})
+
+	w.Check(w.stream("in").Purge(t.Context()))
+	w.Retry("")
+	w.Once(version("bigint"))
+	if rejects := w.Rejects(); len(rejects) != 5 || !strings.Contains(rejects[4], "a later message may have replaced") {
+		t.Fatal(rejects)
+	}
+}
+
+func TestARetryFollowsASaveThatHasChangedPlaces(t *testing.T) {
+	w := newWorld(t)
+	load, picky, other := script(`load jetstream.'in' where schema="n int, s string" as raw; select n, s from raw as t;`),
+		script(`save append t as jetstream.'routed.*' where subjectCol="s";`), script(`save append t as jetstream.'out';`)
+	w.Publish("in", `{"n":1,"s":"x"}`)
+	w.Once(load + picky + other)
+	mended := strings.Replace(load, "n, s from", "n, 'routed.' || s as s from", 1) + other + picky
+	w.Once(mended)
+	w.Retry("")
+	w.Once(mended)
+	w.Want(append(w.Read("out"), w.Read("routed.x")...), []string{`{"n":1,"s":"x"}`, `{"n":1,"s":"routed.x"}`})
+}
+
+func TestARetryAfterEmitFromGoesByTheTimeOfTheMessage(t *testing.T) {
+	w := newWorld(t)
+	w.Publish("in", `{"n":1.5}`)
+	then := time.Now()
+	w.Publish("in", `{"n":2.5}`)
+	w.Once(picky)
+	w.Once(mended, flowtest.Rebuild(flowstore.RebuildOptions{EmitFrom: then}))
+	w.Retry("")
+	w.Once(mended)
+	w.Want(w.Read("out.all"), []string{`{"n":2.5}`, `{"n":1.5}`})
 }

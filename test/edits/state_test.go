@@ -130,3 +130,13 @@ func TestEditsThatWouldMisleadAreRefused(t *testing.T) {
 	w.fresh(earlier)
 	w.wantAsFresh(w.bucket, "out")
 }
+
+func TestTheSidesOfAJoinCannotBeSwapped(t *testing.T) {
+	w := newWorld(t)
+	version := func(left, right string) string {
+		return strings.NewReplacer("`in`", "`a`", "as t;", "as a;").Replace(load) + strings.NewReplacer("`in`", "`b`", "as t;", "as b;").Replace(load) +
+			script(`select l.n, r.n as m from `+left+` l asof join `+right+` r on l.k = r.k and l.ts >= r.ts as pairs; save append pairs as jetstream.'out';`)
+	}
+	w.Once(version("a", "b"))
+	w.Fails(version("b", "a"), "table pairs", "taken for the other's", "--rebuild")
+}

@@ -50,7 +50,7 @@ func Admit(old, edited *plan.Plan, registry operator.Registry) (*Succession, err
 		return nil, err
 	}
 	for _, after := range edited.Nodes {
-		if err := cmp.Or(s.checkSource(after), s.checkNewReader(after), s.checkTotals(after)); err != nil {
+		if err := cmp.Or(s.checkSource(after), s.checkNewReader(after), s.checkSides(after), s.checkTotals(after)); err != nil {
 			return nil, err
 		}
 	}

@@ -104,6 +104,16 @@ func (r Rebuild) forgotten() (sinks []*plan.Node) {
 	return sinks
 }
 
+// Uncertain lists the new sinks of which the Echo may tell wrongly what they have: its lookup tables may have changed, or it is not the only plan that has written them.
+func (r Rebuild) Uncertain(wasEdited bool) (sinks []*plan.Node) {
+	for _, sink := range r.forgotten() {
+		if wasEdited || slices.ContainsFunc(r.Old.Ancestors(sink), func(n *plan.Node) bool { return n.Lookups != nil }) {
+			sinks = append(sinks, r.Heirs(sink)...)
+		}
+	}
+	return sinks
+}
+
 // Echo is as much of the old plan as tells, from history, what the forgotten sinks have. It is nil if there are none.
 func (r Rebuild) Echo() *plan.Plan {
 	var needed []*plan.Node

@@ -62,6 +62,23 @@ func (s *Succession) checkSource(after *plan.Node) error {
 	return nil
 }
 
+// checkSides refuses to swap the inputs of a node that keeps their rows apart. Its identity cannot tell, if their columns are alike.
+func (s *Succession) checkSides(after *plan.Node) error {
+	if !s.Inherits(after) || after.StateIdentity.IsZero() || len(after.From) != 2 || len(s.From[after.ID][0].From) != 2 {
+		return nil
+	}
+	was, now := s.Old.InputsOf(s.From[after.ID][0]), s.New.InputsOf(after)
+	feeds := func(old, side int) bool {
+		return slices.ContainsFunc(s.Old.Ancestors(was[old]), func(n *plan.Node) bool {
+			return n.IsSource() && slices.ContainsFunc(s.Heirs(n), func(heir *plan.Node) bool { return slices.Contains(s.New.Ancestors(now[side]), heir) })
+		})
+	}
+	if !feeds(0, 0) && feeds(0, 1) || !feeds(1, 1) && feeds(1, 0) {
+		return Misfit(after, "the rows that it holds for one side would be taken for the other's")
+	}
+	return nil
+}
+
 // checkOwner refuses a script that has nothing in common with the flow but its name.
 func (s *Succession) checkOwner() error {
 	for _, before := range s.Old.Nodes {

@@ -10,6 +10,7 @@ import (
 	"github.com/tidemark/tidemark/internal/planning/plan"
 	"github.com/tidemark/tidemark/internal/sql/sqltree"
 	"github.com/tidemark/tidemark/pkg/operator"
+	"github.com/tidemark/tidemark/services/changing"
 	"github.com/tidemark/tidemark/services/window"
 )
 
@@ -30,11 +31,13 @@ type Way struct {
 	Input int
 	// TakesRow says that the node can be given the rejected row itself.
 	TakesRow bool
+	// WithLater is for [operator.Step.RetryLater].
+	WithLater bool
 }
 
 // WayOf finds the way to the node that made a reject, or says why there is none.
 func WayOf(p *plan.Plan, registry operator.Registry, r Rejected) (Way, error) {
-	node := rejecter(p, r)
+	node := rejecter(p, registry, r)
 	switch {
 	case r.Reason == operator.Late:
 		return Way{}, errors.New("late rows take a rebuild")
@@ -42,6 +45,12 @@ func WayOf(p *plan.Plan, registry operator.Registry, r Rejected) (Way, error) {
 		return Way{}, errors.New("whole marks take a rebuild")
 	case node == nil:
 		return Way{}, errors.New("the flow has no such table any more")
+	case lastRowWins(p, node):
+		source := sourceOf(p.Ancestors(node), registry, r.Origin)
+		if spec, _ := registry.Find(source.Verb, source.Operator); spec == nil || !spec.Retries || !spec.Replays || r.Origin.Subject == "" {
+			return Way{}, errors.New("a later row may have replaced these, which only versionCol or a rebuild can tell")
+		}
+		return Way{Node: source, WithLater: true}, nil
 	case node.IsSource():
 		if spec, _ := registry.Find(node.Verb, node.Operator); spec == nil || !spec.Retries || !node.Output.Unbounded {
 			return Way{}, errors.New("this source cannot try again")
@@ -71,7 +80,7 @@ func WayOf(p *plan.Plan, registry operator.Registry, r Rejected) (Way, error) {
 // WaysPast is for a reject of a message that a rebuild has read since. The tables with state have it, and so it goes only to those
 // of the sinks that it reaches row by row which take no differences, and are not among those that have.
 func WaysPast(p *plan.Plan, registry operator.Registry, r Rejected, have []string) (ways []Way) {
-	node := rejecter(p, r)
+	node := rejecter(p, registry, r)
 	for _, sink := range p.Nodes {
 		if node == nil || r.Reason == operator.Late || !sink.IsSink() || SaveOf(p, sink, registry).TakesDifferences() || slices.Contains(have, sink.ID) {
 			continue
@@ -91,7 +100,7 @@ func WaysPast(p *plan.Plan, registry operator.Registry, r Rejected, have []strin
 }
 
 // rejecter finds the node of a reject, after whatever edits, or gives nil.
-func rejecter(p *plan.Plan, r Rejected) *plan.Node {
+func rejecter(p *plan.Plan, registry operator.Registry, r Rejected) *plan.Node {
 	var named []*plan.Node
 	for _, node := range p.Nodes {
 		if strings.EqualFold(node.Name, r.Table) || sqltree.HasName(node.Tables, r.Table) {
@@ -103,14 +112,51 @@ func rejecter(p *plan.Plan, r Rejected) *plan.Node {
 	switch {
 	case named == nil:
 		return nil
-	case named[0].IsSource() && (node == nil || r.Reason == operator.Undecodable):
-		return named[0]
+	case named[0].IsSource() && (node == nil || node.IsSource() || r.Reason == operator.Undecodable):
+		return sourceOf(named, registry, r.Origin)
 	case slices.ContainsFunc(named, isJoin):
 		return node
 	case node == nil, r.Operator == "" && r.Origin != operator.Origin{} && slices.ContainsFunc(named, func(n *plan.Node) bool { return n.Operator == window.Aggregate }):
 		return named[0] // the first release named no operator, and what comes after an aggregate has no origin
 	}
 	return node
+}
+
+// sourceOf picks, of the nodes of one load, the source that reads an origin. parallelism may have given its subject to another.
+func sourceOf(nodes []*plan.Node, registry operator.Registry, origin operator.Origin) *plan.Node {
+	sources := slices.DeleteFunc(slices.Clone(nodes), func(n *plan.Node) bool { return !n.IsSource() })
+	return sources[max(slices.IndexFunc(sources, func(n *plan.Node) bool { return subject.AnyCovers(footprint(registry, n).Subjects, origin.Subject) }), 0)]
+}
+
+// lastRowWins says whether a node is part of a load in which a row replaces that of its key by coming later, and not by a version.
+func lastRowWins(p *plan.Plan, node *plan.Node) bool {
+	return slices.ContainsFunc(p.Nodes, func(n *plan.Node) bool {
+		var upsert changing.Upsert
+		return n.Operator == upsert.Operator() && n.GetSettings(&upsert) == nil && upsert.Version == "" && sameTable(n, node) &&
+			!slices.ContainsFunc(p.Ancestors(n), func(before *plan.Node) bool { return !sameTable(before, n) }) && slices.Contains(p.Ancestors(n), node)
+	})
+}
+
+// MovedSinks maps the ID of each old sink that is not its heir's to that, or to "" if it has none. One that was given another path counts as its own heir.
+func (s *Succession) MovedSinks() map[string]string {
+	moved := map[string]string{}
+	for _, before := range s.Old.Nodes {
+		if !before.IsSink() {
+			continue
+		}
+		heirs := s.Heirs(before)
+		if heirs == nil {
+			heirs = slices.DeleteFunc(s.newSinks(), func(n *plan.Node) bool { return !sameTable(n, before) })
+		}
+		switch {
+		case slices.ContainsFunc(heirs, func(n *plan.Node) bool { return n.ID == before.ID }):
+		case len(heirs) == 1:
+			moved[before.ID] = heirs[0].ID
+		case s.New.Node(before.ID) != nil || heirs != nil || slices.ContainsFunc(s.New.Nodes, func(n *plan.Node) bool { return sameTable(n, before) }):
+			moved[before.ID] = ""
+		}
+	}
+	return moved
 }
 
 // pathTo finds the one input of a node to which a message of that origin comes row by row. Unless all rows of the message

@@ -10,7 +10,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tidemark/tidemark/internal/nats/jsapi"
 	"github.com/tidemark/tidemark/internal/planning/edit"
 	"github.com/tidemark/tidemark/internal/planning/plan"
 	"github.com/tidemark/tidemark/internal/running/engine"
@@ -84,15 +83,17 @@ func (in *instance) nextRetry(ctx context.Context) (given *engine.Given, changed
 
 func (r *retrier) readAhead(ctx context.Context, end uint64) error {
 	done, size, isFull := &r.in.engine.Checkpoint.Retried, 0, false
+	var failure error
 	err := EachReject(ctx, r.in.flow.Outside, r.Plan.Name, r.read, end, func(reject StoredReject) bool {
 		mark := fmt.Sprintf("%s %q", reject.Reason, cmp.Or(reject.Operator, strings.ToLower(reject.Table)))
 		if r.read = reject.Sequence; !r.Asks(reject) || r.read <= max(done.Through[""], done.Through[reject.Reason], done.Each[mark]) {
 			return true
 		}
-		ways, isPast, _ := r.Ways(reject) // tidemark retry has said why not
-		for _, way := range ways {
+		var route Route
+		route, failure = r.Route(ctx, reject) // tidemark retry has said why there may be none
+		for _, way := range route.Ways {
 			a := attempt{StoredReject: reject, Way: way, mark: mark}
-			if isPast {
+			if route.IsPast {
 				a.mark += " " + way.Node.ID
 			}
 			if r.in.nodes[way.Node.ID] != nil && r.read > done.Each[a.mark] && !r.in.engine.Checkpoint.Ports[way.Node.ID].End {
@@ -100,25 +101,24 @@ func (r *retrier) readAhead(ctx context.Context, end uint64) error {
 			}
 		}
 		isFull = len(r.due) >= retriedAtOnce || size >= retriedBytes
-		return !isFull
+		return !isFull && failure == nil
 	})
-	if !isFull {
+	if err = cmp.Or(err, failure); !isFull {
 		r.read = end
 	}
-	messages := jsapi.NewRecaller(r.in.flow.Outside.JetStream())
 	for i := 0; i < len(r.due) && err == nil; i++ {
-		err = r.choosePayload(ctx, messages, &r.due[i])
+		err = r.choosePayload(ctx, &r.due[i])
 	}
 	return err
 }
 
 // choosePayload has a rejected row come from its message if it was all of that, so that a mend of the selects before it counts.
-func (r *retrier) choosePayload(ctx context.Context, messages *jsapi.Recaller, a *attempt) error {
+func (r *retrier) choosePayload(ctx context.Context, a *attempt) error {
 	if a.Node.IsSource() || a.Path != nil && strings.EqualFold(a.Path[0].Name, a.Table) && a.Reason != operator.FailedSQL {
 		return nil
 	}
 	if a.Path != nil {
-		message, err := r.in.flow.recall(ctx, messages, a.Origin)
+		message, err := r.in.flow.recall(ctx, r.messages, a.Origin)
 		if message != nil || err != nil {
 			a.Payload, a.Truncated = message, false
 			return err
@@ -154,7 +154,7 @@ func (r *retrier) give(ctx context.Context, batch []attempt) (*engine.Given, err
 	given := &engine.Given{Node: way.Node.ID, Input: way.Input}
 	switch {
 	case way.Node.IsSource():
-		given.Retry = rejects
+		given.Retry, given.RetryLater = rejects, way.WithLater
 		return given, nil
 	case batch[0].asRow && !way.TakesRow:
 		for _, a := range batch {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"maps"
 	"math"
+	"slices"
 	"strings"
 	"time"
 
@@ -29,6 +30,33 @@ type Retry struct {
 	UpTo map[operator.Reason]uint64 `msgpack:"upTo,omitempty"`
 	// Rebuilt is set once the flow has been.
 	Rebuilt *Rebuilt `msgpack:"rebuilt,omitempty"`
+	// Moves has the edits that gave a sink another ID, oldest first.
+	Moves []Move `msgpack:"moves,omitempty"`
+}
+
+// Move says by which IDs the sinks go that have made the rejects up to a sequence; see [edit.Succession.MovedSinks].
+type Move struct {
+	UpTo uint64            `msgpack:"upTo"`
+	IDs  map[string]string `msgpack:"ids"`
+}
+
+// WithMove is the retry, which may be nil, after another edit or rebuild.
+func (r *Retry) WithMove(move Move) *Retry {
+	if move.UpTo == 0 || len(move.IDs) == 0 {
+		return r
+	}
+	grown := *cmp.Or(r, &Retry{})
+	grown.Moves = append(slices.Clip(grown.Moves), move)
+	for rebuilt := &grown.Rebuilt; *rebuilt != nil; rebuilt = &(*rebuilt).Earlier {
+		*rebuilt = new(**rebuilt)
+		(*rebuilt).Whole = slices.Clone((*rebuilt).Whole)
+		for i, id := range (*rebuilt).Whole {
+			if to, isMoved := move.IDs[id]; isMoved {
+				(*rebuilt).Whole[i] = to
+			}
+		}
+	}
+	return &grown
 }
 
 // Rebuilt says what has become of the rejects from before the last rebuild, which has read their messages again.
@@ -111,7 +139,8 @@ type Router struct {
 	Plan     *plan.Plan
 	Registry operator.Registry
 	// again has what the last rebuild has rejected too.
-	again map[rejected]bool
+	again    map[rejected]bool
+	messages *jsapi.Recaller
 }
 
 type rejected struct {
@@ -121,7 +150,8 @@ type rejected struct {
 
 // Open reads the rejects of the last rebuild.
 func (r *Router) Open(ctx context.Context, conn *bus.Conn) error {
-	if r.again = (map[rejected]bool{}); r.Rebuilt == nil {
+	r.again, r.messages = map[rejected]bool{}, jsapi.NewRecaller(conn.JetStream())
+	if r.Rebuilt == nil {
 		return nil
 	}
 	return EachReject(ctx, conn, r.Rebuilt.Rejects, 0, math.MaxUint64, func(reject StoredReject) bool {
@@ -130,26 +160,56 @@ func (r *Router) Open(ctx context.Context, conn *bus.Conn) error {
 	})
 }
 
-var errRebuilt = errors.New("a rebuild has read these since")
+// Route is the nodes that lack a reject, or why it cannot be tried. IsPast says that a rebuild has given it to all others.
+type Route struct {
+	Ways   []edit.Way
+	IsPast bool
+	WhyNot error
+}
 
-// Ways lists the nodes that lack a reject, or says why it cannot be tried. isPast says that a rebuild has given it to all others.
-func (r *Router) Ways(reject StoredReject) (ways []edit.Way, isPast bool, err error) {
-	rebuilt, about := r.Rebuilt, edit.Rejected{Table: reject.Table, Operator: reject.Operator, Reason: reject.Reason, Origin: reject.Origin, IsMark: reject.Mark != 0}
+// Route finds that of a reject.
+func (r *Router) Route(ctx context.Context, reject StoredReject) (Route, error) {
+	rebuilt, about := r.Rebuilt, r.about(reject)
 	if rebuilt == nil || reject.Sequence > rebuilt.UpTo || r.again[rejected{strings.ToLower(reject.Table), reject.Origin}] {
-		way, err := edit.WayOf(r.Plan, r.Registry, about)
-		if err != nil {
-			return nil, false, err
+		way, whyNot := edit.WayOf(r.Plan, r.Registry, about)
+		if whyNot != nil {
+			return Route{WhyNot: whyNot}, nil
 		}
-		return []edit.Way{way}, false, nil
+		return Route{Ways: []edit.Way{way}}, nil
 	}
+	past := Route{IsPast: true, WhyNot: errors.New("a rebuild has read these since")}
 	var have []string
 	for ; rebuilt != nil && reject.Sequence <= rebuilt.UpTo; rebuilt = rebuilt.Earlier {
-		if have = append(have, rebuilt.Whole...); !rebuilt.EmitFrom.IsZero() && !reject.Time.Before(rebuilt.EmitFrom) {
-			return nil, true, errRebuilt
+		have = append(have, rebuilt.Whole...)
+		if wasSent, err := r.isSince(ctx, reject, rebuilt.EmitFrom); wasSent || err != nil {
+			return past, err
 		}
 	}
-	if ways = edit.WaysPast(r.Plan, r.Registry, about, have); ways == nil {
-		return nil, true, errRebuilt
+	if past.Ways = edit.WaysPast(r.Plan, r.Registry, about, have); past.Ways != nil {
+		past.WhyNot = nil
 	}
-	return ways, true, nil
+	return past, nil
+}
+
+// about follows a sink through the edits since its reject.
+func (r *Router) about(reject StoredReject) edit.Rejected {
+	about := edit.Rejected{Table: reject.Table, Operator: reject.Operator, Reason: reject.Reason, Origin: reject.Origin, IsMark: reject.Mark != 0}
+	for _, move := range r.Moves {
+		if to, isMoved := move.IDs[cmp.Or(about.Operator, strings.ToLower(about.Table))]; isMoved && reject.Sequence <= move.UpTo {
+			about.Table, about.Operator = "", to
+			if node := r.Plan.Node(to); node != nil {
+				about.Table = node.Name
+			}
+		}
+	}
+	return about
+}
+
+// isSince says whether a reject's message was stored at a time or later, unless that is zero. Its rejecting was no sooner.
+func (r *Router) isSince(ctx context.Context, reject StoredReject, since time.Time) (bool, error) {
+	if since.IsZero() || reject.Time.Before(since) {
+		return false, nil
+	}
+	message, err := r.messages.Message(ctx, reject.Origin.Subject, uint64(reject.Origin.Sequence))
+	return message == nil || !message.Time.Before(since), err
 }

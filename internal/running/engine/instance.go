@@ -185,7 +185,7 @@ func (n *instance) step(ctx context.Context, in Input, ports map[string]*port, r
 	defer s.abortState()
 	s.Stopping, s.Gap = in.Stopping, in.Gap
 	if given != nil {
-		s.Stopping, s.Retry, s.rejects = given.flush, given.Retry, given.Rejects
+		s.Stopping, s.Retry, s.RetryLater, s.rejects = given.flush, given.Retry, given.RetryLater, given.Rejects
 	}
 	if in.Instead != nil {
 		err = in.Instead(n.worker, s.Step)

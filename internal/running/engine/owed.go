@@ -34,8 +34,9 @@ type Given struct {
 	// Files are rows for its input of that place. The engine takes them over.
 	Input int
 	Files []*segment.File
-	// Retry is for a source.
-	Retry []operator.Reject
+	// Retry and RetryLater are for a source's [operator.Step].
+	Retry      []operator.Reject
+	RetryLater bool
 	// Rejects are the node's, though they were made on the rows' way to it.
 	Rejects []Reject
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 
 	"github.com/tidemark/tidemark/internal/planning/edit"
 	"github.com/tidemark/tidemark/internal/planning/plan"
@@ -33,8 +34,16 @@ type Change struct {
 	Corrected []string `json:"corrected,omitempty"`
 	Continued []string `json:"continued,omitempty"`
 	Replayed  []string `json:"replayed,omitempty"`
+	// Uncertain has those of the Corrected of which the flow cannot tell for sure what it has sent them.
+	Uncertain []string `json:"uncertain,omitempty"`
 	// KeepsFormat says that the flow stays in an older format, for a worker that knows no other.
 	KeepsFormat bool `json:"keepsFormat,omitempty"`
+}
+
+// Uncertainty explains Uncertain.
+func (c Change) Uncertainty() string {
+	return "the flow has not kept the rows that it sent to " + strings.Join(c.Uncertain, ", ") + ", and works them out from its last script and today's lookup tables. " +
+		"Rows that an earlier script or lookup table gave may stay there. To be sure, save to a new path, which gets all of history"
 }
 
 // changeBy says what kind of change a plan is to the record, which may be nil. The script of a rebuild goes on with it,
@@ -68,6 +77,9 @@ func (e Editor) admit(ctx context.Context, stored *Record, p *plan.Plan, options
 	case change.Rebuild:
 		match := edit.NewRebuild(stored.Plan, p, e.Registry)
 		change.listRebuild(match, e.Registry)
+		for _, sink := range match.Uncertain(stored.Edited) {
+			addName(&change.Uncertain, sink)
+		}
 		if err := match.Admit(); err != nil || change.Continues || options.Partial {
 			return err
 		}

@@ -39,6 +39,9 @@ func (e Editor) TakeOver(ctx context.Context, p *plan.Plan, rebuild *RebuildOpti
 	if err := e.admit(ctx, old, p, rebuild, &change); err != nil {
 		return nil, err
 	}
+	if change.Uncertain != nil {
+		e.Log.Warn().Msg(change.Uncertainty())
+	}
 	if own, err = e.successor(ctx, old, own, change, rebuild, isRunning); err != nil {
 		return nil, err
 	}
@@ -63,7 +66,7 @@ func (e Editor) TakeOver(ctx context.Context, p *plan.Plan, rebuild *RebuildOpti
 // successor completes the record that follows an old one, once a change is admitted. It is given with the new plan as its own.
 func (e Editor) successor(ctx context.Context, old *Record, r Record, change Change, options *RebuildOptions, isRunning bool) (_ Record, err error) {
 	p := r.Plan
-	r.Run, r.Retry = old.Run, old.Retry
+	r.Run, r.Retry, r.Edited = old.Run, old.Retry, old.Edited
 	switch {
 	case change.Edit:
 		r.Plan, r.Next = old.Plan, p
@@ -132,7 +135,7 @@ func (e Editor) advance(ctx context.Context, waiting *Record, change func(c *cla
 
 // edited is the record with its edit in the old plan's place.
 func (r Record) edited() Record {
-	r.Plan, r.EncodedPlan, r.Next = r.Next, r.EncodedNext, nil
+	r.Plan, r.EncodedPlan, r.Next, r.Edited = r.Next, r.EncodedNext, nil, true
 	return r
 }
 
@@ -154,6 +157,11 @@ func (e Editor) move(ctx context.Context, c *claim, drained Record) error {
 	if err != nil {
 		return operator.Fatal(err)
 	}
+	last, err := e.lastReject(ctx, drained.Plan.Name)
+	if err != nil {
+		return err
+	}
+	drained.Retry = drained.Retry.WithMove(commitloop.Move{UpTo: last, IDs: succession.MovedSinks()})
 	return e.inWorkshop(ctx, drained.Next, func(w *handover.Workshop) error {
 		states, remove, err := drained.Logs(e.Conn).Peek(ctx, drained.Plan, everyNode, w.DB.Scratch)
 		defer remove()

@@ -39,6 +39,8 @@ type Record struct {
 	// Rebuild is set while one is going on, and Retry once there has been either.
 	Rebuild *Rebuild          `msgpack:"rebuild,omitempty"`
 	Retry   *commitloop.Retry `msgpack:"retry,omitempty"`
+	// Edited says that another plan than this one has read some of the history, since the flow was new or last rebuilt.
+	Edited bool `msgpack:"edited,omitempty"`
 	// Shadow is set in those of [Record.Shadows].
 	Shadow *commitloop.Shadow `msgpack:"-"`
 }

@@ -50,16 +50,18 @@ func (e Editor) Retry(ctx context.Context, name string, reason operator.Reason, 
 		return nil, fmt.Errorf("stream %s has been recreated or has lost its end, so the flow cannot tell which of its rejects it has tried; "+
 			"a rebuild reads their sources again", rejects.Config.Name)
 	}
+	var failure error
 	err = commitloop.EachReject(ctx, e.Conn, stored.Plan.Name, max(after, router.UpTo[""], router.UpTo[reason]), upTo, func(reject commitloop.StoredReject) bool {
 		if reject.Time.Before(created) { // the flow has been reset since, and has read its message anew
 			after = reject.Sequence
 		} else if !router.Asks(reject) && (reason == "" || reason == reject.Reason) {
-			_, _, whyNot := router.Ways(reject)
-			found = count(found, reject, whyNot)
+			var route commitloop.Route
+			route, failure = router.Route(ctx, reject)
+			found = count(found, reject, route.WhyNot)
 		}
-		return true
+		return failure == nil
 	})
-	if err != nil || dryRun || !slices.ContainsFunc(found, Retried.IsTried) {
+	if err = cmp.Or(err, failure); err != nil || dryRun || !slices.ContainsFunc(found, Retried.IsTried) {
 		return found, err
 	}
 	return found, amendFound(ctx, e.Conn, name, func(c *claim) error {
@@ -80,4 +82,13 @@ func count(found []Retried, reject commitloop.StoredReject, whyNot error) []Retr
 	}
 	found[i].Count++
 	return found
+}
+
+// lastReject is the sequence up to which a flow's rejects are from before now.
+func (e Editor) lastReject(ctx context.Context, flow string) (uint64, error) {
+	rejects, err := commitloop.RejectsStream(ctx, e.Conn, flow)
+	if rejects == nil {
+		return 0, err
+	}
+	return rejects.State.LastSeq, nil
 }

@@ -2,7 +2,6 @@ package flowstore
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"time"
 
@@ -89,7 +88,7 @@ func (e Editor) takeOver(ctx context.Context, c *claim, r Record, shadows []*Rec
 		if err != nil {
 			return asRefusal(ctx, explainRebuild(err))
 		}
-		r.Plan, r.Rebuild, r.Retry = b.Plan, nil, retry
+		r.Plan, r.Rebuild, r.Retry, r.Edited = b.Plan, nil, retry, false
 		return c.create(ctx, r, states)
 	})
 	if rejects, _ := commitloop.RejectsStream(ctx, e.Conn, b.rejectsName()); err == nil && rejects != nil { // it only makes the log better
@@ -100,18 +99,12 @@ func (e Editor) takeOver(ctx context.Context, c *claim, r Record, shadows []*Rec
 
 // rebuiltRetry notes what a rebuild has done with the messages of the flow's rejects.
 func (e Editor) rebuiltRetry(ctx context.Context, r Record, match edit.Rebuild) (*commitloop.Retry, error) {
-	rejects, err := commitloop.RejectsStream(ctx, e.Conn, r.Plan.Name)
-	if err != nil {
-		return nil, fmt.Errorf("looking at the flow's rejects: %w", err)
-	}
-	rebuilt := commitloop.Rebuilt{Rejects: r.Rebuild.rejectsName(), EmitFrom: r.Rebuild.EmitFrom}
-	if rejects != nil {
-		rebuilt.UpTo = rejects.State.LastSeq
-	}
+	last, err := e.lastReject(ctx, r.Plan.Name)
+	rebuilt := commitloop.Rebuilt{UpTo: last, Rejects: r.Rebuild.rejectsName(), EmitFrom: r.Rebuild.EmitFrom}
 	for _, node := range match.New.Nodes {
 		if node.IsSink() && !match.Inherits(node) {
 			rebuilt.Whole = append(rebuilt.Whole, node.ID)
 		}
 	}
-	return r.Retry.WithRebuilt(rebuilt), nil
+	return r.Retry.WithMove(commitloop.Move{UpTo: last, IDs: match.MovedSinks()}).WithRebuilt(rebuilt), err
 }

@@ -195,6 +195,9 @@ func describeChange(change flowstore.Change, dryRun bool) string {
 			text += fmt.Sprintf("  %s: %s\n", list.label, strings.Join(list.names, ", "))
 		}
 	}
+	if change.Uncertain != nil {
+		text += "  but " + change.Uncertainty() + "\n"
+	}
 	return text
 }
 

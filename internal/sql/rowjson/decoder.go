@@ -31,6 +31,9 @@ type Message struct {
 
 // Decoder turns a source's messages into the rows of its table, by the rules of [Rows].
 type Decoder struct {
+	// Excuses, if set, names the bad messages that are left out without a reject, as they have had theirs.
+	Excuses func(operator.Origin) bool
+
 	table     operator.Table // without the metadata
 	epochUnit string
 	fromFile  bool
@@ -112,6 +115,9 @@ func (d *Decoder) Emit(ctx context.Context, step *operator.Step, messages []Mess
 			reject.Err = d.original.whyMalformed(&messages[i])
 		}
 		reject.Origin, reject.Payload = d.origin(&messages[i]), slices.Clone(messages[i].Data)
+		if d.Excuses != nil && d.Excuses(reject.Origin) {
+			continue
+		}
 		if err := step.Reject(reject); err != nil {
 			return err
 		}
