@@ -6,6 +6,7 @@ import (
 	"io"
 	"maps"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/tidemark/tidemark/pkg/operator"
@@ -34,6 +35,15 @@ type entry struct {
 	read, accepted prefix
 	// withheld says that a last line follows, which had no end.
 	withheld bool
+	// gaps has the pieces of its text that were rejected, so that a retry takes just those, and a rebuild takes each on its own.
+	gaps []gap
+}
+
+type gap struct{ from, to int64 }
+
+// gapsBefore is for a file that is read again from some length on.
+func (e entry) gapsBefore(length int64) []gap {
+	return slices.DeleteFunc(slices.Clone(e.gaps), func(g gap) bool { return g.from >= length })
 }
 
 // contents spells what is known of a file's content as one word, which is only the digest where there is no more.
@@ -41,14 +51,25 @@ func (e entry) contents() string {
 	if e.read.digest == "" {
 		return e.digest
 	}
-	return fmt.Sprintf("%s/%d/%s/%d/%s/%t", e.digest, e.read.length, e.read.digest, e.accepted.length, e.accepted.digest, e.withheld)
+	word := fmt.Appendf(nil, "%s/%d/%s/%d/%s/%t", e.digest, e.read.length, e.read.digest, e.accepted.length, e.accepted.digest, e.withheld)
+	for _, g := range e.gaps {
+		word = fmt.Appendf(word, "/%d/%d", g.from, g.to)
+	}
+	return string(word)
 }
 
 func parseEntry(v version, contents string) (e entry, err error) {
 	digest, rest, more := strings.Cut(contents, "/")
 	e = entry{version: v, digest: digest}
-	if more {
-		_, err = fmt.Sscan(strings.ReplaceAll(rest, "/", " "), &e.read.length, &e.read.digest, &e.accepted.length, &e.accepted.digest, &e.withheld)
+	if !more {
+		return e, nil
+	}
+	fields := strings.NewReader(strings.ReplaceAll(rest, "/", " "))
+	_, err = fmt.Fscan(fields, &e.read.length, &e.read.digest, &e.accepted.length, &e.accepted.digest, &e.withheld)
+	for err == nil && fields.Len() > 0 {
+		var g gap
+		_, err = fmt.Fscan(fields, &g.from, &g.to)
+		e.gaps = append(e.gaps, g)
 	}
 	return e, err
 }

@@ -26,17 +26,21 @@ type move struct {
 // planMove picks a name that replaces nothing.
 func planMove(f file, folder string, planned []move) move {
 	name := filepath.Base(f.path)
-	stem, extensions, dotted := strings.Cut(name, ".")
-	if dotted {
-		extensions = "." + extensions
-	}
-	for n := 2; ; n++ {
-		to := filepath.Join(folder, name)
+	for n, to := 2, filepath.Join(folder, name); ; n++ {
 		if !exists(to) && !slices.ContainsFunc(planned, func(m move) bool { return m.To == to }) {
 			return move{From: f.path, To: to, Version: f.version, Inode: inode(f.path)}
 		}
-		name = fmt.Sprintf("%s-%d%s", stem, n, extensions)
+		to = numbered(filepath.Join(folder, name), n)
 	}
+}
+
+// numbered is the path of the nth file of one name.
+func numbered(path string, n int) string {
+	stem, extensions, dotted := strings.Cut(filepath.Base(path), ".")
+	if dotted {
+		extensions = "." + extensions
+	}
+	return filepath.Join(filepath.Dir(path), fmt.Sprintf("%s-%d%s", stem, n, extensions))
 }
 
 func (m move) make(env *operator.Env) error {

@@ -1,15 +1,11 @@
 package files
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"maps"
-	"os"
-	"path/filepath"
 	"slices"
 	"time"
 
@@ -23,8 +19,23 @@ func (w *watcher) storedLedger(ctx context.Context, step *operator.Step) (taken 
 		if err != nil {
 			return nil, err
 		}
-		if folder := stored.Node.Options["doneDir"]; folder != "" && !step.Replay.Partial {
-			return nil, operator.Fatal(fmt.Errorf("%w: the files that it has read were moved to %s", operator.ErrHistoryGone, folder))
+		var old watcher
+		switch err := stored.Decode(&old.state); {
+		case err != nil:
+			return nil, err
+		case step.Replay.Partial:
+		case stored.Node.Options.Has("doneDir"):
+			return nil, operator.Fatal(fmt.Errorf("%w: the files that it has read were moved to %s", operator.ErrHistoryGone, stored.Node.Options["doneDir"]))
+		case old.state.Elsewhere > 0:
+			return nil, operator.Fatal(fmt.Errorf("%w: a retry has taken %d files that were no longer in %s", operator.ErrHistoryGone, old.state.Elsewhere, stored.Node.Path))
+		}
+		if stored.Node.Path != w.node.Path { // a file that is still there is then left out on purpose
+			found, _ := w.files() // the caller says why not
+			listed := map[string]bool{}
+			for _, f := range found {
+				listed[f.path] = true
+			}
+			maps.DeleteFunc(l.taken, func(path string, _ entry) bool { return !listed[path] && exists(path) })
 		}
 		taken = l.taken
 	}
@@ -42,7 +53,7 @@ func (w *watcher) queueHistory(ctx context.Context, step *operator.Step) (err er
 	}
 	lacking := maps.Clone(w.history)
 	maps.DeleteFunc(lacking, func(path string, then entry) bool {
-		return w.ledger.taken[path].version == then.version || w.history[path].accepted != then.read // what was rejected is no loss
+		return w.ledger.taken[path].version == then.version || len(then.gaps) > 0 && then.accepted.length == 0 // what was rejected is no loss
 	})
 	for _, f := range found {
 		then, wasRead := w.history[f.path]
@@ -74,13 +85,27 @@ func (w *watcher) replay(ctx context.Context, step *operator.Step) (err error) {
 	w.scratch = step.TempFile
 	batch, entries := nextBatch(w.queue), map[string]entry{}
 	w.queue = w.queue[len(batch):]
-	for i := range batch {
-		if entries[batch[i].path], err = w.historyOf(&batch[i], step.Now); err != nil {
+	var whole []file
+	for _, f := range batch {
+		if then := w.history[f.path]; len(then.gaps) > 0 {
+			entries[f.path], err = w.replayPieces(ctx, step, f, then)
+		} else {
+			entries[f.path], err = w.historyOf(&f, step.Now)
+			whole = append(whole, f)
+		}
+		if err != nil {
 			return err
 		}
 	}
-	if _, err := w.take(ctx, step, batch); err != nil {
+	rejected, err := w.take(ctx, step, whole)
+	if err != nil {
 		return err
+	}
+	for _, f := range whole {
+		if e := entries[f.path]; rejected[f.path] != nil && w.growsAtItsEnd(f) {
+			e.gaps = append(e.gaps, gap{w.replayedOf(f).read.length, e.read.length})
+			entries[f.path] = e
+		}
 	}
 	w.state.Replayed += int64(len(batch))
 	step.Report.Lag, step.Report.Replayed = int64(len(w.queue)), w.state.Replayed
@@ -101,80 +126,72 @@ func (w *watcher) historyOf(f *file, now time.Time) (_ entry, err error) {
 	switch then.accepted = then.read; {
 	case then.version == f.version && !then.withheld && !known:
 	case w.growsAtItsEnd(*f):
-		from := newHasher().prefix()
-		if known && w.startsWith(*f, own.read) {
-			from = own.read
-		}
-		f.excerpt, err = w.excerptBetween(*f, from, then.read)
+		own = w.replayedOf(*f)
+		then.gaps = own.gaps
+		f.excerpt, err = w.excerptBetween(*f, gap{own.read.length, then.read.length})
 	default:
 		f.rows = new(own.read)
 	}
 	return then, err
 }
 
-// excerptBetween copies the lines from one prefix of a file to a longer one.
-func (l *load) excerptBetween(f file, from, to prefix) (*excerpt, error) {
-	start := file{path: l.scratch(to.length), version: version{Size: to.length}}
+// replayedOf is what earlier rounds have taken of a growing file, unless it has been replaced since.
+func (w *watcher) replayedOf(f file) entry {
+	if own, known := w.ledger.taken[f.path]; known && w.startsWith(f, own.read) {
+		return own
+	}
+	return entry{}
+}
+
+// replayPieces takes a growing file of which the stored flow has rejected some, so that a bad row again costs only its own piece.
+func (w *watcher) replayPieces(ctx context.Context, step *operator.Step, f file, then entry) (entry, error) {
+	own, ends := w.replayedOf(f), []int64{then.read.length}
+	for _, g := range then.gaps {
+		ends = append(ends, min(g.from, then.read.length), min(g.to, then.read.length))
+	}
+	slices.Sort(ends)
+	then.gaps = own.gaps
+	for from := own.read.length; len(ends) > 0; ends = ends[1:] {
+		if ends[0] > from {
+			if err := w.takePiece(ctx, step, f, gap{from, ends[0]}, &then); err != nil {
+				return then, err
+			}
+			from = ends[0]
+		}
+	}
+	return then, nil
+}
+
+// takePiece takes some of a growing file, and notes in its entry whether that is a gap.
+func (w *watcher) takePiece(ctx context.Context, step *operator.Step, f file, piece gap, e *entry) (err error) {
+	if f.excerpt, err = w.excerptBetween(f, piece); err != nil {
+		return err
+	}
+	rejected, err := w.take(ctx, step, []file{f})
+	if rejected[f.path] != nil {
+		e.gaps = append(slices.Clip(e.gaps), piece)
+	} else if piece.to > e.accepted.length {
+		if e.accepted = f.excerpt.to; piece.to > e.read.length {
+			e.read = e.accepted
+		}
+	}
+	return err
+}
+
+// excerptBetween copies the lines of a piece of a file's text.
+func (l *load) excerptBetween(f file, piece gap) (*excerpt, error) {
+	start := file{path: l.scratch(piece.to), version: version{Size: piece.to}}
 	err := writeFile(start.path, func(out io.Writer) error {
 		_, _ = io.WriteString(out, byteOrderMark) // the next write fails too
 		return l.readText(f, func(text *fileText) error {
-			_, err := io.CopyN(out, text, to.length)
+			_, err := io.CopyN(out, text, piece.to)
 			return err
 		})
 	})
 	if err != nil {
 		return nil, err
 	}
-	x, err := l.excerptOf(start, from, false)
+	x, err := l.excerptOf(start, prefix{length: piece.from}, false)
 	x.of = f.path
 	return &x, err
-}
-
-// retry takes rejected files again: from where they lie, or else as their rejects have them.
-func (w *watcher) retry(ctx context.Context, step *operator.Step) error {
-	w.scratch = step.TempFile
-	found, err := w.files()
-	if err != nil {
-		return asTemporary(err, w.node.Path, "readable")
-	}
-	for _, reject := range step.Retry {
-		f := file{path: reject.Origin.File}
-		if i := slices.IndexFunc(found, func(other file) bool { return other.path == f.path }); i >= 0 {
-			f = found[i]
-		}
-		if err := w.retryFile(ctx, step, f, reject); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (w *watcher) retryFile(ctx context.Context, step *operator.Step, f file, reject operator.Reject) error {
-	taken, stays := w.ledger.taken[f.path]
-	content, _ := os.ReadFile(f.path) // it may have been moved
-	_, rows, _ := bytes.Cut(reject.Payload, []byte("\n"))
-	hasPayload := len(reject.Payload) > 0 && !reject.Truncated
-	switch isOpen := taken.accepted != taken.read || !w.growsAtItsEnd(f) && bytes.Equal(content, reject.Payload); {
-	case stays && content != nil && (isOpen || !hasPayload && !w.growsAtItsEnd(f) && taken.read == prefix{}):
-		// The next look finds what has not been accepted, as if the file had been mended.
-		return w.ledger.note(ctx, step, map[string]entry{f.path: {read: taken.accepted, accepted: taken.accepted}})
-	case stays && content != nil && (!w.growsAtItsEnd(f) || !bytes.Contains(content, rows)):
-		return nil // it has been mended, and was taken then
-	case hasPayload:
-		copied := step.TempFile(int64(len(reject.Payload))) + filepath.Ext(f.path)
-		defer os.Remove(copied)
-		if err := os.WriteFile(copied, reject.Payload, 0o600); err != nil {
-			return err
-		}
-		f.excerpt = &excerpt{path: copied, of: f.path}
-	default:
-		moved := filepath.Join(w.node.Options.Text("rejectDir"), filepath.Base(f.path))
-		if stays || !w.node.Options.Has("rejectDir") || !exists(moved) {
-			reject.Err = errors.New("the rejected rows were too many for their reject, and are no longer where they were")
-			return step.Reject(reject)
-		}
-		f.excerpt = &excerpt{path: moved, of: f.path}
-	}
-	_, err := w.take(ctx, step, []file{f})
-	return err
 }

@@ -31,6 +31,8 @@ type watcher struct {
 		Moves []move `msgpack:"moves"`
 		// Replayed counts the files that a rebuild has taken.
 		Replayed int64 `msgpack:"replayed,omitempty"`
+		// Elsewhere counts those that a retry has taken from outside the folder, where no rebuild finds them.
+		Elsewhere int64 `msgpack:"elsewhere,omitempty"`
 	}
 	ledger *ledger
 	// waiting has the files that have yet to settle, and is nil before the first look.
@@ -224,7 +226,7 @@ func (w *watcher) compare(f *file, now time.Time) (next entry, isNew bool, err e
 			if x.withheld && w.Once {
 				w.warn("the last line of %s has no end yet, and is left for a later run", f.path)
 			}
-			next = entry{version: f.version, read: x.to, accepted: x.to, withheld: x.withheld}
+			next = entry{version: f.version, read: x.to, accepted: x.to, withheld: x.withheld, gaps: before.gapsBefore(x.from.length)}
 			if isNew = !grown || x.to != from; !isNew && from == before.read {
 				next.accepted = before.accepted
 			}
@@ -266,7 +268,7 @@ func (e entry) afterReject(x *excerpt, why error) entry {
 	if x == nil {
 		return e
 	}
-	e.accepted = x.from
+	e.accepted, e.gaps = x.from, append(e.gaps, gap{x.from.length, x.to.length})
 	if x.unended || errors.Is(why, io.ErrUnexpectedEOF) || errors.Is(why, delimited.ErrOpenQuote) {
 		e.read = x.from
 	}

@@ -128,6 +128,11 @@ func inherit(ctx context.Context, env *operator.Env, node *operator.Node, stored
 		return nil, err
 	}
 	var heir sourceState
+	var had []string
+	for _, s := range stored {
+		subjects, _ := subject.ParseList(s.Node.Path) // it has been read
+		had = append(had, subjects...)
+	}
 	for _, s := range stored {
 		var old sourceState
 		if err := s.Decode(&old); err != nil {
@@ -145,6 +150,15 @@ func inherit(ctx context.Context, env *operator.Env, node *operator.Node, stored
 		}
 		if r.bounded() {
 			return nil, fmt.Errorf("its place was kept for `%s`, and a bounded load cannot go on with other subjects: %w", s.Node.Path, operator.ErrNeedsRebuild)
+		}
+		for _, unread := range old.Unread {
+			if subject.AnyCovers(had, unread) { // another partition has it
+				continue
+			}
+			heir.Unread = append(heir.Unread, unread)
+			if slices.ContainsFunc(subject.Overlapping(r.subjects, unread), func(pattern string) bool { return !subject.AnyCovers(had, pattern) }) {
+				return nil, fmt.Errorf("a rebuild has taken the messages of %s out of the state, and the sinks must not get them twice: %w", unread, operator.ErrNeedsRebuild)
+			}
 		}
 		heir.Done.add(old)
 		heir.Started, heir.Began, heir.Lost = max(heir.Started, old.Started), cmp.Or(heir.Began, old.Began), max(heir.Lost, old.Lost)

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tidemark/tidemark/internal/nats/subject"
+
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/tidemark/tidemark/internal/nats/feed"
 	"github.com/tidemark/tidemark/internal/nats/jsapi"
@@ -35,6 +37,14 @@ func (s *source) beginRound(ctx context.Context) error {
 	}
 	if isFirst && s.reader.start() == "new" {
 		s.state.Began = began
+	}
+	s.state.Unread = nil
+	for _, share := range stored.Shares {
+		for _, pattern := range share.Subjects {
+			if !subject.AnyCovers(s.subjects, pattern) && !slices.Contains(s.state.Unread, pattern) {
+				s.state.Unread = append(s.state.Unread, pattern)
+			}
+		}
 	}
 	for _, name := range stored.streams(s.subjects) {
 		lacks, err := s.lacks(ctx, stored, name, began, isFirst)

@@ -34,6 +34,8 @@ type sourceState struct {
 	// Done is what the sources that this one goes on from have read, and Unplaced names their streams until its first start.
 	Done     reach    `msgpack:"done,omitempty"`
 	Unplaced []string `msgpack:"unplaced,omitempty"`
+	// Unread has the subjects that the flow had read before a rebuild without them, so that its sinks have their rows and its state has not.
+	Unread []string `msgpack:"unread,omitempty"`
 	// In a rebuild, Limit is how far the Round reads, and Replayed counts the messages of all rounds.
 	Round    int   `msgpack:"round,omitempty"`
 	Limit    reach `msgpack:"limit,omitempty"`
@@ -80,11 +82,11 @@ func (s *source) Read(ctx context.Context, step *operator.Step) error {
 	} else if step.Retry != nil {
 		return emitRejected(ctx, step, s.decoder, s.JS)
 	}
-	s.replay = step.Replay
 	chunks, err := s.queue.take(step.Gap)
 	s.accept(chunks)
 	switch {
 	case s.stop == nil:
+		s.replay = step.Replay
 		// The server lists all streams slowly while one is without a leader, so a restart leaves that to watch.
 		err = s.start(ctx, len(s.state.Positions) == 0 || s.env.Once)
 	case errors.Is(err, errStreamsChanged) || feed.IsLoss(err) && s.skipsLosses():

@@ -3,6 +3,7 @@ package replay
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 
 	"github.com/tidemark/tidemark/internal/sql/rowjson"
@@ -26,6 +27,9 @@ func (r rejectedRows) Read(ctx context.Context, s *operator.Step) error {
 	for _, reject := range s.Retry {
 		var row map[string]json.RawMessage
 		err := json.Unmarshal(reject.Payload, &row)
+		if reject.Truncated {
+			err = errors.New("its reject does not have the row, so it cannot be tried again; a rebuild reads its source")
+		}
 		for _, name := range r.table.Used().Names() {
 			if _, has := row[name]; !has && err == nil {
 				err = fmt.Errorf("the rejected row has no column %s, so it cannot be tried again; a rebuild reads its source", name)

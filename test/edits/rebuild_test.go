@@ -2,8 +2,6 @@ package edits_test
 
 import (
 	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -101,24 +99,31 @@ func TestARebuildNeedsAllOfHistoryUnlessPartial(t *testing.T) {
 	w.wantOnlyTheFlowsLogs()
 }
 
-func TestARebuildReadsAFolderAgain(t *testing.T) {
+func TestASubjectThatARebuildHasDroppedComesBackOnlyByAnother(t *testing.T) {
 	w := newWorld(t)
-	version := func(total string) string {
-		return script(`load csv.'${dir}/in' where watch="true" and schema="n int" and header="true" as t; select 'all' as k, ` + total + ` as n from t as total;
-			save append total as kv.'out' where keyCol="k"; save append t as jetstream.'out.rows';`)
+	version := func(subjects string) string {
+		return script(`load jetstream.'` + subjects + `' where schema="n int" as t; select 'all' as k, sum(n) as n from t as total;
+			save append total as kv.'out' where keyCol="k"; save append t as jetstream.'out';`)
 	}
-	w.Write("in/a.csv", "n\n1\n2\n")
-	w.Write("in/b.csv", "n\n3\n")
-	w.Once(version("count(*)"))
-	w.Write("in/c.csv", "n\n4\n")
-	w.Once(version("sum(n)"), rebuild)
-	w.Want(w.bucket("out"), []string{`all {"k":"all","n":10}`})
-	w.Want(w.Read("out.rows"), flowtest.Numbered(1, 4))
+	w.Publish("a", `{"n":1}`)
+	w.Once(version("a"))
+	w.Publish("b", `{"n":2}`)
+	w.Once(version("a,b"))
+	w.Once(version("a"), rebuild)
+	w.wantTotal("1", "1", "2")
+	w.Publish("b", `{"n":4}`)
+	w.Fails(version("a,b"), "messages of b", "--rebuild")
+	w.Once(version("a,b"), rebuild)
+	w.wantTotal("7", "1", "2", "4")
+}
 
-	w.Check(os.Remove(filepath.Join(w.Dir, "in/b.csv")))
-	_, err := w.Try(version("max(n)"), rebuild)
-	w.WantError(err, "b.csv", "--partial")
-	w.wantOnlyTheFlowsLogs()
+func TestKeysThatSpellTimesKeepTheirZone(t *testing.T) {
+	w := newWorld(t)
+	text := load + script(`save append t as kv.'out' where keyCol="ts";`)
+	w.Once(text)
+	w.Fails(`set timeZone = "Asia/Tokyo";`+text, "another bucket")
+	_, err := w.Try(`set timeZone = "Asia/Tokyo";`+text, rebuild)
+	w.WantError(err, "another bucket")
 }
 
 func TestARebuildThatFailsLeavesTheFlowRunning(t *testing.T) {

@@ -87,17 +87,31 @@ func TestLateRowsTakeARebuild(t *testing.T) {
 	w.Want(w.bucket("out"), []string{`0 {"start":0,"n":5}`, `20 {"start":20,"n":2}`})
 }
 
-func TestARejectedFileIsTriedAgain(t *testing.T) {
+func TestARowThatARebuildHasMendedIsNotCountedAgain(t *testing.T) {
 	w := newWorld(t)
-	version := func(kind string) string {
-		return script(`load csv.'${dir}/in' where watch="true" and header="true" and schema="n ` + kind + `" as t; save append t as jetstream.'out';`)
-	}
-	w.Write("in/a.csv", "n\n1\n")
-	w.Write("in/b.csv", "n\n2\n5000000000\n")
-	w.Once(version("int"))
+	version := func(bad string) string { return strings.Replace(picky, "n = 3", "n in ("+bad+")", 1) }
+	w.Publish("in", `[{"n":1},{"n":3},{"n":4}]`, `{"n":8}`)
+	w.Once(version("3, 4"))
+	w.Once(version("4, 8"), rebuild)
+	w.Once(version("0"))
+	w.wantRetried("", "[{checked error 2 } {checked error 1 the last rebuild rejected these, so the tables with state lack them until another}]")
+	w.Once(version("0"))
+	w.Want(sorted(w.Read("out.checked")), []string{`{"n":1}`, `{"n":3}`, `{"n":4}`, `{"n":8}`})
+	w.Want(w.bucket("out"), []string{`all {"k":"all","n":8}`})
+}
+
+func TestARejectOfTwoTablesComesOnceWhenOneReadsTheOther(t *testing.T) {
+	w := newWorld(t)
+	const check = "select if(n = 3, raise_error('no threes'), n) as n from "
+	saves := script(`save append a as jetstream.'out.a'; save append b as jetstream.'out.b';`)
+	w.Publish("in", `{"n":3}`, `{"n":"x"}`)
+	w.Once(script(`load jetstream.'in' where schema="n int" as t;`) + check + "t as a;" + check + "t as b;" + saves)
+	hoisted := script(`load jetstream.'in' where schema="n int" as renamed; select n from renamed as a; select n from a as b;`) + saves
+	w.Once(hoisted)
 	w.Retry("")
-	w.Once(version("bigint"))
-	w.Want(sorted(w.Read("out")), append(flowtest.Numbered(1, 2), `{"n":5000000000}`))
+	w.Once(hoisted)
+	w.Want(append(w.Read("out.a"), w.Read("out.b")...), []string{`{"n":3}`, `{"n":3}`})
+	w.Want(w.rejects()[3:], []string{"renamed type"})
 }
 
 func TestARetriedChangeYieldsToLaterOnesOfItsKey(t *testing.T) {

@@ -54,7 +54,7 @@ func Admit(old, edited *plan.Plan, registry operator.Registry) (*Succession, err
 			return nil, err
 		}
 	}
-	return s, s.checkOwner()
+	return s, cmp.Or(s.checkOwner(), s.checkZone())
 }
 
 // Heirs lists the new nodes that get an old one's state.

@@ -56,9 +56,9 @@ func TakesMessages(p *plan.Plan, id string) bool {
 	return input == nil || input.IsSource()
 }
 
-// RejectedRows is a source that gives a node the rows that it has rejected.
-func RejectedRows(node *plan.Node) *plan.Node {
+// rejectedRows is a source that gives a node the rows that it has rejected.
+func rejectedRows(node *plan.Node) *plan.Node {
 	table := node.Inputs[0]
 	table.Timed = false
-	return &plan.Node{ID: replay.Rejected, Node: operator.Node{Verb: operator.Load, Operator: replay.Rejected, Output: table}}
+	return &plan.Node{ID: node.From[0], Node: operator.Node{Verb: operator.Load, Operator: replay.Rejected, Output: table}}
 }

@@ -31,13 +31,18 @@ func (r Rebuild) Admit() error {
 	if r.New.Bounded() || r.Old.Bounded() {
 		return fmt.Errorf("the flow %[1]s reads only bounded input, so it has no history to go on from; to run it from its start: tidemark reset %[1]s", r.New.Name)
 	}
+	if slices.ContainsFunc(r.New.Nodes, func(n *plan.Node) bool { return r.Sources(n) != nil }) {
+		return r.checkZone()
+	}
 	return r.checkOwner()
 }
 
 // Sources lists the old sources that read any of the same as a node of either plan.
 func (r Rebuild) Sources(node *plan.Node) (sources []*plan.Node) {
 	for _, before := range r.Old.Nodes {
-		if node.Output.Unbounded && readSame(r.registry, before, node) {
+		// A folder's files are known by their own paths, whatever the load's.
+		isFolder := before.IsSource() && before.Output.Unbounded && sameTable(before, node) && sameWork(before, node) && footprint(r.registry, node).Files
+		if node.Output.Unbounded && (isFolder || readSame(r.registry, before, node)) {
 			sources = append(sources, before)
 		}
 	}

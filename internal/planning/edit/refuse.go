@@ -8,6 +8,7 @@ import (
 	"github.com/tidemark/tidemark/internal/planning/plan"
 	"github.com/tidemark/tidemark/internal/secret"
 	"github.com/tidemark/tidemark/internal/sql/sqltree"
+	"github.com/tidemark/tidemark/pkg/operator"
 )
 
 // refuseLoss is the error for a table that is still there, and cannot use what an old node kept for it.
@@ -47,7 +48,7 @@ func (s *Succession) refuseChanges(before, namesake *plan.Node, namesakes []*pla
 	}
 	last := namesakes[len(namesakes)-1]
 	if s.misses(last) != nil || !Changes(s.New, last) && Changes(s.Old, before) || !s.hasPast(last) {
-		return Misfit(namesake, "it is a changing table, and the edit alters it or a select that its rows pass, while the flow has not kept all the rows that it is made of")
+		return Misfit(namesake, "it is a changing table, and the edit alters it, the type of a column or a select that its rows pass, while the flow has not kept all the rows that it is made of")
 	}
 	return nil
 }
@@ -75,6 +76,23 @@ func (s *Succession) checkSides(after *plan.Node) error {
 	}
 	if !feeds(0, 0) && feeds(0, 1) || !feeds(1, 1) && feeds(1, 0) {
 		return Misfit(after, "the rows that it holds for one side would be taken for the other's")
+	}
+	return nil
+}
+
+// checkZone refuses another time zone where a bucket's keys spell times. No delete could name the old ones.
+func (s *Succession) checkZone() error {
+	for _, node := range s.New.Nodes {
+		if s.Old.Zone == s.New.Zone || !node.IsSink() || !s.Inherits(node) || footprint(s.registry, node).Bucket == "" {
+			continue
+		}
+		before := SaveOf(s.Old, s.From[node.ID][0], s.registry)
+		for _, name := range before.Key {
+			if column, _ := before.Inputs[0].Column(name); column.Type == operator.Timestamp {
+				return fmt.Errorf("%s: the keys of `%s` spell %s in the time zone %s, and would stay beside those of %s; save to another bucket, with --rebuild to fill it",
+					node.At, node.Path, name, s.Old.Zone, s.New.Zone)
+			}
+		}
 	}
 	return nil
 }

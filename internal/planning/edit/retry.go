@@ -29,8 +29,8 @@ type Way struct {
 	// Path has the nodes that make the rows of one Input from a message, a source first. It is nil if there are none such, and for a source.
 	Path  []*plan.Node
 	Input int
-	// TakesRow says that the node can be given the rejected row itself.
-	TakesRow bool
+	// RowPath has the nodes that do so from the rejected row itself, its source first. It is nil if that cannot be done.
+	RowPath []*plan.Node
 	// WithLater is for [operator.Step.RetryLater].
 	WithLater bool
 }
@@ -64,14 +64,17 @@ func WayOf(p *plan.Plan, registry operator.Registry, r Rejected) (Way, error) {
 			return Way{}, errors.New("marked rows take a rebuild")
 		}
 	}
-	way := Way{Node: node, TakesRow: len(node.From) == 1 && node.Partitions == 0 && (node.IsSink() || goesRowByRow(node) || r.Origin != operator.Origin{})}
+	way := Way{Node: node}
+	if len(node.From) == 1 && node.Partitions == 0 && (node.IsSink() || goesRowByRow(node) || r.Origin != operator.Origin{}) {
+		way.RowPath = []*plan.Node{rejectedRows(node)}
+	}
 	if node.Partitions > 0 && len(node.From) == 1 { // which partition the row belongs to may have changed
 		way.Node = p.Node(p.Node(node.From[0]).From[0])
 	}
 	if node.Partitions == 0 || len(node.From) == 1 {
 		way.Path, way.Input = pathTo(p, registry, way.Node, r.Origin, false)
 	}
-	if way.Path == nil && !way.TakesRow {
+	if way.Path == nil && way.RowPath == nil {
 		return Way{}, errors.New("rows that a join or an aggregate has rejected take a rebuild")
 	}
 	return way, nil
@@ -92,11 +95,22 @@ func WaysPast(p *plan.Plan, registry operator.Registry, r Rejected, have []strin
 			continue
 		}
 		path, _ := pathTo(p, registry, sink, r.Origin, node.IsSource())
-		if slices.ContainsFunc(path, func(n *plan.Node) bool { return n == node || node.IsSource() && sameTable(n, node) }) {
-			ways = append(ways, Way{Node: sink, Path: path})
+		way := Way{Node: sink, Path: path}
+		at := slices.IndexFunc(path, func(n *plan.Node) bool { return n == node || node.IsSource() && sameTable(n, node) })
+		if at > 0 && len(node.From) == 1 {
+			way.RowPath = append([]*plan.Node{rejectedRows(node)}, path[at:]...)
+		}
+		if at >= 0 {
+			ways = append(ways, way)
 		}
 	}
 	return ways
+}
+
+// IsSetAside says whether a reject's source has moved it to where no rebuild reads it.
+func IsSetAside(p *plan.Plan, registry operator.Registry, r Rejected) bool {
+	node := rejecter(p, registry, r)
+	return node != nil && node.IsSource() && node.Options.Has("rejectDir")
 }
 
 // rejecter finds the node of a reject, after whatever edits, or gives nil.
@@ -137,20 +151,19 @@ func lastRowWins(p *plan.Plan, node *plan.Node) bool {
 	})
 }
 
-// MovedSinks maps the ID of each old sink that is not its heir's to that, or to "" if it has none. One that was given another path counts as its own heir.
-func (s *Succession) MovedSinks() map[string]string {
+// Moved maps the ID of each old node that is not its heir's to that, and a sink's without an heir to "". A sink that was given another path counts as its own heir.
+func (s *Succession) Moved() map[string]string {
 	moved := map[string]string{}
 	for _, before := range s.Old.Nodes {
-		if !before.IsSink() {
-			continue
-		}
 		heirs := s.Heirs(before)
-		if heirs == nil {
+		if !before.IsSink() && (heirs == nil || sameTable(before, heirs[0])) {
+			continue
+		} else if heirs == nil {
 			heirs = slices.DeleteFunc(s.newSinks(), func(n *plan.Node) bool { return !sameTable(n, before) })
 		}
 		switch {
 		case slices.ContainsFunc(heirs, func(n *plan.Node) bool { return n.ID == before.ID }):
-		case len(heirs) == 1:
+		case len(heirs) == 1 || !before.IsSink():
 			moved[before.ID] = heirs[0].ID
 		case s.New.Node(before.ID) != nil || heirs != nil || slices.ContainsFunc(s.New.Nodes, func(n *plan.Node) bool { return sameTable(n, before) }):
 			moved[before.ID] = ""
@@ -167,7 +180,8 @@ func pathTo(p *plan.Plan, registry operator.Registry, node *plan.Node, origin op
 	follow = func(at *plan.Node, after []*plan.Node) (isPlain bool) {
 		if after = append([]*plan.Node{at}, after...); at.IsSource() {
 			spec, _ := registry.Find(at.Verb, at.Operator)
-			if origin.Subject != "" && subject.AnyCovers(spec.Footprint(&at.Node).Subjects, origin.Subject) && spec.Retries {
+			touched := spec.Footprint(&at.Node)
+			if (origin.Subject != "" && subject.AnyCovers(touched.Subjects, origin.Subject) || origin.File != "" && touched.Files && at.Output.Unbounded) && spec.Retries {
 				paths = append(paths, after)
 			}
 			return true

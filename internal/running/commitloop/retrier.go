@@ -11,7 +11,6 @@ import (
 	"strings"
 
 	"github.com/tidemark/tidemark/internal/planning/edit"
-	"github.com/tidemark/tidemark/internal/planning/plan"
 	"github.com/tidemark/tidemark/internal/running/engine"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
@@ -36,6 +35,8 @@ type attempt struct {
 	mark string
 	// asRow says that the payload is a row for the node, and not a message for the source.
 	asRow bool
+	// isPast is the [Route]'s.
+	isPast bool
 }
 
 // SetRetry tells the flow's services what its record asks for.
@@ -92,7 +93,7 @@ func (r *retrier) readAhead(ctx context.Context, end uint64) error {
 		var route Route
 		route, failure = r.Route(ctx, reject) // tidemark retry has said why there may be none
 		for _, way := range route.Ways {
-			a := attempt{StoredReject: reject, Way: way, mark: mark}
+			a := attempt{StoredReject: reject, Way: way, mark: mark, isPast: route.IsPast}
 			if route.IsPast {
 				a.mark += " " + way.Node.ID
 			}
@@ -134,7 +135,7 @@ func (r *retrier) choosePayload(ctx context.Context, a *attempt) error {
 func (r *retrier) take() (batch []attempt) {
 	first, passed := r.due[0], map[string]bool{}
 	r.due = slices.DeleteFunc(r.due, func(a attempt) bool {
-		if passed[a.mark] || a.Node != first.Node || a.Input != first.Input || a.asRow != first.asRow || !slices.Equal(a.Path, first.Path) {
+		if passed[a.mark] || a.Node != first.Node || a.Input != first.Input || a.asRow != first.asRow || a.mark != first.mark && a.asRow || !slices.Equal(a.Path, first.Path) {
 			passed[a.mark] = true
 			return false
 		}
@@ -156,14 +157,18 @@ func (r *retrier) give(ctx context.Context, batch []attempt) (*engine.Given, err
 	case way.Node.IsSource():
 		given.Retry, given.RetryLater = rejects, way.WithLater
 		return given, nil
-	case batch[0].asRow && !way.TakesRow:
+	case batch[0].asRow && way.RowPath == nil:
 		for _, a := range batch {
 			a.Error = "its message had other rows too, or is gone, and the row cannot be tried alone; a rebuild reads its source"
+			if a.isPast { // the table that rejected it has it by now
+				a.Blame(way.Node)
+				a.Truncated = true
+			}
 			given.Rejects = append(given.Rejects, a.Reject)
 		}
 		return given, nil
 	case batch[0].asRow:
-		way.Path = []*plan.Node{edit.RejectedRows(way.Node)}
+		way.Path = way.RowPath
 	}
 	return given, r.in.engine.Lead(ctx, way.Path, rejects, way.Node, given)
 }

@@ -3,18 +3,13 @@ package commitloop
 import (
 	"cmp"
 	"context"
-	"errors"
 	"maps"
-	"math"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/tidemark/tidemark/internal/nats/feed"
 	"github.com/tidemark/tidemark/internal/nats/jsapi"
-	"github.com/tidemark/tidemark/internal/planning/edit"
-	"github.com/tidemark/tidemark/internal/planning/plan"
 	"github.com/tidemark/tidemark/internal/running/bus"
 	"github.com/tidemark/tidemark/internal/running/engine"
 	"github.com/tidemark/tidemark/internal/sql/rowjson"
@@ -30,11 +25,13 @@ type Retry struct {
 	UpTo map[operator.Reason]uint64 `msgpack:"upTo,omitempty"`
 	// Rebuilt is set once the flow has been.
 	Rebuilt *Rebuilt `msgpack:"rebuilt,omitempty"`
-	// Moves has the edits that gave a sink another ID, oldest first.
+	// Moves has the edits that gave a node another ID, oldest first.
 	Moves []Move `msgpack:"moves,omitempty"`
+	// Twinned has the retries, as the sequences after which and up to which they asked, in which a table and one that reads it had rejected the same.
+	Twinned [][2]uint64 `msgpack:"twinned,omitempty"`
 }
 
-// Move says by which IDs the sinks go that have made the rejects up to a sequence; see [edit.Succession.MovedSinks].
+// Move says by which IDs the nodes go that have made the rejects up to a sequence; see [edit.Succession.Moved].
 type Move struct {
 	UpTo uint64            `msgpack:"upTo"`
 	IDs  map[string]string `msgpack:"ids"`
@@ -131,85 +128,4 @@ func RejectsStream(ctx context.Context, conn *bus.Conn, flow string) (*jetstream
 		return nil, err
 	}
 	return jsapi.StreamInfo(ctx, conn.JetStream(), names[0])
-}
-
-// Router finds the ways of a flow's rejects.
-type Router struct {
-	*Retry
-	Plan     *plan.Plan
-	Registry operator.Registry
-	// again has what the last rebuild has rejected too.
-	again    map[rejected]bool
-	messages *jsapi.Recaller
-}
-
-type rejected struct {
-	table  string
-	origin operator.Origin
-}
-
-// Open reads the rejects of the last rebuild.
-func (r *Router) Open(ctx context.Context, conn *bus.Conn) error {
-	r.again, r.messages = map[rejected]bool{}, jsapi.NewRecaller(conn.JetStream())
-	if r.Rebuilt == nil {
-		return nil
-	}
-	return EachReject(ctx, conn, r.Rebuilt.Rejects, 0, math.MaxUint64, func(reject StoredReject) bool {
-		r.again[rejected{strings.ToLower(reject.Table), reject.Origin}] = true
-		return true
-	})
-}
-
-// Route is the nodes that lack a reject, or why it cannot be tried. IsPast says that a rebuild has given it to all others.
-type Route struct {
-	Ways   []edit.Way
-	IsPast bool
-	WhyNot error
-}
-
-// Route finds that of a reject.
-func (r *Router) Route(ctx context.Context, reject StoredReject) (Route, error) {
-	rebuilt, about := r.Rebuilt, r.about(reject)
-	if rebuilt == nil || reject.Sequence > rebuilt.UpTo || r.again[rejected{strings.ToLower(reject.Table), reject.Origin}] {
-		way, whyNot := edit.WayOf(r.Plan, r.Registry, about)
-		if whyNot != nil {
-			return Route{WhyNot: whyNot}, nil
-		}
-		return Route{Ways: []edit.Way{way}}, nil
-	}
-	past := Route{IsPast: true, WhyNot: errors.New("a rebuild has read these since")}
-	var have []string
-	for ; rebuilt != nil && reject.Sequence <= rebuilt.UpTo; rebuilt = rebuilt.Earlier {
-		have = append(have, rebuilt.Whole...)
-		if wasSent, err := r.isSince(ctx, reject, rebuilt.EmitFrom); wasSent || err != nil {
-			return past, err
-		}
-	}
-	if past.Ways = edit.WaysPast(r.Plan, r.Registry, about, have); past.Ways != nil {
-		past.WhyNot = nil
-	}
-	return past, nil
-}
-
-// about follows a sink through the edits since its reject.
-func (r *Router) about(reject StoredReject) edit.Rejected {
-	about := edit.Rejected{Table: reject.Table, Operator: reject.Operator, Reason: reject.Reason, Origin: reject.Origin, IsMark: reject.Mark != 0}
-	for _, move := range r.Moves {
-		if to, isMoved := move.IDs[cmp.Or(about.Operator, strings.ToLower(about.Table))]; isMoved && reject.Sequence <= move.UpTo {
-			about.Table, about.Operator = "", to
-			if node := r.Plan.Node(to); node != nil {
-				about.Table = node.Name
-			}
-		}
-	}
-	return about
-}
-
-// isSince says whether a reject's message was stored at a time or later, unless that is zero. Its rejecting was no sooner.
-func (r *Router) isSince(ctx context.Context, reject StoredReject, since time.Time) (bool, error) {
-	if since.IsZero() || reject.Time.Before(since) {
-		return false, nil
-	}
-	message, err := r.messages.Message(ctx, reject.Origin.Subject, uint64(reject.Origin.Sequence))
-	return message == nil || !message.Time.Before(since), err
 }

@@ -161,7 +161,7 @@ func (e Editor) move(ctx context.Context, c *claim, drained Record) error {
 	if err != nil {
 		return err
 	}
-	drained.Retry = drained.Retry.WithMove(commitloop.Move{UpTo: last, IDs: succession.MovedSinks()})
+	drained.Retry = drained.Retry.WithMove(commitloop.Move{UpTo: last, IDs: succession.Moved()})
 	return e.inWorkshop(ctx, drained.Next, func(w *handover.Workshop) error {
 		states, remove, err := drained.Logs(e.Conn).Peek(ctx, drained.Plan, everyNode, w.DB.Scratch)
 		defer remove()

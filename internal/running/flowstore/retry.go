@@ -3,6 +3,7 @@ package flowstore
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -50,8 +51,14 @@ func (e Editor) Retry(ctx context.Context, name string, reason operator.Reason, 
 		return nil, fmt.Errorf("stream %s has been recreated or has lost its end, so the flow cannot tell which of its rejects it has tried; "+
 			"a rebuild reads their sources again", rejects.Config.Name)
 	}
-	var failure error
-	err = commitloop.EachReject(ctx, e.Conn, stored.Plan.Name, max(after, router.UpTo[""], router.UpTo[reason]), upTo, func(reject commitloop.StoredReject) bool {
+	span := [2]uint64{max(after, router.UpTo[""], router.UpTo[reason]), upTo}
+	isTwinned, failure := router.FindTwins(ctx, span, func(reject commitloop.StoredReject) bool { return !router.Asks(reject) && !reject.Time.Before(created) })
+	if failure != nil {
+		return nil, failure
+	} else if isTwinned {
+		router.Twinned = append(router.Twinned, span)
+	}
+	err = commitloop.EachReject(ctx, e.Conn, stored.Plan.Name, span[0], upTo, func(reject commitloop.StoredReject) bool {
 		if reject.Time.Before(created) { // the flow has been reset since, and has read its message anew
 			after = reject.Sequence
 		} else if !router.Asks(reject) && (reason == "" || reason == reject.Reason) {
@@ -61,12 +68,20 @@ func (e Editor) Retry(ctx context.Context, name string, reason operator.Reason, 
 		}
 		return failure == nil
 	})
-	if err = cmp.Or(err, failure); err != nil || dryRun || !slices.ContainsFunc(found, Retried.IsTried) {
+	err = cmp.Or(err, failure, router.EachLacking(ctx, func(reject commitloop.StoredReject) {
+		if reason == "" || reason == reject.Reason {
+			found = count(found, reject, errors.New("the last rebuild rejected these, so the tables with state lack them until another"))
+		}
+	}))
+	if err != nil || dryRun || !slices.ContainsFunc(found, Retried.IsTried) {
 		return found, err
 	}
 	return found, amendFound(ctx, e.Conn, name, func(c *claim) error {
 		asking := *c.stored
 		asking.Retry = asking.Retry.WithAsked(reason, after, upTo)
+		if isTwinned {
+			asking.Retry.Twinned = append(slices.Clip(asking.Retry.Twinned), span)
+		}
 		return c.put(ctx, asking)
 	})
 }

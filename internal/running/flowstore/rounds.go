@@ -92,7 +92,7 @@ func (e Editor) takeOver(ctx context.Context, c *claim, r Record, shadows []*Rec
 		return c.create(ctx, r, states)
 	})
 	if rejects, _ := commitloop.RejectsStream(ctx, e.Conn, b.rejectsName()); err == nil && rejects != nil { // it only makes the log better
-		e.Log.Warn().Msgf("the rebuild has rejected some of the history; see: tidemark rejected %s", b.rejectsName())
+		e.Log.Warn().Msgf("the rebuild has rejected some of the history, which totals and keyed sinks now lack; see: tidemark rejected %s", b.rejectsName())
 	}
 	return err
 }
@@ -106,5 +106,5 @@ func (e Editor) rebuiltRetry(ctx context.Context, r Record, match edit.Rebuild) 
 			rebuilt.Whole = append(rebuilt.Whole, node.ID)
 		}
 	}
-	return r.Retry.WithMove(commitloop.Move{UpTo: last, IDs: match.MovedSinks()}).WithRebuilt(rebuilt), err
+	return r.Retry.WithMove(commitloop.Move{UpTo: last, IDs: match.Moved()}).WithRebuilt(rebuilt), err
 }

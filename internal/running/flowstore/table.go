@@ -3,6 +3,7 @@ package flowstore
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 
 	"github.com/tidemark/tidemark/internal/running/bus"
@@ -11,8 +12,20 @@ import (
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
+// To read a table may run its lookups, which may be tables of flows in turn, even itself. Each takes a database,
+// so a context counts them under the key tableDepth.
+type tableDepth struct{}
+
+const deepestTable = 4
+
 // Table writes a changing table of a stored flow to a file, as of each service's last commit. It is a [replay.Tables].
 func (e Editor) Table(ctx context.Context, flow, name, path string) (operator.Query, error) {
+	depth, _ := ctx.Value(tableDepth{}).(int)
+	if depth == deepestTable {
+		return operator.Query{}, fmt.Errorf("table %s of the flow %s is looked up in a circle, or through more than %d tables of flows; "+
+			"look up where it is saved instead", name, flow, deepestTable)
+	}
+	ctx = context.WithValue(ctx, tableDepth{}, depth+1)
 	for before := ""; ; {
 		stored, err := find(ctx, e.Conn, flow)
 		if err != nil {

@@ -21,23 +21,12 @@ func (u *user) flowTable(ctx context.Context, flow, table, path string) (operato
 	return query, err
 }
 
-// To read a table may run its lookups, which may be tables of flows in turn, even itself. Each takes a database, in
-// the process that all users share. So a context counts them under the key tableDepth.
-type tableDepth struct{}
-
-const deepestTable = 4
-
 // storedTable goes by a flow's stored name. Its error may list everyone's flows; see [hideOthers].
 func (u *user) storedTable(ctx context.Context, name, table, path string) (operator.Query, error) {
 	if !u.SeesFlow(name) {
 		return operator.Query{}, flowstore.ErrNoFlow
 	}
-	depth, _ := ctx.Value(tableDepth{}).(int)
-	if depth == deepestTable {
-		return operator.Query{}, fmt.Errorf("table %s of the flow %s is looked up in a circle, or through more than %d tables of flows; "+
-			"look up where it is saved instead", table, name, deepestTable)
-	}
-	return u.server.editor().Table(context.WithValue(ctx, tableDepth{}, depth+1), name, table, path)
+	return u.server.editor().Table(ctx, name, table, path)
 }
 
 // showTable sends the first rows of a flow's changing table, and counts the others, as events like a cell's.
