@@ -19,22 +19,24 @@ import (
 )
 
 var (
-	faultCount = flag.Int("faults", faultsInRound*len(largeFaults), "the least number of faults that the chaos test causes")
+	faultCount = flag.Int("faults", faultsInRound*roundsInCycle, "the least number of faults that the chaos test causes")
 	seed       = flag.Uint64("seed", 1, "the seed of their order and their victims")
 )
 
-// chaos is a flow under load, in the containers that tidemark deploy describes.
+// chaos is a flow under load, in the containers that tidemark deploy describes. They are a pool, as a rescale changes
+// the services. Those of a lost worker go to the others, so a paused one wakes to find a rival.
 type chaos struct {
 	*project
 	js     jetstream.JetStream
 	dice   *rand.Rand
 	script string
-	// version is that of the script.
-	version          int
+	edition
 	workers, servers []string
 	ids              map[string]string
 	// leader is the server that led stream when the round began.
 	leader, stream string
+	// copied has the streams that have been seen on all the servers.
+	copied map[string]bool
 	// sent counts the events that JetStream has acknowledged.
 	sent atomic.Int64
 }
@@ -46,11 +48,12 @@ func TestChaos(t *testing.T) {
 	stopLoad := c.startLoad()
 	c.awaitProgress()
 	began, rounds := time.Now(), (*faultCount+faultsInRound-1)/faultsInRound
-	for i, large := range schedule(c.dice, rounds) {
+	for i, r := range schedule(c.dice, rounds) {
 		start := time.Now()
-		what := c.round(large)
+		what := c.play(r)
 		t.Logf("round %d: %s (%.1f s)", i+1, what, time.Since(start).Seconds())
 	}
+	c.awaitVersion() // the rounds may have ended during a rebuild
 	c.awaitProgress()
 	stopLoad()
 	events := c.finish()
@@ -62,16 +65,16 @@ func TestChaos(t *testing.T) {
 func newChaos(t *testing.T) *chaos {
 	folder := t.TempDir()
 	check(t, os.Chmod(folder, 0o755))
+	file := filepath.Join(folder, "compose.yml")
 	c := &chaos{
 		dice: rand.New(rand.NewPCG(*seed, 0)), script: filepath.Join(folder, "chaos.byzer"),
-		servers: []string{"nats-1", "nats-2", "nats-3"}, ids: map[string]string{},
+		servers: []string{"nats-1", "nats-2", "nats-3"}, ids: map[string]string{}, copied: map[string]bool{},
+		project: newProject(t, "chaos", file), edition: edition{parallelism: 1, factor: 1},
 	}
-	c.editScript(t)
-	file := filepath.Join(folder, "compose.yml")
+	c.writeScript()
 	printed := docker(t, "run", "--rm", "--pull=never", "--network=none", "--volume", folder+":/data:ro", image("tidemark"),
-		"deploy", "compose", "chaos.byzer", "--nodes=3")
+		"deploy", "compose", "chaos.byzer", "--nodes=3", "--workers=4")
 	check(t, os.WriteFile(file, []byte(printed), 0o644))
-	c.project = newProject(t, "chaos", file, "test/docker/testdata/standby.yml")
 	c.up(c.servers...)
 
 	c.js = c.connect("NATS_PORT_1", "NATS_PORT_2", "NATS_PORT_3")
@@ -89,23 +92,19 @@ func newChaos(t *testing.T) *chaos {
 	c.up()
 	c.exited("submit")
 
-	listed := docker(t, "ps", "--all", "--filter", "label=com.docker.compose.project="+c.name, "--format", `{{.Label "com.docker.compose.service"}} {{.ID}}`)
+	listed := docker(t, "ps", "--all", "--filter", "label=com.docker.compose.project="+c.name,
+		"--format", `{{.Label "com.docker.compose.service"}} {{.Label "com.docker.compose.container-number"}} {{.ID}}`)
 	for line := range strings.Lines(listed) {
-		service, id, _ := strings.Cut(strings.TrimSpace(line), " ")
-		if c.ids[service] = id; !slices.Contains(c.servers, service) && service != "submit" && service != "standby" {
-			c.workers = append(c.workers, service)
+		fields := strings.Fields(line)
+		name := fields[0]
+		if name == "workers" {
+			name = "worker-" + fields[1]
+			c.workers = append(c.workers, name)
 		}
+		c.ids[name] = fields[2]
 	}
 	slices.Sort(c.workers)
 	return c
-}
-
-// editScript writes the next version.
-func (c *chaos) editScript(t *testing.T) {
-	text, err := os.ReadFile("testdata/chaos.byzer")
-	check(t, err)
-	c.version++
-	check(t, os.WriteFile(c.script, []byte(strings.Replace(string(text), `version = "1"`, fmt.Sprintf(`version = "%d"`, c.version), 1)), 0o644))
 }
 
 // startLoad publishes about 1,000 events a second, through any outage. Stopping it completes the last window.
@@ -121,7 +120,7 @@ func (c *chaos) startLoad() (stop func()) {
 				return
 			}
 			ctx, cancel := context.WithTimeout(c.t.Context(), time.Second)
-			if c.publish(ctx, first, eventsPerMessage) == nil {
+			if c.publish(ctx, first, eventsPerMessage, 0) == nil {
 				c.sent.Add(eventsPerMessage)
 			}
 			cancel()
@@ -140,10 +139,10 @@ func (c *chaos) startLoad() (stop func()) {
 	}
 }
 
-func (c *chaos) publish(ctx context.Context, first, count int) error {
+func (c *chaos) publish(ctx context.Context, first, count int, ahead time.Duration) error {
 	var lines []byte
 	for n := first; n < first+count; n++ {
-		lines = fmt.Appendf(lines, "{\"n\":%d,\"shop\":%d,\"ts\":%q}\n", n, n%shops, timeOf(n).Format(time.RFC3339Nano))
+		lines = fmt.Appendf(lines, "{\"n\":%d,\"shop\":%d,\"ts\":%q}\n", n, n%shops, timeOf(n).Add(ahead).Format(time.RFC3339Nano))
 	}
 	_, err := c.js.Publish(ctx, "events", lines, jetstream.WithMsgID(fmt.Sprint(first)))
 	return err
@@ -180,7 +179,7 @@ func (c *chaos) last(ctx context.Context, subject string) (last output, err erro
 // finish closes every window with an event far ahead, and drains the flow. It returns the number of events before that one.
 func (c *chaos) finish() int {
 	events := int(c.sent.Load())
-	eventually(c.t, "the last event", func(ctx context.Context) error { return c.publish(ctx, events+10*eventsPerWindow, 1) })
+	eventually(c.t, "the last event", func(ctx context.Context) error { return c.publish(ctx, events, 1, 10*time.Second) })
 	c.awaitWindow(events/eventsPerWindow - 1)
 	docker(c.t, "exec", c.ids[c.workers[0]], "/tidemark", "stop", "chaos")
 	return events

@@ -2,7 +2,6 @@ package docker
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -14,35 +13,51 @@ import (
 // A fault does its harm and says what that was. It returns what mends it, or nil.
 type fault func(*chaos) (what string, mend []string)
 
-// A round is a killed worker, a paused one and one of these, all at once: one after another they would take too long.
-var largeFaults = []fault{killLeader, restartLeader, cutOffLeader, upgrade}
-
-const faultsInRound = 3
-
-// schedule takes the large faults in turn, in a new order each time.
-func schedule(dice *rand.Rand, rounds int) (faults []fault) {
-	for len(faults) < rounds {
-		for _, i := range dice.Perm(len(largeFaults)) {
-			faults = append(faults, largeFaults[i])
-		}
-	}
-	return faults[:rounds]
+// A round is a killed worker, a paused one and a large fault, all at once: one after another they would take too long.
+type round struct {
+	large fault
+	// A rebuild starts, or is waited for, before the faults.
+	startsRebuild, endsRebuild bool
 }
 
-// round returns once the flow has got on in spite of its faults, and they are mended.
-func (c *chaos) round(large fault) string {
+var leaderFaults = []fault{killLeader, restartLeader, cutOffLeader}
+
+const faultsInRound, roundsInCycle = 3, 4
+
+// schedule goes in cycles: the faults of a leader, in a new order each time, and then a rescale.
+// A rebuild goes on through the former for as long as it takes, and so needs no round of its own.
+func schedule(dice *rand.Rand, count int) (rounds []round) {
+	for len(rounds) < count {
+		first := len(rounds)
+		for _, i := range dice.Perm(len(leaderFaults)) {
+			rounds = append(rounds, round{large: leaderFaults[i]})
+		}
+		rounds[first].startsRebuild = true
+		rounds = append(rounds, round{large: rescale, endsRebuild: true})
+	}
+	return rounds[:count]
+}
+
+// play returns once the flow has got on in spite of a round's faults, and they are mended.
+func (c *chaos) play(r round) string {
 	c.dice.Shuffle(len(c.workers), func(i, j int) { c.workers[i], c.workers[j] = c.workers[j], c.workers[i] })
 	killed, paused := c.workers[0], c.workers[1]
+	if r.endsRebuild {
+		c.awaitVersion()
+	}
 	c.leader, c.stream = c.findLeader()
+	if r.startsRebuild {
+		c.startRebuild()
+	}
 	docker(c.t, "kill", c.ids[killed])
 	defer docker(c.t, "start", c.ids[killed])
 	docker(c.t, "pause", c.ids[paused])
 	defer docker(c.t, "unpause", c.ids[paused])
-	what, mend := large(c)
+	what, mend := r.large(c)
 	if c.awaitProgress(); mend != nil {
 		docker(c.t, mend...)
 	}
-	return fmt.Sprintf("killed the worker %s, paused %s, %s", killed, paused, what)
+	return fmt.Sprintf("killed %s, paused %s, %s", killed, paused, what)
 }
 
 func killLeader(c *chaos) (string, []string) {
@@ -56,32 +71,14 @@ func restartLeader(c *chaos) (string, []string) {
 }
 
 func cutOffLeader(c *chaos) (string, []string) {
-	network, id := c.name+"_default", c.ids[c.leader]
+	network, id := c.network(), c.ids[c.leader]
 	docker(c.t, "network", "disconnect", network, id)
 	return fmt.Sprintf("cut off %s, the leader of %s", c.leader, c.stream), []string{"network", "connect", "--alias", c.leader, network, id}
 }
 
-// upgrade submits an edit, and restarts the sound workers one by one while it takes over.
-func upgrade(c *chaos) (string, []string) {
-	c.editScript(c.t)
-	docker(c.t, "start", c.ids["submit"])
-	for _, worker := range c.workers[2:] {
-		docker(c.t, "restart", "-t", "2", c.ids[worker])
-	}
-	c.exited("submit")
-	c.awaitVersion()
-	return fmt.Sprint("rolled out version ", c.version), nil
-}
-
-func (c *chaos) awaitVersion() {
-	eventually(c.t, "the edit to take over", func(ctx context.Context) error {
-		last, err := c.last(ctx, "out.rows")
-		return errors.Join(err, expect(last.Version, c.version))
-	})
-}
-
 // findLeader picks a stream, be it a log, the leases, the source or the sink, and finds the server that leads it.
 // It waits until that stream has all its copies, so that a fault does not hit a cluster that is still a server short.
+// So must every new stream, once: a rebuild may have made it while a server was away.
 func (c *chaos) findLeader() (server, stream string) {
 	pick := c.dice.Float64()
 	eventually(c.t, "a stream with a leader", func(ctx context.Context) error {
@@ -95,12 +92,24 @@ func (c *chaos) findLeader() (server, stream string) {
 		}
 		slices.SortFunc(streams, func(a, b *jetstream.StreamInfo) int { return strings.Compare(a.Config.Name, b.Config.Name) })
 		info := streams[int(pick*float64(len(streams)))]
-		check(c.t, expect(info.Config.Replicas, 3))
-		if info.Cluster == nil || info.Cluster.Leader == "" || slices.ContainsFunc(info.Cluster.Replicas, func(p *jetstream.PeerInfo) bool { return !p.Current || p.Offline }) {
-			return fmt.Errorf("%s lacks a server", info.Config.Name)
+		var lacking error
+		for _, s := range streams {
+			check(c.t, expect(s.Config.Replicas, 3))
+			if hasAllCopies(s.Cluster) {
+				c.copied[s.Config.Name] = true
+			} else if !c.copied[s.Config.Name] || s == info {
+				lacking = fmt.Errorf("%s lacks a server", s.Config.Name)
+			}
+		}
+		if lacking != nil {
+			return lacking
 		}
 		server, stream = info.Cluster.Leader, info.Config.Name
 		return nil
 	})
 	return server, stream
+}
+
+func hasAllCopies(cluster *jetstream.ClusterInfo) bool {
+	return cluster != nil && cluster.Leader != "" && !slices.ContainsFunc(cluster.Replicas, func(p *jetstream.PeerInfo) bool { return !p.Current || p.Offline })
 }

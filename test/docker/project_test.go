@@ -65,6 +65,8 @@ func (p *project) up(services ...string) {
 	p.compose(append(arguments, services...)...)
 }
 
+func (p *project) network() string { return p.name + "_default" }
+
 // container is the ID of a service's container.
 func (p *project) container(service string) string {
 	p.t.Helper()
