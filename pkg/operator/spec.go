@@ -83,6 +83,9 @@ type Spec struct {
 	// Inherit gives the state with which a node goes on from stored ones that did its work before an edit, or some of it.
 	// Without it a source keeps its state only for the same path. The error may wrap [ErrNeedsRebuild].
 	Inherit func(ctx context.Context, env *Env, node *Node, stored []Stored) (state any, err error)
+	// CheckTarget says, and changes nothing, whether a keyed save's target would take its rows. It is asked before an edit or a
+	// rebuild deletes any there. Wrap [ErrTargetMisfit] if it would not.
+	CheckTarget func(ctx context.Context, env *Env, node *Node) error
 	// Replays says that a source heeds [Step.Replay], and Retries that it heeds [Step.Retry].
 	Replays, Retries bool
 	// StreamSet says that a load's rows are stored nowhere, so that they can be read only once.

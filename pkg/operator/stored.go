@@ -43,6 +43,9 @@ type Replay struct {
 // ErrHistoryGone is wrapped by the error of a source that no longer has all that was read of it. Say what is missing.
 var ErrHistoryGone = errors.New("the flow's history is not all there")
 
+// ErrTargetMisfit is wrapped by the error of [Spec.CheckTarget].
+var ErrTargetMisfit = errors.New("its target could not take the new rows")
+
 // ErrNeedsRebuild is wrapped by the error of [Spec.Inherit] for an edit that only a rebuild can give its meaning.
 var ErrNeedsRebuild = errors.New("that takes a rebuild")
 

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/tidemark/tidemark/internal/running/flowstore"
 	"github.com/tidemark/tidemark/internal/testkit/flowtest"
 )
 
@@ -74,4 +75,34 @@ func TestARoleThatMayNotDeleteIsToldSoAtTheFirstRow(t *testing.T) {
 	w.parameters = "?options=-c%20role=" + w.database
 	w.Publish("in", put(`"x"`, 1, 1))
 	w.fails(mirror, "grant delete on")
+}
+
+func TestARebuildDeletesNothingFromATableThatWouldRefuseItsRows(t *testing.T) {
+	w := newWorld(t)
+	version := func(key string) string {
+		return `load jetstream.´in´ where schema="k int, j int, n int" as t; select ` + key + `, sum(n) as n from t group by 1 as sums;
+			save append sums as jdbc.´db.t´ where idCol="` + key + `";`
+	}
+	rebuild := func() error {
+		_, err := w.Try(w.script(version("j")), flowtest.Rebuild(flowstore.RebuildOptions{}))
+		return err
+	}
+	w.Publish("in", `{"k":1,"j":7,"n":1}`, `{"k":2,"j":7,"n":2}`, `{"k":3,"j":8,"n":9}`)
+	w.run(version("k"))
+	for _, step := range [][2]string{
+		{"has no column j", "alter table t add j int"},
+		{"unique index", "create unique index on t (j)"},
+		{"column k, which the script does not write", "alter table t drop constraint t_pkey, alter k drop not null, add constraint small check (n < 5 or j is null)"},
+	} {
+		w.WantError(rebuild(), step[0], "Nothing was changed")
+		w.has("select count(*) from t", "3")
+		w.sql(step[1])
+	}
+	w.Check(rebuild())
+	w.has("select concat(k, ' ', j, ' ', n) from t", " 7 3")
+
+	// The total that the table has refused comes with the next rebuild.
+	w.sql("alter table t drop constraint small")
+	w.Check(rebuild())
+	w.has("select concat(j, ' ', n) from t order by j", "7 3", "8 9")
 }

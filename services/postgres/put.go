@@ -73,8 +73,7 @@ func (t *target) put(ctx context.Context, file io.ReaderAt, spans ...span) (refu
 		}
 	}
 	if refused, err = t.try(ctx, attempts...); t.keys != nil && codeOf(err) == noConflictIndex {
-		err = operator.Fatal(operator.BadOption("idCol", "idCol needs a primary key or a unique index on just its columns; in PostgreSQL, run: create unique index on %s (%s)",
-			t.name, t.keyList(namesOf(t.columns))))
+		err = t.lacksIndex()
 	}
 	for _, why := range refused {
 		if why != nil && err == nil && !t.deletes() {
@@ -246,4 +245,9 @@ func save(ctx context.Context, env *operator.Env, node *operator.Node, query str
 		return err
 	}
 	return t.exec(ctx, "commit")
+}
+
+func (t *target) lacksIndex() error {
+	return operator.Fatal(operator.BadOption("idCol", "idCol needs a primary key or a unique index on just its columns; in PostgreSQL, run: create unique index on %s (%s)",
+		t.name, t.keyList(namesOf(t.columns))))
 }

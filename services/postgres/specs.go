@@ -41,7 +41,7 @@ func Specs() []*operator.Spec {
 			{Name: "truncate", Kind: operator.Bool, Default: "true", Help: "Whether overwrite empties the table. If not, it drops the table and creates it anew."},
 		}),
 		KeyOption: "idCol", Deletes: true,
-		Touches: touches, Confine: confine, Plan: planSink, Write: save, Sink: newSink,
+		Touches: touches, Confine: confine, Plan: planSink, Write: save, Sink: newSink, CheckTarget: checkTarget,
 	}}
 }
 

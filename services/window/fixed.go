@@ -105,6 +105,18 @@ func (f Fixed) lastEnd(eventTime time.Time, zone *time.Location) int64 {
 	return count - ((count-f.Size-f.Offset)%f.Slide+f.Slide)%f.Slide
 }
 
+// LastEnd is when the last window ends that an event time has reached, or the zero time.
+func (f Fixed) LastEnd(eventTime time.Time, zone *time.Location) time.Time {
+	if eventTime.IsZero() {
+		return eventTime
+	}
+	end := time.UnixMicro(f.lastEnd(eventTime, zone)).UTC()
+	if f.OnWallClock() {
+		return time.Date(end.Year(), end.Month(), end.Day(), end.Hour(), end.Minute(), end.Second(), end.Nanosecond(), zone)
+	}
+	return end
+}
+
 // A held row or part belongs to the windows that start from firstStart to lastStart, so it is
 // stored once however many they are. startColumn is the one that it goes out in.
 const (

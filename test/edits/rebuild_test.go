@@ -193,4 +193,42 @@ func TestARebuildSaysWhereItCannotTellWhatWasSent(t *testing.T) {
 	w.Want(uncertain(), nil)
 	w.Once(strings.Replace(wrong, "from t as clean", "from t where n > 1 as clean", 1))
 	w.Want(uncertain(), []string{"save_cells"})
+
+	joined := func(bound string) string {
+		return load + script(`select a.id, b.id as next from t a left join t b on b.ts between a.ts and a.ts + interval `+bound+` seconds as pairs;
+			save append pairs as jetstream.'out.pairs';`)
+	}
+	w.Once(joined("5"))
+	for bound, want := range map[string][]string{"5": nil, "60": {"save_pairs"}} {
+		change, err := w.SubmitRebuild(joined(bound), flowstore.RebuildOptions{})
+		w.Check(err)
+		w.Want(change.Seams, want)
+	}
+}
+
+func TestWindowsGoOnFromTheLastThatWasSent(t *testing.T) {
+	version := func(size, from string) string {
+		return load + script(`load jetstream.'quiet' where schema="n int, ts timestamp" and epochUnit="s" and eventTime="ts" as quiet;
+			select unix_seconds(window.start) as start, sum(n) as n from `+from+` group by window(ts, "`+size+` seconds") as sums; save append sums as jetstream.'out';`)
+	}
+	for name, c := range map[string]struct {
+		after string
+		want  []string
+	}{
+		"smaller":            {version("10", "t"), []string{`{"start":20,"n":2}`, `{"start":30,"n":4}`}},
+		"larger":             {version("30", "t"), []string{`{"start":0,"n":3}`, `{"start":30,"n":4}`}},
+		"with a slow source": {version("20", "(select n, ts from t union all select n, ts from quiet)"), []string{`{"start":20,"n":6}`}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t)
+			w.Publish("quiet")
+			w.Publish("in", `{"n":1,"ts":1}`, `{"n":2,"ts":21}`, `{"n":4,"ts":38}`)
+			w.Once(version("20", "t"))
+			w.Once(c.after, rebuild)
+			w.Publish("in", `{"ts":999}`)
+			w.Publish("quiet", `{"ts":999}`)
+			w.Once(c.after)
+			w.Want(w.Read("out"), append([]string{`{"start":0,"n":1}`}, c.want...))
+		})
+	}
 }

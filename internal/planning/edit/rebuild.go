@@ -16,6 +16,8 @@ type Rebuild struct {
 	*Succession
 	// Resends says that the sinks which take no differences are to get the rows of this round.
 	Resends bool
+	// Rejecting names the old sinks that may lack rows of their tables.
+	Rejecting []string
 }
 
 // NewRebuild matches the sinks.
@@ -112,7 +114,9 @@ func (r Rebuild) forgotten() (sinks []*plan.Node) {
 // Uncertain lists the new sinks of which the Echo may tell wrongly what they have: its lookup tables may have changed, or it is not the only plan that has written them.
 func (r Rebuild) Uncertain(wasEdited bool) (sinks []*plan.Node) {
 	for _, sink := range r.forgotten() {
-		if wasEdited || slices.ContainsFunc(r.Old.Ancestors(sink), func(n *plan.Node) bool { return n.Lookups != nil }) {
+		if wasEdited || slices.ContainsFunc(r.Old.Ancestors(sink), func(n *plan.Node) bool {
+			return n.Lookups != nil || n.IsSource() && !n.Output.Unbounded || r.isReadAsItIs(n)
+		}) {
 			sinks = append(sinks, r.Heirs(sink)...)
 		}
 	}

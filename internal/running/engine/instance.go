@@ -187,6 +187,9 @@ func (n *instance) step(ctx context.Context, in Input, ports map[string]*port, r
 	if given != nil {
 		s.Stopping, s.Retry, s.RetryLater, s.rejects = given.flush, given.Retry, given.RetryLater, given.Rejects
 	}
+	if rebuild := n.engine.Rebuild; rebuild != nil {
+		rebuild.restrainWindows(s)
+	}
 	if in.Instead != nil {
 		err = in.Instead(n.worker, s.Step)
 	} else {

@@ -21,6 +21,8 @@ type Rebuild struct {
 	// EventTimes has, for the nodes that work event time out, the stored flow's. They never pass it, and end the final
 	// round at it. So the windows that have closed by the takeover are those that went out, whatever the delays.
 	EventTimes map[string]time.Time
+	// Windows has the same for the input of an aggregate whose windows must go on from those that a sink has had, whatever their size and their sources.
+	Windows map[string]time.Time
 }
 
 // StoredNode is a node with its state, which may be nil.
@@ -54,9 +56,20 @@ func (r *Rebuild) replay(s *step) *operator.Replay {
 // restrain keeps a step's event time with the stored flow's.
 func (r *Rebuild) restrain(s *step) {
 	s.Out.Quiet = false // the end of a round is no silence, by which idle could move event time on
-	if limit, ok := r.EventTimes[s.node.ID]; ok && (s.Out.EventTime.After(limit) || s.Stopping && r.Final) {
+	if limit, ok := r.EventTimes[s.node.ID]; ok && r.mustBe(s, limit) {
 		s.Out.EventTime = limit
 	}
+}
+
+// restrainWindows is called before the step.
+func (r *Rebuild) restrainWindows(s *step) {
+	if limit, ok := r.Windows[s.node.ID]; ok && r.mustBe(s, limit) {
+		s.In[0].EventTime, s.Out.EventTime = limit, limit
+	}
+}
+
+func (r *Rebuild) mustBe(s *step, limit time.Time) bool {
+	return s.Out.EventTime.After(limit) || s.Stopping && r.Final
 }
 
 // forgetfulSource stands in, in a rebuild, for one that cannot read its history again.

@@ -36,14 +36,23 @@ type Change struct {
 	Replayed  []string `json:"replayed,omitempty"`
 	// Uncertain has those of the Corrected of which the flow cannot tell for sure what it has sent them.
 	Uncertain []string `json:"uncertain,omitempty"`
+	// Seams has those of the Continued that may get the rows which are held back at the takeover twice, or not at all.
+	Seams []string `json:"seams,omitempty"`
 	// KeepsFormat says that the flow stays in an older format, for a worker that knows no other.
 	KeepsFormat bool `json:"keepsFormat,omitempty"`
+	// Warnings explains Uncertain and Seams.
+	Warnings []string `json:"warnings,omitempty"`
 }
 
-// Uncertainty explains Uncertain.
-func (c Change) Uncertainty() string {
-	return "the flow has not kept the rows that it sent to " + strings.Join(c.Uncertain, ", ") + ", and works them out from its last script and today's lookup tables. " +
-		"Rows that an earlier script or lookup table gave may stay there. To be sure, save to a new path, which gets all of history"
+func (c *Change) warn() {
+	if c.Uncertain != nil {
+		c.Warnings = append(c.Warnings, "the flow has not kept the rows that it sent to "+strings.Join(c.Uncertain, ", ")+", and works them out from its last script and today's "+
+			"lookup tables. Rows that an earlier script or lookup table gave may stay there. To be sure, save to a new path, which gets all of history")
+	}
+	if c.Seams != nil {
+		c.Warnings = append(c.Warnings, "the two scripts do not let rows out to "+strings.Join(c.Seams, ", ")+" at the same moments, so those that either holds back at the takeover "+
+			"may come twice, or not at all. To be sure, save to a new path, which gets all of history")
+	}
 }
 
 // changeBy says what kind of change a plan is to the record, which may be nil. The script of a rebuild goes on with it,
@@ -80,7 +89,14 @@ func (e Editor) admit(ctx context.Context, stored *Record, p *plan.Plan, options
 		for _, sink := range match.Uncertain(stored.Edited) {
 			addName(&change.Uncertain, sink)
 		}
-		if err := match.Admit(); err != nil || change.Continues || options.Partial {
+		for _, sink := range match.Seams() {
+			addName(&change.Seams, sink)
+		}
+		change.warn()
+		if err := match.Admit(); err != nil || change.Continues {
+			return err
+		}
+		if err := e.checkTargets(ctx, match); err != nil || options.Partial {
 			return err
 		}
 		return e.checkHistory(ctx, stored, match)
@@ -104,6 +120,21 @@ func (e Editor) checkStates(ctx context.Context, stored *Record, succession *edi
 	})
 }
 
+// checkTargets refuses early what the takeover would. A target may be in reach of the workers alone.
+func (e Editor) checkTargets(ctx context.Context, match edit.Rebuild) error {
+	return e.inWorkshop(ctx, match.New, func(w *handover.Workshop) error {
+		for _, node := range match.New.Nodes {
+			if !node.IsSink() || !match.Inherits(node) || !edit.SaveOf(match.New, node, e.Registry).TakesDifferences() {
+				continue
+			}
+			if err := w.CheckTarget(ctx, match.New, node); errors.Is(err, operator.ErrTargetMisfit) {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
 // checkHistory refuses early what the first round would. It leaves folders to that, as they may be on the workers alone.
 func (e Editor) checkHistory(ctx context.Context, stored *Record, match edit.Rebuild) error {
 	probed := *stored
@@ -113,7 +144,7 @@ func (e Editor) checkHistory(ctx context.Context, stored *Record, match edit.Reb
 		return len(match.Sources(n)) == 0 || spec.Footprint(&n.Node).Files
 	})
 	return e.inWorkshop(ctx, match.New, func(w *handover.Workshop) error {
-		told, release, err := round{e.Conn, probed, match, match.New}.read(ctx, sources, w.DB.Scratch)
+		told, release, err := round{e.Conn, probed, match, match.New, false}.read(ctx, sources, w.DB.Scratch)
 		defer release()
 		for i := 0; i < len(sources) && err == nil; i++ {
 			err = w.Probe(ctx, match.New, sources[i], told)

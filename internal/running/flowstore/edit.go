@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"strings"
 
 	"github.com/tidemark/tidemark/internal/planning/edit"
 	"github.com/tidemark/tidemark/internal/planning/plan"
@@ -39,8 +40,11 @@ func (e Editor) TakeOver(ctx context.Context, p *plan.Plan, rebuild *RebuildOpti
 	if err := e.admit(ctx, old, p, rebuild, &change); err != nil {
 		return nil, err
 	}
-	if change.Uncertain != nil {
-		e.Log.Warn().Msg(change.Uncertainty())
+	for _, warning := range change.Warnings {
+		e.Log.Warn().Msg(warning)
+	}
+	if change.Dropped != nil {
+		e.Log.Info().Msgf("the edit drops the state of %s", strings.Join(change.Dropped, ", "))
 	}
 	if own, err = e.successor(ctx, old, own, change, rebuild, isRunning); err != nil {
 		return nil, err

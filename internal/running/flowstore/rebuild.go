@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"time"
 
@@ -53,6 +54,8 @@ type Rebuild struct {
 	EncodedPlan    []byte     `msgpack:"plan"`
 	// Shadows has the logs of [edit.Rebuild.Shadow], and then those of the Echo if there is one.
 	Shadows []shadowLogs `msgpack:"shadows"`
+	// Rejecting names the old sinks that have rejected rows, and so may lack some that the old state says they have.
+	Rejecting []string `msgpack:"rejecting,omitempty"`
 	// Held says that the stored flow was stopped, and so stays until the takeover. Closing asks it to drain for that.
 	Held    bool `msgpack:"held,omitempty"`
 	Closing bool `msgpack:"closing,omitempty"`
@@ -74,6 +77,15 @@ type shadowLogs struct {
 // newRebuild makes the logs of its shadows.
 func (e Editor) newRebuild(ctx context.Context, old, p *plan.Plan, options RebuildOptions, held bool) (*Rebuild, error) {
 	b := &Rebuild{RebuildOptions: options, Plan: p, Held: held, Round: 1, Began: time.Now(), RoundBegan: time.Now()}
+	err := commitloop.EachReject(ctx, e.Conn, old.Name, 0, math.MaxUint64, func(reject commitloop.StoredReject) bool {
+		if !slices.Contains(b.Rejecting, reject.Table) && slices.ContainsFunc(old.Nodes, func(n *plan.Node) bool { return n.IsSink() && n.Name == reject.Table }) {
+			b.Rejecting = append(b.Rejecting, reject.Table)
+		}
+		return true
+	})
+	if err != nil {
+		return nil, err
+	}
 	for _, shadow := range b.plans(edit.NewRebuild(old, p, e.Registry)) {
 		r := Record{Plan: shadow, Run: monitor.Run{Incarnation: newIncarnation()}}
 		if err := r.Logs(e.Conn).Create(ctx, shadow, &engine.Checkpoint{}); err != nil {
@@ -115,7 +127,7 @@ func (r *Record) Shadows(conn *bus.Conn, registry operator.Registry) (shadows []
 	b, match := r.Rebuild, edit.NewRebuild(r.Plan, r.Rebuild.Plan, registry)
 	plans := b.plans(match)
 	for i, p := range plans[:min(len(plans), len(b.Shadows))] {
-		shadow := &commitloop.Shadow{Label: p.Name + "~rebuild", Rejects: b.rejectsName(), Round: round{conn, *r, match, p}.read}
+		shadow := &commitloop.Shadow{Label: p.Name + "~rebuild", Rejects: b.rejectsName(), Round: round{conn, *r, match, p, i > 0}.read}
 		if i > 0 {
 			shadow.Label, shadow.Rejects = p.Name+"~echo", ""
 		}
@@ -130,17 +142,21 @@ type round struct {
 	stored Record
 	match  edit.Rebuild
 	shadow *plan.Plan
+	isEcho bool
 }
 
 func (r round) read(ctx context.Context, nodes []*plan.Node, scratch *duck.Scratch) (*engine.Rebuild, func(), error) {
 	b := r.stored.Rebuild
-	told := &engine.Rebuild{Round: int(b.Round), Partial: b.Partial, Final: b.Final != 0, Sources: map[string][]engine.StoredNode{}, EventTimes: map[string]time.Time{}}
+	told := &engine.Rebuild{
+		Round: int(b.Round), Partial: b.Partial, Final: b.Final != 0, Sources: map[string][]engine.StoredNode{},
+		EventTimes: map[string]time.Time{}, Windows: map[string]time.Time{},
+	}
 	if b.precedesEmitting() {
 		told.Before = b.EmitFrom
 	}
 	var needed []*plan.Node
 	for _, node := range nodes {
-		needed = slices.Concat(needed, r.match.Sources(node), r.match.Clocks(r.shadow, node))
+		needed = slices.Concat(needed, r.match.Sources(node), r.match.Clocks(r.shadow, node), r.windows(node))
 	}
 	states, release, err := r.stored.Logs(r.conn).Peek(ctx, r.stored.Plan, func(n *plan.Node) bool { return slices.Contains(needed, n) }, scratch)
 	for _, node := range nodes {
@@ -152,8 +168,20 @@ func (r round) read(ctx context.Context, nodes []*plan.Node, scratch *duck.Scrat
 				told.EventTimes[node.ID] = reached
 			}
 		}
+		for i, before := range r.windows(node) {
+			if sent := r.match.SentUpTo(before, node.ID, states.Ports[before.ID].EventTime); i == 0 || sent.Before(told.Windows[node.ID]) {
+				told.Windows[node.ID] = sent
+			}
+		}
 	}
 	return told, release, err
+}
+
+func (r round) windows(node *plan.Node) []*plan.Node {
+	if r.isEcho {
+		return nil
+	}
+	return r.match.Windows(node.ID)
 }
 
 // explainRebuild says what can be done about an error that ends a rebuild.

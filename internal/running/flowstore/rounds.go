@@ -69,6 +69,7 @@ func (e Editor) RefuseRebuild(ctx context.Context, waiting *Record, why error) (
 // takeOver begins the rebuilt plan in new logs, with its shadow's state and what the sinks are owed. Until then the old flow is whole.
 func (e Editor) takeOver(ctx context.Context, c *claim, r Record, shadows []*Record) error {
 	b, match := r.Rebuild, edit.NewRebuild(r.Plan, r.Rebuild.Plan, e.Registry)
+	match.Rejecting = b.Rejecting
 	retry, err := e.rebuiltRetry(ctx, r, match)
 	if err != nil {
 		return err

@@ -111,7 +111,7 @@ func (r *Record) statusFromLog(ctx context.Context, conn *bus.Conn, service *pla
 		status.LastError, err = err.Error(), nil
 	}
 	// An edit or a rebuild needs a worker even where the flow has drained.
-	if last.Phase < commitloop.Stopped || r.Waits() {
+	if last.Phase < commitloop.Stopped || r.Next != nil || r.Rebuild != nil && r.Submitted {
 		status.State, status.WaitsFor, status.Stuck = monitor.Unowned, awaited(), true
 	}
 	return status, err

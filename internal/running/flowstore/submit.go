@@ -85,6 +85,8 @@ func Await(ctx context.Context, conn *bus.Conn, name string) error {
 	return await(ctx, conn, name, func() (bool, error) {
 		stored, err := Read(ctx, conn, name)
 		switch {
+		case err == nil && stored == nil && rebuild != nil:
+			return false, errors.New("the flow was reset before its rebuild had taken over")
 		case err != nil || stored == nil:
 			return err == nil, err
 		case stored.Refused != "":

@@ -3,6 +3,7 @@ package handover
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/tidemark/tidemark/internal/planning/edit"
 	"github.com/tidemark/tidemark/internal/planning/plan"
@@ -55,10 +56,10 @@ func (w *Workshop) settle(ctx context.Context, r edit.Rebuild, old, shadow, echo
 		switch before := edit.SaveOf(r.Old, r.From[node.ID][0], w.Registry); {
 		case !before.TakesDifferences():
 		case before.CanDump:
-			s.before = &before
+			s.before, s.isUnsure = &before, slices.Contains(r.Rejecting, before.Name)
 			has, err = w.dump(ctx, old, old.Node(before.From[0]))
 		default:
-			s.before, s.isEchoed = &before, true
+			s.before, s.isUnsure = &before, true
 			has, err = w.dump(ctx, echo, echo.Node(before.ID))
 		}
 	}

@@ -3,6 +3,7 @@ package handover
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -23,15 +24,15 @@ type sink struct {
 	edit.Save
 	// before is the save as it was, or nil if it has nothing that could be put right.
 	before *edit.Save
-	// isEchoed says that what it has was worked out again from history, and so may not be what it was sent.
-	isEchoed bool
+	// isUnsure says that it may lack some of what it should have: it has rejected rows, or that was worked out again from history.
+	isUnsure bool
 }
 
 // holdings gives what each sink has, as far as the state says.
 func (w *Workshop) holdings(ctx context.Context, old Side, sinks []sink) (held [][]*segment.File, err error) {
 	held = make([][]*segment.File, len(sinks))
 	for i, sink := range sinks {
-		if sink.before != nil && !sink.isEchoed && err == nil {
+		if sink.before != nil && err == nil {
 			held[i], err = w.dump(ctx, old, old.Node(sink.before.From[0]))
 		}
 	}
@@ -65,6 +66,9 @@ func (w *Workshop) owe(ctx context.Context, heir Side, s sink, has, wanted []*se
 		heir.owe(s.Node, engine.Owed{Files: copies(wanted)})
 		return nil
 	}
+	if err := w.CheckTarget(ctx, heir.Plan, s.Node); err != nil {
+		return err
+	}
 	return w.with(ctx, heir, nil, nil, func(e *engine.Engine) error {
 		old, err := table(e, *s.before, has)
 		if err != nil {
@@ -94,6 +98,22 @@ func (w *Workshop) owe(ctx context.Context, heir Side, s sink, has, wanted []*se
 	})
 }
 
+// CheckTarget keeps the deletes from emptying a target that would then refuse the rows which are to take their place.
+func (w *Workshop) CheckTarget(ctx context.Context, p *plan.Plan, sink *plan.Node) error {
+	spec, _ := w.Registry.Find(sink.Verb, sink.Operator)
+	if spec == nil || spec.CheckTarget == nil {
+		return nil
+	}
+	env, err := w.env(ctx, p)
+	if err == nil {
+		err = spec.CheckTarget(ctx, env, &sink.Node)
+	}
+	if errors.Is(err, operator.ErrTargetMisfit) {
+		return operator.Fatal(fmt.Errorf("%s: %s: %w. Nothing was changed. Alter the target, or save to a new one, which gets all rows", sink.At, sink.Name, err))
+	}
+	return err
+}
+
 // table is a relation of what some batches for a sink add up to.
 func table(e *engine.Engine, save edit.Save, files []*segment.File) (string, error) {
 	rows, err := e.Relation(engine.Delivery{Files: files}, batch.Columns(save.Inputs[0]))
@@ -113,7 +133,7 @@ func (s sink) differences(old, now string) (deleted, inserted string) {
 		return a.Name == b.Name && packed.Stored(a.Type) == packed.Stored(b.Type)
 	})
 	except := func(a, b string) string { return "(from " + a + " except all from " + b + ")" }
-	if deleted, inserted = old, now; isAlike && (s.Key == nil || !s.isEchoed) {
+	if deleted, inserted = old, now; isAlike && (s.Key == nil || !s.isUnsure) {
 		deleted, inserted = except(old, now), except(now, old)
 	}
 	if s.Key == nil || len(s.Key) != len(s.before.Key) {

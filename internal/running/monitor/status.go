@@ -61,6 +61,8 @@ func (r RebuildStatus) String() string {
 		return "waits for " + r.WaitsFor
 	case r.TakingOver:
 		return "taking over"
+	case r.Read+r.Left == 0:
+		return "starting"
 	case r.SecondsLeft > 0:
 		text += fmt.Sprintf(", about %s left", time.Duration(math.Ceil(r.SecondsLeft))*time.Second)
 	}

@@ -195,8 +195,8 @@ func describeChange(change flowstore.Change, dryRun bool) string {
 			text += fmt.Sprintf("  %s: %s\n", list.label, strings.Join(list.names, ", "))
 		}
 	}
-	if change.Uncertain != nil {
-		text += "  but " + change.Uncertainty() + "\n"
+	for _, warning := range change.Warnings {
+		text += "  but " + warning + "\n"
 	}
 	return text
 }

@@ -30,6 +30,14 @@ func Spec(real *operator.Spec, rewrite Rewrite) *operator.Spec {
 			return real.Inherit(ctx, env, node, stored)
 		}
 	}
+	if real.CheckTarget != nil {
+		spec.CheckTarget = func(ctx context.Context, env *operator.Env, node *operator.Node) (err error) {
+			if node, err = rewrite(node); err != nil {
+				return operator.Fatal(err)
+			}
+			return real.CheckTarget(ctx, env, node)
+		}
+	}
 	if real.Query != nil {
 		spec.Query = func(ctx context.Context, env *operator.Env, node *operator.Node, inputs []string) (_ operator.Query, err error) {
 			if node, err = rewrite(node); err != nil {

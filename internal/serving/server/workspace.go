@@ -175,6 +175,9 @@ func (w *workspace) submit(ctx context.Context, conn *bus.Conn, p *plan.Plan) er
 	change, err := editor.Submit(ctx, p, w.job.rebuild)
 	if err == nil {
 		p.WarnOfPasswords(w.env.Log)
+		for _, warning := range change.Warnings {
+			w.env.Log.Warn().Msg(warning)
+		}
 		w.printer.send(event{Submitted: &change})
 	}
 	return err
