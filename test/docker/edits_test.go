@@ -44,6 +44,7 @@ func (c *chaos) startRebuild() {
 	c.writeScript()
 	id := docker(c.t, "run", "--detach", "--pull=never", "--network", c.network(), "--volumes-from", c.ids["submit"], image("tidemark"),
 		"submit", "/scripts/chaos.byzer", "--rebuild", "--replicas=3", "--nats=nats://"+strings.Join(c.servers, ":4222,nats://")+":4222")
+	c.ids["rebuild"] = id
 	c.t.Cleanup(func() {
 		if c.t.Failed() {
 			c.t.Log(printedBy(id))
@@ -69,4 +70,7 @@ func (c *chaos) awaitVersion() {
 		last, err := c.last(ctx, "out.rows")
 		return errors.Join(err, expect(last.Version, c.version))
 	})
+	if id := c.ids["rebuild"]; id != "" && strings.TrimSpace(docker(c.t, "wait", id)) != "0" {
+		c.t.Fatalf("submit --rebuild has not outlasted the faults: %s", printedBy(id))
+	}
 }

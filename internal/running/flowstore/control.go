@@ -9,10 +9,12 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/tidemark/tidemark/internal/nats/jsapi"
 	"github.com/tidemark/tidemark/internal/retry"
 	"github.com/tidemark/tidemark/internal/running/bus"
 	"github.com/tidemark/tidemark/internal/running/commitloop"
 	"github.com/tidemark/tidemark/internal/running/monitor"
+	"github.com/tidemark/tidemark/pkg/operator"
 )
 
 const (
@@ -61,15 +63,17 @@ func Stop(ctx context.Context, conn *bus.Conn, name string) error {
 	return err
 }
 
-// await asks until the answer is yes, or the flow is complete, and reminds those who run it.
+// await asks until the answer is yes, or the flow is complete, and reminds those who run it. A no for good is a fatal error.
 func await(ctx context.Context, conn *bus.Conn, name string, done func() (bool, error)) error {
 	for served := time.Now(); ; {
 		switch yes, err := done(); {
 		case yes || errors.Is(err, ErrNoFlow):
 			return nil
 		case errors.Is(err, bus.ErrNoLog): // an edit has just replaced the logs
-		case err != nil:
+		case operator.IsFatal(err) || errors.Is(err, bus.ErrNewerFormat) || err != nil && !operator.IsTemporary(jsapi.Classify("NATS", err)):
 			return err
+		case err != nil: // NATS is electing a leader, and the workers wait for that too
+			served = time.Now()
 		}
 		if monitor.IsServed(ctx, conn, name) {
 			served = time.Now()

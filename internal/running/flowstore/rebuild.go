@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 	"time"
+	"unicode"
 
 	"github.com/tidemark/tidemark/internal/planning/edit"
 	"github.com/tidemark/tidemark/internal/planning/plan"
@@ -32,13 +34,16 @@ func ParseRebuild(emitFrom string, partial bool, now time.Time) (*RebuildOptions
 	if emitFrom == "" {
 		return options, nil
 	}
-	ago, err := time.ParseDuration(emitFrom)
-	if options.EmitFrom = now.Add(-ago); err != nil {
+	var err error
+	// A duration is spelled as in a script, but with its unit: a bare number may be meant as a time.
+	if ago := (operator.Options{"ago": emitFrom}).Duration("ago"); ago > 0 && strings.ContainsFunc(emitFrom, unicode.IsLetter) {
+		options.EmitFrom = now.Add(-ago)
+	} else {
 		options.EmitFrom, err = time.Parse(time.RFC3339Nano, emitFrom)
 	}
 	switch {
 	case err != nil:
-		return nil, fmt.Errorf("%s: expected a time with its zone, such as 2026-01-31T12:00:00Z, or how long ago, such as 90m or 48h", emitFrom)
+		return nil, fmt.Errorf("%s: expected a time with its zone, such as 2026-01-31T12:00:00Z, or how long ago, such as 90m or 2d", emitFrom)
 	case options.EmitFrom.After(now):
 		return nil, fmt.Errorf("%s is yet to come: it is %s now", emitFrom, now.UTC().Format(time.RFC3339))
 	case options.EmitFrom.Unix() < 1:

@@ -75,9 +75,6 @@ func (e Editor) Submit(ctx context.Context, p *plan.Plan, rebuild *RebuildOption
 	return change, err
 }
 
-// ErrWithdrawn says that a rebuild has ended without taking over, as another script was submitted or run.
-var ErrWithdrawn = errors.New("the rebuild was withdrawn")
-
 // Await returns once a submitted edit or rebuild has taken over, or with the reason why it has not.
 // If ctx ends first, or the error is [ErrUnattended], it is still to come.
 func Await(ctx context.Context, conn *bus.Conn, name string) error {
@@ -86,13 +83,13 @@ func Await(ctx context.Context, conn *bus.Conn, name string) error {
 		stored, err := Read(ctx, conn, name)
 		switch {
 		case err == nil && stored == nil && rebuild != nil:
-			return false, errors.New("the flow was reset before its rebuild had taken over")
+			return false, operator.Fatal(errors.New("the flow was reset before its rebuild had taken over"))
 		case err != nil || stored == nil:
 			return err == nil, err
 		case stored.Refused != "":
-			return false, errors.New(stored.Refused)
+			return false, operator.Fatal(errors.New(stored.Refused))
 		case rebuild != nil && !slices.Contains(stored.rebuildRejects(), rebuild.rejectsName()):
-			return false, ErrWithdrawn
+			return false, operator.Fatal(errors.New("the rebuild was withdrawn, as another script was submitted or run"))
 		}
 		rebuild = stored.Rebuild
 		return !stored.Waits(), nil
