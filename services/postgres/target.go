@@ -134,11 +134,8 @@ func (t *target) match(ctx context.Context) error {
 	for _, column := range t.schema {
 		i := indexOfName(names, column.Name)
 		if i < 0 {
-			advice := "Add the column, or leave it out of the select"
-			if t.env.Instance.Flow == "" { // a save's mode applies only at a flow's first start
-				advice += `; save overwrite with truncate="false" creates the table anew`
-			}
-			return operator.Fatal(fmt.Errorf("table %s has no column %s; %s. %s", t.name, column.Name, operator.Suggest(column.Name, names), advice))
+			return operator.Fatal(fmt.Errorf(`table %s has no column %s; %s. Add the column, or leave it out of the select; `+
+				`in a save that has not run yet, overwrite with truncate="false" creates the table anew`, t.name, column.Name, operator.Suggest(column.Name, names)))
 		}
 		t.columns = append(t.columns, fields[i])
 	}
