@@ -8,8 +8,6 @@ import (
 
 	"github.com/tidemark/tidemark/internal/planning/edit"
 	"github.com/tidemark/tidemark/internal/planning/plan"
-	"github.com/tidemark/tidemark/internal/running/commitloop"
-	"github.com/tidemark/tidemark/internal/running/engine"
 	"github.com/tidemark/tidemark/internal/running/handover"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
@@ -106,17 +104,12 @@ func (e Editor) admit(ctx context.Context, stored *Record, p *plan.Plan, options
 
 // checkStates refuses early what the takeover would. What a service holds once it has drained is known only then.
 func (e Editor) checkStates(ctx context.Context, stored *Record, succession *edit.Succession) error {
-	var parts []*engine.Checkpoint
-	drained := true
-	for _, service := range stored.Plan.Services {
-		last, err := stored.Logs(e.Conn).Summarize(ctx, stored.Plan, service)
-		if err != nil {
-			return err
-		}
-		parts, drained = append(parts, last.State.Only(service.Nodes)), drained && last.Phase >= commitloop.Stopped
+	states, drained, err := stored.summarize(ctx, e.Conn)
+	if err != nil {
+		return err
 	}
 	return e.inWorkshop(ctx, succession.New, func(w *handover.Workshop) error {
-		return w.Check(ctx, succession, engine.Merge(parts), drained)
+		return w.Check(ctx, succession, states, drained)
 	})
 }
 

@@ -70,7 +70,7 @@ func await(ctx context.Context, conn *bus.Conn, name string, done func() (bool, 
 		case yes || errors.Is(err, ErrNoFlow):
 			return nil
 		case errors.Is(err, bus.ErrNoLog): // an edit has just replaced the logs
-		case operator.IsFatal(err) || errors.Is(err, bus.ErrNewerFormat) || err != nil && !operator.IsTemporary(jsapi.Classify("NATS", err)):
+		case operator.IsFatal(err) || errors.Is(err, bus.ErrNewerFormat) || err != nil && !operator.IsTemporary(jsapi.Classify("the flow's record", err)):
 			return err
 		case err != nil: // NATS is electing a leader, and the workers wait for that too
 			served = time.Now()

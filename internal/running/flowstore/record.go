@@ -12,6 +12,7 @@ import (
 	"github.com/tidemark/tidemark/internal/planning/plan"
 	"github.com/tidemark/tidemark/internal/running/bus"
 	"github.com/tidemark/tidemark/internal/running/commitloop"
+	"github.com/tidemark/tidemark/internal/running/engine"
 	"github.com/tidemark/tidemark/internal/running/monitor"
 	"github.com/tidemark/tidemark/pkg/operator"
 )
@@ -73,6 +74,20 @@ func (r *Record) Logs(conn *bus.Conn) commitloop.Logs {
 func (r *Record) hasDrained(ctx context.Context, conn *bus.Conn) bool {
 	phase, _ := r.Logs(conn).Slowest(ctx, r.Plan)
 	return phase >= commitloop.Stopped
+}
+
+// summarize gives the state of all services, without its files, and says whether they have drained.
+func (r *Record) summarize(ctx context.Context, conn *bus.Conn) (states *engine.Checkpoint, drained bool, _ error) {
+	var parts []*engine.Checkpoint
+	drained = true
+	for _, service := range r.Plan.Services {
+		last, err := r.Logs(conn).Summarize(ctx, r.Plan, service)
+		if err != nil {
+			return nil, false, err
+		}
+		parts, drained = append(parts, last.State.Only(service.Nodes)), drained && last.Phase >= commitloop.Stopped
+	}
+	return engine.Merge(parts), drained, nil
 }
 
 func (r *Record) ask(ctx context.Context, conn *bus.Conn) map[string]monitor.ServiceStatus {

@@ -74,6 +74,10 @@ func (e Editor) takeOver(ctx context.Context, c *claim, r Record, shadows []*Rec
 	if err != nil {
 		return err
 	}
+	all, _, err := r.summarize(ctx, e.Conn)
+	if err != nil {
+		return err
+	}
 	err = e.inWorkshop(ctx, b.Plan, func(w *handover.Workshop) error {
 		var sides [3]handover.Side
 		needs := []func(*plan.Node) bool{match.Needs, everyNode, (*plan.Node).IsSink}
@@ -89,6 +93,7 @@ func (e Editor) takeOver(ctx context.Context, c *claim, r Record, shadows []*Rec
 		if err != nil {
 			return asRefusal(ctx, explainRebuild(err))
 		}
+		states.Retried = all.Retried // also of the services whose state is of no use
 		r.Plan, r.Rebuild, r.Retry, r.Edited = b.Plan, nil, retry, false
 		return c.create(ctx, r, states)
 	})

@@ -21,7 +21,6 @@ func (w *Workshop) Rebuild(ctx context.Context, r edit.Rebuild, old, shadow, ech
 		}
 	}
 	heir := Side{r.New, engine.Merge(nil)}
-	heir.States.Retried = old.States.Retried
 	for _, node := range r.New.Nodes {
 		spec, _ := w.Registry.Find(node.Verb, node.Operator)
 		from, id := shadow, node.ID
