@@ -2,10 +2,10 @@ package jetstream
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"maps"
-	"math"
 	"slices"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -44,7 +44,8 @@ func emitRejected(ctx context.Context, step *operator.Step, decoder *rowjson.Dec
 // A retry into a keyed load reads up to this many later messages, of this size in all.
 const mostLater, mostLaterBytes = 200_000, 64 << 20
 
-var errSuperseded = errors.New("a later message may have replaced its row, and there are too many of those to tell, or they are gone; a rebuild takes it in")
+var errSuperseded = errors.New("a later message may have replaced its row, and those since are too many to tell, are gone, " +
+	"or came from other streams or subjects; a rebuild takes it in")
 
 // emitWithLater emits rejected messages, and after them again all that were read since. So each key ends with its newest row.
 func (s *source) emitWithLater(ctx context.Context, step *operator.Step) error {
@@ -52,47 +53,55 @@ func (s *source) emitWithLater(ctx context.Context, step *operator.Step) error {
 	if err != nil {
 		return err
 	}
-	var read reach
-	read.add(s.state)
-	var messages []rowjson.Message
-	left, tried := step.Retry, map[operator.Origin]bool{}
-	for _, h := range streams {
-		positions, _ := read.positions(h.info.Config.Name, h.subjects)
-		if positions == nil || h.info.Config.Retention != jetstream.LimitsPolicy {
-			continue
-		}
-		last, first := positions[len(positions)-1].Sequence, uint64(math.MaxUint64)
-		isOwn := func(r operator.Reject) bool {
-			at := uint64(r.Origin.Sequence)
-			return subject.AnyCovers(h.stored, r.Origin.Subject) && subject.AnyCovers(h.subjects, r.Origin.Subject) && at >= h.info.State.FirstSeq && at <= last && last-at < mostLater
-		}
-		for _, reject := range left {
-			if isOwn(reject) {
-				first, tried[reject.Origin] = min(first, uint64(reject.Origin.Sequence)), true
-			}
-		}
-		if first > last {
-			continue
-		}
-		later, size := messages, 0
-		f := feed.Feed{JS: s.JS, Subjects: h.subjects, Unaudited: true, Position: feed.StartAt(h.info, first-1).Until(last)}
-		if _, err := f.Each(ctx, func(m rowjson.Message) bool {
-			later, size = append(later, m), size+len(m.Data)
-			return size < mostLaterBytes
-		}); err != nil {
-			return err
-		}
-		if size < mostLaterBytes {
-			messages, left = later, slices.DeleteFunc(slices.Clone(left), isOwn)
+	after, last := s.repeatable(streams)
+	first, tried := last+1, map[operator.Origin]bool{}
+	for _, reject := range step.Retry {
+		if at := uint64(reject.Origin.Sequence); after < at && at <= last && subject.AnyCovers(s.subjects, reject.Origin.Subject) {
+			first, tried[reject.Origin] = min(first, at), true
 		}
 	}
-	for _, reject := range left {
-		reject.Err = errSuperseded
-		if err := step.Reject(reject); err != nil {
+	var messages []rowjson.Message
+	if size := 0; first <= last {
+		f := feed.Feed{JS: s.JS, Subjects: streams[0].subjects, Unaudited: true, Position: feed.StartAt(streams[0].info, first-1).Until(last)}
+		_, err := f.Each(ctx, func(m rowjson.Message) bool {
+			messages, size = append(messages, m), size+len(m.Data)
+			return size < mostLaterBytes
+		})
+		if err != nil {
 			return err
+		} else if size >= mostLaterBytes {
+			messages, tried = nil, nil
+		}
+	}
+	for _, reject := range step.Retry {
+		if reject.Err = errSuperseded; !tried[reject.Origin] {
+			err = cmp.Or(err, step.Reject(reject))
 		}
 	}
 	s.decoder.Excuses = func(origin operator.Origin) bool { return !tried[origin] }
 	defer func() { s.decoder.Excuses = nil }()
-	return s.decoder.Emit(ctx, step, messages)
+	return cmp.Or(err, s.decoder.Emit(ctx, step, messages))
+}
+
+// repeatable gives the sequences after which and up to which a stream has exactly what the source has read last, in that order.
+// Any message more or less would put an old row over a newer one.
+func (s *source) repeatable(streams []sourceStream) (after, last uint64) {
+	if len(streams) != 1 || streams[0].info.Config.Retention != jetstream.LimitsPolicy || streams[0].info.State.NumDeleted > 0 {
+		return 0, 0
+	}
+	var read reach
+	read.add(s.state)
+	name := streams[0].info.Config.Name
+	after = max(streams[0].info.State.FirstSeq, 1) - 1
+	for _, share := range read.Shares {
+		switch at, has := share.Positions[name]; {
+		case !has || len(share.Positions) > 1:
+			return 0, 0
+		case slices.Equal(share.Subjects, s.subjects):
+			last = max(last, at.Sequence)
+		default: // an edit has changed the subjects since
+			after = max(after, at.Sequence, s.state.Done.Rest[name].Sequence)
+		}
+	}
+	return max(after, last-min(last, mostLater)), last
 }

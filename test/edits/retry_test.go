@@ -134,6 +134,22 @@ func TestARetriedChangeYieldsToLaterOnesOfItsKey(t *testing.T) {
 	}
 }
 
+func TestARetryRepeatsNoChangeThatAnotherStreamHasReplaced(t *testing.T) {
+	w := newWorld(t)
+	version := func(kind string) string {
+		return script(`load jetstream.'a,b' where schema="id int, v ` + kind + `" and keyCol="id" as t; save append t as kv.'out' where keyCol="id";`)
+	}
+	w.Publish("b")
+	w.Publish("a", `{"id":1,"v":5000000000}`, `{"id":2,"v":1}`)
+	w.Once(version("int"))
+	w.Publish("b", `{"id":2,"v":7}`)
+	w.Once(version("bigint"))
+	w.Retry("")
+	w.Once(version("bigint"))
+	w.Want(w.bucket("out"), []string{`2 {"id":2,"v":7}`})
+	w.Want(w.rejects(), []string{"t type", "t type"})
+}
+
 func TestARetryFollowsASaveThatHasChangedPlaces(t *testing.T) {
 	w := newWorld(t)
 	load, picky, other := script(`load jetstream.'in' where schema="n int, s string" as raw; select n, s from raw as t;`),

@@ -45,13 +45,17 @@ func WayOf(p *plan.Plan, registry operator.Registry, r Rejected) (Way, error) {
 		return Way{}, errors.New("whole marks take a rebuild")
 	case node == nil:
 		return Way{}, errors.New("the flow has no such table any more")
-	case lastRowWins(p, node):
+	}
+	// Even with versions, a delete that has none, or a row of the same, wins by coming later.
+	if load, isKeyed := keyedLoadOf(p, node); isKeyed {
 		source := sourceOf(p.Ancestors(node), registry, r.Origin)
-		if spec, _ := registry.Find(source.Verb, source.Operator); spec == nil || !spec.Retries || !spec.Replays || r.Origin.Subject == "" {
+		if spec, _ := registry.Find(source.Verb, source.Operator); spec != nil && spec.Retries && spec.Replays && r.Origin.Subject != "" && source.Listed == "" {
+			return Way{Node: source, WithLater: true}, nil
+		} else if load.Version == "" {
 			return Way{}, errors.New("a later row may have replaced these, which only versionCol or a rebuild can tell")
 		}
-		return Way{Node: source, WithLater: true}, nil
-	case node.IsSource():
+	}
+	if node.IsSource() {
 		if spec, _ := registry.Find(node.Verb, node.Operator); spec == nil || !spec.Retries || !node.Output.Unbounded {
 			return Way{}, errors.New("this source cannot try again")
 		}
@@ -142,13 +146,13 @@ func sourceOf(nodes []*plan.Node, registry operator.Registry, origin operator.Or
 	return sources[max(slices.IndexFunc(sources, func(n *plan.Node) bool { return subject.AnyCovers(footprint(registry, n).Subjects, origin.Subject) }), 0)]
 }
 
-// lastRowWins says whether a node is part of a load in which a row replaces that of its key by coming later, and not by a version.
-func lastRowWins(p *plan.Plan, node *plan.Node) bool {
-	return slices.ContainsFunc(p.Nodes, func(n *plan.Node) bool {
-		var upsert changing.Upsert
-		return n.Operator == upsert.Operator() && n.GetSettings(&upsert) == nil && upsert.Version == "" && sameTable(n, node) &&
-			!slices.ContainsFunc(p.Ancestors(n), func(before *plan.Node) bool { return !sameTable(before, n) }) && slices.Contains(p.Ancestors(n), node)
+// keyedLoadOf finds the load with a key that a node is part of.
+func keyedLoadOf(p *plan.Plan, node *plan.Node) (upsert changing.Upsert, found bool) {
+	found = slices.ContainsFunc(p.Nodes, func(n *plan.Node) bool {
+		return n.Operator == upsert.Operator() && sameTable(n, node) && slices.Contains(p.Ancestors(n), node) &&
+			!slices.ContainsFunc(p.Ancestors(n), func(before *plan.Node) bool { return !sameTable(before, n) }) && n.GetSettings(&upsert) == nil
 	})
+	return upsert, found
 }
 
 // Moved maps the ID of each old node that is not its heir's to that, and a sink's without an heir to "". A sink that was given another path counts as its own heir.
