@@ -1,6 +1,7 @@
 package files
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -37,6 +38,8 @@ type entry struct {
 	withheld bool
 	// gaps has the pieces of its text that were rejected, so that a retry takes just those, and a rebuild takes each on its own.
 	gaps []gap
+	// place orders the files by when they were first taken. It is that of their entries in the buffer.
+	place int
 }
 
 type gap struct{ from, to int64 }
@@ -83,17 +86,30 @@ func readLedger(ctx context.Context, step *operator.Step, held string, state *le
 	var path []byte
 	var v version
 	var contents string
-	return l, step.DB.Each(ctx, "select path, size, modified, digest from "+held, []any{&path, &v.Size, &v.Modified, &contents}, func() (err error) {
-		l.taken[string(path)], err = parseEntry(v, contents)
+	return l, step.DB.Each(ctx, "select path, size, modified, digest from "+held, []any{&path, &v.Size, &v.Modified, &contents}, func() error {
+		e, err := parseEntry(v, contents)
+		l.put(string(path), e)
 		return err
 	})
+}
+
+func (l *ledger) put(path string, e entry) {
+	e.place = len(l.taken)
+	if before, known := l.taken[path]; known {
+		e.place = before.place
+	}
+	l.taken[path] = e
 }
 
 func (l *ledger) note(ctx context.Context, step *operator.Step, entries map[string]entry) error {
 	if len(entries) == 0 {
 		return nil
 	}
-	maps.Copy(l.taken, entries)
+	// The entries of a rebuild come with their places.
+	byPlace := func(a, b string) int { return cmp.Or(entries[a].place-entries[b].place, strings.Compare(a, b)) }
+	for _, path := range slices.SortedFunc(maps.Keys(entries), byPlace) {
+		l.put(path, entries[path])
+	}
 	if l.Stored > 2*len(l.taken)+100 {
 		step.Release(ledgerBuffer, l.Edition)
 		l.Edition++
@@ -101,7 +117,8 @@ func (l *ledger) note(ctx context.Context, step *operator.Step, entries map[stri
 	}
 	l.Stored += len(entries)
 	rows := make([]string, 0, len(entries))
-	for path, e := range entries {
+	for _, path := range slices.SortedFunc(maps.Keys(entries), func(a, b string) int { return l.taken[a].place - l.taken[b].place }) {
+		e := entries[path]
 		rows = append(rows, fmt.Sprintf("%x %d %d %s", path, e.Size, e.Modified, e.contents()))
 	}
 	return step.Hold(ctx, ledgerBuffer, fmt.Sprint(l.Edition), fmt.Sprintf(

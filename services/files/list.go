@@ -30,6 +30,8 @@ type file struct {
 	excerpt *excerpt
 	// rows is set for any other watched file that stays in place: those that have been taken of it.
 	rows *prefix
+	// isReplaced is then set if the file no longer starts with those.
+	isReplaced *bool
 }
 
 // version tells one state of a file from the next, without reading it.

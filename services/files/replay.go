@@ -26,6 +26,8 @@ func (w *watcher) storedLedger(ctx context.Context, step *operator.Step) (taken 
 		case step.Replay.Partial:
 		case stored.Node.Options.Has("doneDir"):
 			return nil, operator.Fatal(fmt.Errorf("%w: the files that it has read were moved to %s", operator.ErrHistoryGone, stored.Node.Options["doneDir"]))
+		case old.state.Replaced > 0:
+			return nil, operator.Fatal(fmt.Errorf("%w: %d files that it has read in %s were replaced by others of their names", operator.ErrHistoryGone, old.state.Replaced, stored.Node.Path))
 		case old.state.Elsewhere > 0:
 			return nil, operator.Fatal(fmt.Errorf("%w: a retry has taken %d files that were no longer in %s", operator.ErrHistoryGone, old.state.Elsewhere, stored.Node.Path))
 		}
@@ -42,7 +44,7 @@ func (w *watcher) storedLedger(ctx context.Context, step *operator.Step) (taken 
 	return taken, nil
 }
 
-// queueHistory lists what is left to read in a round of a rebuild, oldest first.
+// queueHistory lists what is left to read in a round of a rebuild, in the order in which it was taken.
 func (w *watcher) queueHistory(ctx context.Context, step *operator.Step) (err error) {
 	if w.history, err = w.storedLedger(ctx, step); err != nil {
 		return err
@@ -70,9 +72,7 @@ func (w *watcher) queueHistory(ctx context.Context, step *operator.Step) (err er
 	if paths := slices.Sorted(maps.Keys(lacking)); len(paths) > 0 && !step.Replay.Partial {
 		return operator.Fatal(fmt.Errorf("%w: %d of the files that it has read are gone or replaced, the first of them %s", operator.ErrHistoryGone, len(paths), paths[0]))
 	}
-	slices.SortStableFunc(w.queue, func(a, b file) int {
-		return cmp.Compare(cmp.Or(w.history[a.path].Modified, a.Modified), cmp.Or(w.history[b.path].Modified, b.Modified))
-	})
+	slices.SortStableFunc(w.queue, func(a, b file) int { return w.history[a.path].place - w.history[b.path].place })
 	return nil
 }
 
@@ -102,9 +102,13 @@ func (w *watcher) replay(ctx context.Context, step *operator.Step) (err error) {
 		return err
 	}
 	for _, f := range whole {
-		if e := entries[f.path]; rejected[f.path] != nil && w.growsAtItsEnd(f) {
+		switch e, bad := entries[f.path], rejected[f.path]; {
+		case bad == nil:
+		case w.growsAtItsEnd(f):
 			e.gaps = append(e.gaps, gap{w.replayedOf(f).read.length, e.read.length})
 			entries[f.path] = e
+		case w.history[f.path].read.length > 0 && !step.Replay.Partial:
+			return operator.Fatal(fmt.Errorf("%w: it has taken rows of a file that is now rejected whole: %w", operator.ErrHistoryGone, bad))
 		}
 	}
 	w.state.Replayed += int64(len(batch))

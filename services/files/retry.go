@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 
@@ -27,7 +28,14 @@ func (w *watcher) retry(ctx context.Context, step *operator.Step) error {
 		f, isThere := listed[path]
 		taken, isKnown := w.ledger.taken[path]
 		switch {
-		case !isThere || !isKnown || w.node.Options.Has("rejectDir"):
+		case w.node.Options.Has("rejectDir"):
+			err = w.retryFromElsewhere(ctx, step, reject, isKnown)
+		case isThere && !isKnown && !w.hasPiece(f, reject): // this is not the flow's source, but one that leads the rows to a sink
+			reject.Err = errors.New("the file has changed or is taken whole, so its rejected rows cannot be told from the others; a rebuild with --emit-from sends them")
+			err = step.Reject(reject)
+		case !isThere && isKnown && taken.digest == "" && len(taken.gaps) == 0:
+			w.warn("the rejected rows of %s were mended or replaced before it was removed, and are not tried again", path)
+		case !isThere || !isKnown:
 			err = w.retryFromElsewhere(ctx, step, reject, isKnown)
 		case !tried[path]:
 			tried[path] = true
@@ -54,9 +62,21 @@ func (w *watcher) retryInPlace(ctx context.Context, step *operator.Step, f file,
 	case taken.digest != "" && isAsRejected(f, taken, reject):
 		taken = entry{read: taken.accepted, accepted: taken.accepted} // so the next look finds it changed
 	default:
+		w.warn("%s has no rejected rows any more: they were taken, mended or replaced. If they are still lacking, put the reject's payload into the folder as a new file", f.path)
 		return nil
 	}
 	return w.ledger.note(ctx, step, map[string]entry{f.path: taken})
+}
+
+// hasPiece says whether a file of text still has a reject's rows. Its first line may be a header.
+func (w *watcher) hasPiece(f file, reject operator.Reject) (has bool) {
+	_, rows, _ := bytes.Cut(reject.Payload, []byte("\n"))
+	_ = w.readText(f, func(text *fileText) error { // one that cannot be read has none
+		content, err := io.ReadAll(text)
+		has = bytes.Contains(content, reject.Payload) || len(rows) > 0 && bytes.Contains(content, rows)
+		return err
+	})
+	return has && w.growsAtItsEnd(f)
 }
 
 // isAsRejected is for a file that is not known by its text. If its reject does not have it, no row of it must have been taken.

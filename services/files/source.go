@@ -238,6 +238,9 @@ func (in ingester) rowsTaken(ctx context.Context, p part) (int64, error) {
 	case ctx.Err() != nil || batch.IsOutOfMemory(err):
 		return 0, err
 	case err != nil || now != *p.rows: // reading the file will say what is wrong with it
+		if p.isReplaced != nil {
+			*p.isReplaced = err == nil && p.rows.length > 0
+		}
 		return 0, nil
 	}
 	return now.length, nil

@@ -31,7 +31,8 @@ type watcher struct {
 		Moves []move `msgpack:"moves"`
 		// Replayed counts the files that a rebuild has taken.
 		Replayed int64 `msgpack:"replayed,omitempty"`
-		// Elsewhere counts those that a retry has taken from outside the folder, where no rebuild finds them.
+		// No rebuild finds the rows of those that were Replaced under their names, or that a retry has taken from Elsewhere.
+		Replaced  int64 `msgpack:"replaced,omitempty"`
 		Elsewhere int64 `msgpack:"elsewhere,omitempty"`
 	}
 	ledger *ledger
@@ -192,7 +193,10 @@ func (w *watcher) takeChanged(ctx context.Context, step *operator.Step, batch []
 		return err
 	}
 	for _, f := range changed {
-		folder := w.node.Options.Text("doneDir")
+		folder, before := w.node.Options.Text("doneDir"), w.ledger.taken[f.path]
+		if f.excerpt != nil && f.excerpt.from.length == 0 && before.accepted.length > 0 || f.rows != nil && *f.isReplaced {
+			w.state.Replaced++
+		}
 		if bad := rejected[f.path]; bad != nil {
 			folder, entries[f.path] = w.node.Options.Text("rejectDir"), entries[f.path].afterReject(f.excerpt, bad)
 		} else if f.rows != nil {
@@ -237,7 +241,7 @@ func (w *watcher) compare(f *file, now time.Time) (next entry, isNew bool, err e
 		}
 	}
 	if stays {
-		f.rows = new(before.read)
+		f.rows, f.isReplaced = new(before.read), new(false)
 	}
 	// If the file is rejected, what was taken of it still counts, should it be mended.
 	next = entry{version: f.version, digest: digest(f.path), read: before.read, accepted: before.accepted}

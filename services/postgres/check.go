@@ -24,6 +24,12 @@ func checkTarget(ctx context.Context, env *operator.Env, node *operator.Node) er
 			return err
 		}
 		err := t.open(ctx, false)
+		for i := 0; i < len(t.columns) && err == nil; i++ {
+			_, scale, _ := t.schema[i].Type.Decimal()
+			if own, _ := t.columns[i].scalarType(); own.IsInteger() && (scale > 0 || t.schema[i].Type == operator.Double || t.schema[i].Type == operator.Float) {
+				err = fmt.Errorf("column %s of table %s takes only whole numbers", t.columns[i].name, t.name)
+			}
+		}
 		if err == nil && t.keys != nil {
 			err = t.clearStage(ctx)
 		}
@@ -44,7 +50,8 @@ func checkTarget(ctx context.Context, env *operator.Env, node *operator.Node) er
 
 // requireAllColumns finds a column for whose lack every row would be refused, unless a trigger fills it in.
 func (t *target) requireAllColumns(ctx context.Context) error {
-	rows, err := t.rows(ctx, "select attname from pg_attribute where attrelid = $1::regclass and attnum > 0 and attnotnull and not atthasdef and attidentity = ''", t.name)
+	rows, err := t.rows(ctx, "select attname from pg_attribute where attrelid = $1::regclass and attnum > 0 and attnotnull and not atthasdef and attidentity = ''"+
+		" and (select typdefault is null from pg_type where oid = atttypid)", t.name)
 	for _, row := range rows {
 		if name := row[0]; !t.rewritesRows && !slices.Contains(namesOf(t.columns), name) {
 			return fmt.Errorf("table %s needs a value for its column %s, which the script does not write", t.name, name)

@@ -1,10 +1,12 @@
 package edits_test
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/tidemark/tidemark/internal/testkit/flowtest"
 )
@@ -93,4 +95,20 @@ func TestALargeRejectedFileIsNotTakenForItsNamesake(t *testing.T) {
 	if rejects := w.Rejects(); len(rejects) != 5 || !strings.Contains(rejects[4], "move it back") {
 		t.Fatal(flowtest.Difference(rejects, nil))
 	}
+}
+
+func TestARebuildTakesFilesInTheirOrderAndMissesOneThatWasReplaced(t *testing.T) {
+	w := newWorld(t)
+	text := script(`load json.'${dir}/in' where watch="true" and settle="0" and schema="k string, n int" as t; save append t as kv.'out' where keyCol="k";`)
+	for i, name := range []string{"b", "a"} {
+		w.Write("in/"+name+".json", fmt.Sprintf(`[{"k":"a","n":%d}]`, i))
+		w.Check(os.Chtimes(filepath.Join(w.Dir, "in", name+".json"), time.Time{}, time.Unix(int64(1000-i), 0)))
+		w.Once(text)
+	}
+	w.Once(text, rebuild)
+	w.Want(w.bucket("out"), []string{`a {"k":"a","n":1}`})
+	w.Write("in/a.json", `[{"k":"b","n":2}]`)
+	w.Once(text)
+	_, err := w.Try(text, rebuild)
+	w.WantError(err, "replaced by others of their names", "--partial")
 }

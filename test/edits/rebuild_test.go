@@ -232,3 +232,15 @@ func TestWindowsGoOnFromTheLastThatWasSent(t *testing.T) {
 		})
 	}
 }
+
+func TestARebuildRepeatsNoWindowOfATableWithTwoSizes(t *testing.T) {
+	w := newWorld(t)
+	text := load + script(`select window.end as e, sum(n) as n from t group by window(ts, "10 seconds")
+		union all select window.end, -sum(n) from t group by window(ts, "60 seconds") as both_sizes; save append both_sizes as jetstream.'out';`)
+	w.feed(60)
+	w.Once(text)
+	w.feed(30)
+	w.Once(text, rebuild)
+	w.fresh(text)
+	w.wantAsFresh(w.Read, "out")
+}

@@ -174,3 +174,13 @@ func TestARetryAfterEmitFromGoesByTheTimeOfTheMessage(t *testing.T) {
 	w.Once(mended)
 	w.Want(w.Read("out.all"), []string{`{"n":2.5}`, `{"n":1.5}`})
 }
+
+func TestARejectThatFailsAgainStopsNoStrictFlow(t *testing.T) {
+	w := newWorld(t)
+	w.Publish("in", `{"n":"x"}`, `{"n":1}`)
+	w.Once(copyAll)
+	w.Retry("")
+	w.Publish("in", `{"n":2}`)
+	w.Once(strings.Replace(copyAll, " as t;", ` and onError="fail" as t;`, 1))
+	w.Want(append(w.Read("out"), w.rejects()...), []string{`{"n":1}`, `{"n":2}`, "t type", "t type"})
+}

@@ -140,3 +140,23 @@ func TestTheSidesOfAJoinCannotBeSwapped(t *testing.T) {
 	w.Once(version("a", "b"))
 	w.Fails(version("b", "a"), "table pairs", "taken for the other's", "--rebuild")
 }
+
+func TestTheCallsOfAProcessKeepTheirStatesAndRejectsInAnyOrder(t *testing.T) {
+	w := newWorld(t)
+	version := func(bad string, calls ...string) string {
+		text := script(`load jetstream.'in' where schema="k string, v int, w int" as t; process total(rows) begin
+			select k, if(${c} = ` + bad + `, raise_error('not this'), ${c}) as n from rows as picked; select k, sum(n) as n from picked group by k as sums;
+			save append sums as kv.'out_${c}' where keyCol="k"; end;`)
+		for _, column := range calls {
+			text += script(`run t as total.'' where c="` + column + `";`)
+		}
+		return text
+	}
+	w.Publish("in", `{"k":"a","v":1,"w":100}`, `{"k":"a","v":7,"w":200}`)
+	w.Once(version("7", "v", "w"))
+	w.Once(version("0", "w", "v"))
+	w.Retry("")
+	w.Publish("in", `{"k":"a","v":2,"w":400}`)
+	w.Once(version("0", "w", "v"))
+	w.Want(append(w.bucket("out_v"), w.bucket("out_w")...), []string{`a {"k":"a","n":10}`, `a {"k":"a","n":700}`})
+}

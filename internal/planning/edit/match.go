@@ -1,6 +1,8 @@
 package edit
 
 import (
+	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -13,6 +15,7 @@ import (
 func match(old, edited *plan.Plan, registry operator.Registry) *Succession {
 	s := &Succession{Old: old, New: edited, From: map[string][]*plan.Node{}, registry: registry}
 	s.matchPartitions()
+	s.matchNamesakes()
 	for _, before := range old.Nodes {
 		if after := edited.Node(before.ID); after != nil && s.isFree(before, after) && sameRole(before, after) {
 			s.From[after.ID] = []*plan.Node{before}
@@ -33,6 +36,39 @@ func match(old, edited *plan.Plan, registry operator.Registry) *Succession {
 	s.matchSources()
 	s.dropStale()
 	return s
+}
+
+// matchNamesakes tells tables of one name apart by where their rows end. The calls of a process have such, and IDs that go by their order.
+func (s *Succession) matchNamesakes() {
+	for _, before := range s.Old.Nodes {
+		namesakes := slices.DeleteFunc(slices.Clone(s.New.Nodes), func(after *plan.Node) bool {
+			return !sameTable(before, after) || baseID(before) != baseID(after) || !sameRole(before, after)
+		})
+		if !slices.ContainsFunc(namesakes, func(after *plan.Node) bool { return after.ID != before.ID }) && baseID(before) == before.ID {
+			continue
+		}
+		namesakes = slices.DeleteFunc(namesakes, func(after *plan.Node) bool { return !s.sameTargets(before, after) })
+		if len(namesakes) == 1 && s.isFree(before, namesakes[0]) {
+			s.From[namesakes[0].ID] = []*plan.Node{before}
+		}
+	}
+}
+
+var ordinal = regexp.MustCompile(`#\d+`)
+
+func baseID(node *plan.Node) string { return ordinal.ReplaceAllString(node.ID, "") }
+
+func (s *Succession) sameTargets(before, after *plan.Node) bool {
+	targets := func(p *plan.Plan, node *plan.Node) map[plan.Target]bool {
+		found := map[plan.Target]bool{}
+		for _, sink := range p.Nodes {
+			if sink.IsSink() && slices.Contains(p.Ancestors(sink), node) {
+				found[sink.Target()] = true
+			}
+		}
+		return found
+	}
+	return maps.Equal(targets(s.Old, before), targets(s.New, after))
 }
 
 func (s *Succession) isFree(before, after *plan.Node) bool {
@@ -82,7 +118,11 @@ func splittable(p *plan.Plan) (all [][]*plan.Node) {
 func (s *Succession) matchPartitions() {
 	candidates := splittable(s.New)
 	for _, before := range splittable(s.Old) {
-		i := slices.IndexFunc(candidates, func(after []*plan.Node) bool { return sameTable(before[0], after[0]) && sameWork(before[0], after[0]) })
+		isNamesake := func(after []*plan.Node) bool { return sameTable(before[0], after[0]) && sameWork(before[0], after[0]) }
+		i := slices.IndexFunc(candidates, func(after []*plan.Node) bool { return isNamesake(after) && s.sameTargets(before[0], after[0]) })
+		if i < 0 {
+			i = slices.IndexFunc(candidates, isNamesake)
+		}
 		if i < 0 {
 			continue
 		}

@@ -1,6 +1,7 @@
 package edit
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -14,6 +15,8 @@ import (
 // Rebuild is a plan that takes over from a stored one with a state of its own, and so with nothing but its sinks' states.
 type Rebuild struct {
 	*Succession
+	// IDs is [Succession.Moved] for all nodes, as rejects go by them.
+	IDs map[string]string
 	// Resends says that the sinks which take no differences are to get the rows of this round.
 	Resends bool
 	// Rejecting names the old sinks that may lack rows of their tables.
@@ -23,15 +26,19 @@ type Rebuild struct {
 // NewRebuild matches the sinks.
 func NewRebuild(old, edited *plan.Plan, registry operator.Registry) Rebuild {
 	s := match(old, edited, registry)
+	moved := s.Moved()
 	maps.DeleteFunc(s.From, func(id string, _ []*plan.Node) bool { return !edited.Node(id).IsSink() && !edited.Node(id).IsSource() })
 	s.Dealt = nil
-	return Rebuild{Succession: s}
+	return Rebuild{Succession: s, IDs: moved}
 }
 
 // Admit refuses what no rebuild can do.
 func (r Rebuild) Admit() error {
 	if r.New.Bounded() || r.Old.Bounded() {
 		return fmt.Errorf("the flow %[1]s reads only bounded input, so it has no history to go on from; to run it from its start: tidemark reset %[1]s", r.New.Name)
+	}
+	if r.New.ReadsCache() {
+		return errors.New("a rebuild runs in a database of its own, so it cannot read a cached table or the result of train; leave out !cache, or save the table and load the files")
 	}
 	if slices.ContainsFunc(r.New.Nodes, func(n *plan.Node) bool { return r.Sources(n) != nil }) {
 		return r.checkZone()
@@ -121,6 +128,13 @@ func (r Rebuild) Uncertain(wasEdited bool) (sinks []*plan.Node) {
 		}
 	}
 	return sinks
+}
+
+// Gated lists the new sinks that get history behind the trigger of a save, which in a rebuild fails no mark.
+func (r Rebuild) Gated() []*plan.Node {
+	return slices.DeleteFunc(slices.Clone(r.New.Nodes), func(sink *plan.Node) bool {
+		return !sink.IsSink() || r.continued(sink) != nil || !slices.ContainsFunc(r.New.Ancestors(sink)[1:], (*plan.Node).IsSink)
+	})
 }
 
 // Echo is as much of the old plan as tells, from history, what the forgotten sinks have. It is nil if there are none.

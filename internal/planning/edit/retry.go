@@ -3,6 +3,7 @@ package edit
 import (
 	"cmp"
 	"errors"
+	"maps"
 	"slices"
 	"strings"
 
@@ -160,10 +161,13 @@ func (s *Succession) Moved() map[string]string {
 	moved := map[string]string{}
 	for _, before := range s.Old.Nodes {
 		heirs := s.Heirs(before)
-		if !before.IsSink() && (heirs == nil || sameTable(before, heirs[0])) {
+		if !before.IsSink() && (heirs == nil || sameTable(before, heirs[0]) && baseID(before) != baseID(heirs[0])) {
 			continue
 		} else if heirs == nil {
-			heirs = slices.DeleteFunc(s.newSinks(), func(n *plan.Node) bool { return !sameTable(n, before) })
+			heirs = slices.DeleteFunc(s.newSinks(), func(n *plan.Node) bool {
+				isTaken := n.ID != before.ID && s.Old.Node(n.ID) != nil && s.Heirs(s.Old.Node(n.ID)) == nil || slices.Contains(slices.Collect(maps.Values(moved)), n.ID)
+				return !sameTable(n, before) || isTaken
+			})
 		}
 		switch {
 		case slices.ContainsFunc(heirs, func(n *plan.Node) bool { return n.ID == before.ID }):

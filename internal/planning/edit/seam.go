@@ -52,15 +52,30 @@ func isOneTable(nodes []*plan.Node) bool {
 	return !slices.ContainsFunc(nodes, func(n *plan.Node) bool { return !sameTable(n, nodes[0]) })
 }
 
-// Windows lists the old nodes whose windows a sink has had, for which a new one is to send the next.
+// shape spells which windows an aggregate has.
+func shape(node *plan.Node) string {
+	g := groupingOf(node)
+	return fmt.Sprint(g.Fixed, g.Gap, g.Lateness)
+}
+
+func isOneShape(nodes []*plan.Node) bool {
+	return !slices.ContainsFunc(nodes, func(n *plan.Node) bool { return shape(n) != shape(nodes[0]) })
+}
+
+// Windows lists the old nodes whose windows a sink has had, for which a new one is to send the next. It gives none if that is not clear.
 func (r Rebuild) Windows(id string) (found []*plan.Node) {
 	node := r.New.Node(id)
 	for _, sink := range r.New.Nodes {
-		if before := r.continued(sink); before != nil && node != nil && node.Operator == window.Aggregate {
-			was, now := lastWindows(r.Old, before), lastWindows(r.New, sink)
-			isPair := isOneTable(was) && isOneTable(now)
-			found = append(found, slices.DeleteFunc(was, func(n *plan.Node) bool { return !slices.Contains(now, node) || !isPair && !sameTable(n, node) })...)
+		before := r.continued(sink)
+		if before == nil || node == nil || node.Operator != window.Aggregate || !slices.Contains(lastWindows(r.New, sink), node) {
+			continue
 		}
+		was, now := lastWindows(r.Old, before), lastWindows(r.New, sink)
+		isPair := isOneTable(was) && isOneTable(now) && isOneShape(was) && isOneShape(now)
+		found = append(found, slices.DeleteFunc(was, func(n *plan.Node) bool { return !isPair && (!sameTable(n, node) || shape(n) != shape(node)) })...)
+	}
+	if !isOneShape(found) {
+		return nil
 	}
 	return found
 }
@@ -85,21 +100,29 @@ func (r Rebuild) Seams() (sinks []*plan.Node) {
 	return sinks
 }
 
-// timing spells what decides when rows reach a sink, unless that is only fixed windows, which [Rebuild.SentUpTo] keeps in step.
+// timing spells what decides when rows reach a sink. One kind of fixed windows does not count, as [Rebuild.SentUpTo] keeps those in step.
 func (r Rebuild) timing(p *plan.Plan, sink *plan.Node) string {
 	var holders, clocks []string
+	var windows []*plan.Node
 	for _, n := range p.Ancestors(sink) {
-		switch g := groupingOf(n); {
-		case g.Gap > 0:
-			holders = append(holders, fmt.Sprint(g.Gap))
+		switch {
+		case groupingOf(n).Time != "":
+			windows = append(windows, n)
 		case n.Operator == window.EventTime:
 			clocks = append(clocks, strings.ToLower(n.Name)+" "+clockOf(n).Column)
-		case n.Operator == join.Streams || n.Operator == history.WindowFunctions || n.Operator == history.AsOfJoin:
+		case n.Operator == join.Streams || n.Operator == history.WindowFunctions || n.Operator == history.AsOfJoin, n.Output.Marks != "" && !n.StateIdentity.IsZero():
 			holders = append(holders, withoutTypes(n.StateIdentity).String())
 		}
 	}
-	if holders == nil {
+	if holders == nil && windows == nil {
 		return ""
+	}
+	isPlain := holders == nil && isOneShape(windows) && isOneTable(windows) && len(lastWindows(p, sink)) == len(windows) && groupingOf(windows[0]).Fixed != nil
+	if isPlain && (p == r.Old || r.Windows(windows[0].ID) != nil) {
+		return "fixed windows"
+	}
+	for _, n := range windows {
+		holders = append(holders, shape(n))
 	}
 	return fmt.Sprint(slices.Compact(slices.Sorted(slices.Values(append(holders, clocks...)))))
 }

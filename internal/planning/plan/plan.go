@@ -2,7 +2,9 @@
 package plan
 
 import (
+	"bytes"
 	"crypto/sha256"
+	"encoding/json"
 	"fmt"
 	"slices"
 	"time"
@@ -136,6 +138,12 @@ func (p *Plan) Ancestors(node *Node) (found []*Node) {
 // Bounded says whether the flow will come to an end by itself.
 func (p *Plan) Bounded() bool {
 	return !slices.ContainsFunc(p.Nodes, func(n *Node) bool { return n.Output.Unbounded })
+}
+
+// ReadsCache says whether the flow needs a table that only its script's own database has.
+func (p *Plan) ReadsCache() bool {
+	encoded, _ := json.Marshal(p) // it is stored as JSON
+	return bytes.Contains(encoded, []byte(operator.HiddenPrefix+"cache_"))
 }
 
 // Links lists what the services read of one another.

@@ -152,7 +152,7 @@ func (r *retrier) give(ctx context.Context, batch []attempt) (*engine.Given, err
 		rejects[i] = operator.Reject{Reason: a.Reason, Err: errors.New(a.Error), Origin: a.Origin, Payload: a.Payload, Truncated: a.Truncated}
 	}
 	r.in.logger.Info().Str("table", way.Node.Name).Int("count", len(batch)).Msg("trying rejects again")
-	given := &engine.Given{Node: way.Node.ID, Input: way.Input}
+	given := &engine.Given{Node: way.Node.ID, Input: way.Input, IsRetry: true}
 	switch {
 	case way.Node.IsSource():
 		given.Retry, given.RetryLater = rejects, way.WithLater

@@ -128,7 +128,7 @@ func (r *Router) Route(ctx context.Context, reject StoredReject) (Route, error) 
 		}
 		return Route{Ways: []edit.Way{way}}, nil
 	}
-	past := Route{IsPast: true, WhyNot: errors.New("a rebuild has read these since")}
+	past := Route{IsPast: true, WhyNot: errors.New("a rebuild has gone over these since; a sink that still lacks them takes another, with an earlier --emit-from")}
 	var have []string
 	for ; rebuilt != nil && reject.Sequence <= rebuilt.UpTo; rebuilt = rebuilt.Earlier {
 		have = append(have, rebuilt.Whole...)

@@ -23,6 +23,9 @@ type step struct {
 	// exported is the output as files, for readers outside.
 	exported []*segment.File
 
+	// isRetry says that the rows are rejects once more. No mend of their source could get a flow past one that fails.
+	isRetry bool
+
 	rejects      []Reject
 	rejectedRows int64
 	failed       map[int64]bool

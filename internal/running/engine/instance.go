@@ -185,6 +185,7 @@ func (n *instance) step(ctx context.Context, in Input, ports map[string]*port, r
 	defer s.abortState()
 	s.Stopping, s.Gap = in.Stopping, in.Gap
 	if given != nil {
+		s.isRetry = given.IsRetry
 		s.Stopping, s.Retry, s.RetryLater, s.rejects = given.flush, given.Retry, given.RetryLater, given.Rejects
 	}
 	if rebuild := n.engine.Rebuild; rebuild != nil {

@@ -37,6 +37,8 @@ type Given struct {
 	// Retry and RetryLater are for a source's [operator.Step].
 	Retry      []operator.Reject
 	RetryLater bool
+	// IsRetry says that the Files, or the Retry, are rejects once more.
+	IsRetry bool
 	// Rejects are the node's, though they were made on the rows' way to it.
 	Rejects []Reject
 

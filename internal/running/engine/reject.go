@@ -105,7 +105,7 @@ func (s *step) Reject(r operator.Reject) error {
 func (s *step) reject(r Reject, why error) error {
 	r.Error = plainMessage(why)
 	r.Blame(s.node.Node)
-	if !s.node.Strict {
+	if !s.node.Strict || s.isRetry {
 		s.rejects = append(s.rejects, r)
 		return nil
 	}

@@ -34,7 +34,7 @@ func (e *Engine) Lead(ctx context.Context, path []*plan.Node, rejects []operator
 	config.Nodes, config.Exported, config.Leave = nil, map[string]bool{last: true}, func(path string) { e.files = append(e.files, path) }
 	for _, node := range path {
 		copied := new(*node)
-		copied.Strict, config.Nodes = to.Strict, append(config.Nodes, copied)
+		copied.Strict, config.Nodes = false, append(config.Nodes, copied)
 	}
 	beside, err := Start(ctx, config, &Checkpoint{})
 	if err != nil {

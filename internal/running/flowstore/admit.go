@@ -36,9 +36,11 @@ type Change struct {
 	Uncertain []string `json:"uncertain,omitempty"`
 	// Seams has those of the Continued that may get the rows which are held back at the takeover twice, or not at all.
 	Seams []string `json:"seams,omitempty"`
+	// Gated has the saves that get history behind another's trigger.
+	Gated []string `json:"gated,omitempty"`
 	// KeepsFormat says that the flow stays in an older format, for a worker that knows no other.
 	KeepsFormat bool `json:"keepsFormat,omitempty"`
-	// Warnings explains Uncertain and Seams.
+	// Warnings explains Uncertain, Seams and Gated.
 	Warnings []string `json:"warnings,omitempty"`
 }
 
@@ -46,6 +48,9 @@ func (c *Change) warn() {
 	if c.Uncertain != nil {
 		c.Warnings = append(c.Warnings, "the flow has not kept the rows that it sent to "+strings.Join(c.Uncertain, ", ")+", and works them out from its last script and today's "+
 			"lookup tables. Rows that an earlier script or lookup table gave may stay there. To be sure, save to a new path, which gets all of history")
+	}
+	if c.Gated != nil {
+		c.Warnings = append(c.Warnings, "a rebuild saves no history, so each save's trigger counts as ok in it; "+strings.Join(c.Gated, ", ")+" may get the rows of marks that had failed there")
 	}
 	if c.Seams != nil {
 		c.Warnings = append(c.Warnings, "the two scripts do not let rows out to "+strings.Join(c.Seams, ", ")+" at the same moments, so those that either holds back at the takeover "+
@@ -89,6 +94,9 @@ func (e Editor) admit(ctx context.Context, stored *Record, p *plan.Plan, options
 		}
 		for _, sink := range match.Seams() {
 			addName(&change.Seams, sink)
+		}
+		for _, sink := range match.Gated() {
+			addName(&change.Gated, sink)
 		}
 		change.warn()
 		if err := match.Admit(); err != nil || change.Continues {

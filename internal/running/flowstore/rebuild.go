@@ -83,8 +83,11 @@ type shadowLogs struct {
 func (e Editor) newRebuild(ctx context.Context, old, p *plan.Plan, options RebuildOptions, held bool) (*Rebuild, error) {
 	b := &Rebuild{RebuildOptions: options, Plan: p, Held: held, Round: 1, Began: time.Now(), RoundBegan: time.Now()}
 	err := commitloop.EachReject(ctx, e.Conn, old.Name, 0, math.MaxUint64, func(reject commitloop.StoredReject) bool {
-		if !slices.Contains(b.Rejecting, reject.Table) && slices.ContainsFunc(old.Nodes, func(n *plan.Node) bool { return n.IsSink() && n.Name == reject.Table }) {
-			b.Rejecting = append(b.Rejecting, reject.Table)
+		isRenamed := !slices.ContainsFunc(old.Nodes, func(n *plan.Node) bool { return n.Name == reject.Table || slices.Contains(n.Tables, reject.Table) })
+		for _, node := range old.Nodes {
+			if node.IsSink() && (isRenamed || node.Name == reject.Table) && !slices.Contains(b.Rejecting, node.Name) {
+				b.Rejecting = append(b.Rejecting, node.Name)
+			}
 		}
 		return true
 	})

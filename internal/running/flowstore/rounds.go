@@ -112,5 +112,5 @@ func (e Editor) rebuiltRetry(ctx context.Context, r Record, match edit.Rebuild) 
 			rebuilt.Whole = append(rebuilt.Whole, node.ID)
 		}
 	}
-	return r.Retry.WithMove(commitloop.Move{UpTo: last, IDs: match.Moved()}).WithRebuilt(rebuilt), err
+	return r.Retry.WithMove(commitloop.Move{UpTo: last, IDs: match.IDs}).WithRebuilt(rebuilt), err
 }

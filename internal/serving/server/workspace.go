@@ -1,7 +1,6 @@
 package server
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -155,7 +154,7 @@ func (w *workspace) start(ctx context.Context, conn *bus.Conn, p *plan.Plan) err
 	switch {
 	case err != nil:
 		return err
-	case bytes.Contains(encoded, []byte(operator.HiddenPrefix+"cache_")):
+	case p.ReadsCache():
 		return errors.New("a flow over a stream runs apart from your catalog, so it cannot read a cached table or the result of train; " +
 			"!uncache the table, or save it and load the files")
 	case p.Stored:
