@@ -35,7 +35,7 @@ func (s *sink) takeOver(ctx context.Context) error {
 		return err
 	}
 	// A frozen instance may hold the ledger's row, and no timeout ends a COPY that waits for its client.
-	_, err := s.rows(ctx, `select pg_terminate_backend(pid) from pg_stat_activity where usename = session_user
+	_, err := s.rows(ctx, `select pg_terminate_backend(pid) from pg_stat_activity where usename = session_user and datname = current_database()
 		and case when starts_with(application_name, $1) then substr(application_name, length($1) + 1)::numeric < $2 end`, s.applicationPrefix(), s.env.Instance.Claim)
 	if err != nil && !operator.IsFatal(err) {
 		return err
