@@ -140,15 +140,6 @@ func Read(ctx context.Context, conn *bus.Conn, name string) (stored *Record, err
 	return stored, nil
 }
 
-// StoredPlan is the plan of a stored flow, or nil.
-func StoredPlan(ctx context.Context, conn *bus.Conn, name string, part int) (*plan.Plan, error) {
-	stored, err := Read(ctx, conn, Name(&plan.Plan{Name: name, Part: part}))
-	if stored == nil {
-		return nil, err
-	}
-	return stored.Plan, nil
-}
-
 func decode(stored bus.Record) (r *Record, err error) {
 	r = &Record{Format: stored.Format}
 	if err := stored.Decode(r); err != nil {

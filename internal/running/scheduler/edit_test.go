@@ -113,7 +113,7 @@ func TestEditsKeepStateOrAreRefused(t *testing.T) {
 	w.Publish("in", flowtest.Numbered(3, 4)...)
 	w.Once(version("high", "sum(n) as total, max(n) as top"), flowtest.CrashAtRandom(1, 0.2, 10))
 	w.Want(w.Read("out"), []string{`{"total":6,"top":3}`})
-	if logs := must(w.Conn.ServiceLogs(t.Context(), "flow")); len(logs) != len(must(flowstore.StoredPlan(t.Context(), w.Conn, "flow", 0)).Services) {
+	if logs := must(w.Conn.ServiceLogs(t.Context(), "flow")); len(logs) != len(record(t, w).Plan.Services) {
 		t.Errorf("there are %d logs, so the old plan's are left", len(logs))
 	}
 }

@@ -105,7 +105,7 @@ func TestAnEditTakesOverWhileAServiceKeepsRestarting(t *testing.T) {
 				var run *flowtest.Run
 				if by == "run" {
 					run = w.Start(c.old)
-					w.Eventually("the flow to be stored", func() bool { return must(flowstore.StoredPlan(t.Context(), w.Conn, "flow", 0)) != nil })
+					w.Eventually("the flow to be stored", func() bool { return must(flowstore.Read(t.Context(), w.Conn, "flow")) != nil })
 				} else {
 					w.Submit(c.old)
 					w.Work(anything, flowtest.CrashAtRandom(1, 0.1, 5))
