@@ -85,11 +85,11 @@ func (e Editor) successor(ctx context.Context, old *Record, r Record, change Cha
 	return r, err
 }
 
-// Advance is called now and then, by one process that runs some of a flow, while an edit or a rebuild waits.
+// Advance is called now and then, by one process that runs some of a flow, while an edit or a rebuild waits, with the record's [Record.Shadows].
 // The result is the record that was stored, or nil if there is nothing to do yet. It may come with an error.
-func (e Editor) Advance(ctx context.Context, waiting *Record) (*Record, error) {
+func (e Editor) Advance(ctx context.Context, waiting *Record, shadows []*Record) (*Record, error) {
 	if waiting.Rebuild != nil {
-		return e.advanceRebuild(ctx, waiting)
+		return e.advanceRebuild(ctx, waiting, shadows)
 	}
 	return e.advanceEdit(ctx, waiting)
 }

@@ -20,8 +20,7 @@ import (
 const shortRound = 300 * time.Millisecond
 
 // advanceRebuild takes the next of those steps once a round has ended.
-func (e Editor) advanceRebuild(ctx context.Context, waiting *Record) (*Record, error) {
-	shadows := waiting.Shadows(e.Conn, e.Registry)
+func (e Editor) advanceRebuild(ctx context.Context, waiting *Record, shadows []*Record) (*Record, error) {
 	if slices.ContainsFunc(shadows, func(shadow *Record) bool { return !shadow.hasDrained(ctx, e.Conn) }) {
 		return nil, nil
 	}

@@ -166,7 +166,7 @@ func (r *flowReconciler) reconcile(ctx context.Context) (again time.Duration, er
 	case r.lastJob() == nil:
 		return 0, nil
 	}
-	return r.advanced(r.host.editor().Advance(ctx, r.stored))
+	return r.advanced(r.host.editor().Advance(ctx, r.stored, r.rounds))
 }
 
 func (r *flowReconciler) isStopping() bool { return r.stopping != nil && r.stopping.Err() != nil }
