@@ -24,6 +24,9 @@ type Rejected struct {
 	IsMark          bool
 }
 
+// RejecterID is the ID of the node that has made a reject. That names its operator only where the two differ.
+func RejecterID(table, operatorID string) string { return cmp.Or(operatorID, strings.ToLower(table)) }
+
 // Way is how a reject gets to a node that lacks it.
 type Way struct {
 	Node *plan.Node
@@ -126,7 +129,7 @@ func rejecter(p *plan.Plan, registry operator.Registry, r Rejected) *plan.Node {
 			named = append(named, node)
 		}
 	}
-	node := p.Node(cmp.Or(r.Operator, strings.ToLower(r.Table)))
+	node := p.Node(RejecterID(r.Table, r.Operator))
 	isJoin := func(n *plan.Node) bool { return len(n.From) > 1 && n.Operator != window.Gather }
 	switch {
 	case named == nil:

@@ -2,12 +2,10 @@ package commitloop
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"slices"
-	"strings"
 
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/vmihailenco/msgpack/v5"
@@ -88,7 +86,7 @@ func (r *rejects) recall(ctx context.Context, messages *jsapi.Recaller, reject *
 	if message == nil {
 		return
 	}
-	if !edit.TakesMessages(r.in.flow.Plan, cmp.Or(reject.Operator, strings.ToLower(reject.Table))) && reject.Reason != operator.Late && !reject.Truncated {
+	if !edit.TakesMessages(r.in.flow.Plan, edit.RejecterID(reject.Table, reject.Operator)) && reject.Reason != operator.Late && !reject.Truncated {
 		reject.Row = reject.Payload
 	}
 	reject.Payload, reject.Truncated = message, false

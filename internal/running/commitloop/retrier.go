@@ -86,7 +86,7 @@ func (r *retrier) readAhead(ctx context.Context, end uint64) error {
 	done, size, isFull := &r.in.engine.Checkpoint.Retried, 0, false
 	var failure error
 	err := EachReject(ctx, r.in.flow.Outside, r.Plan.Name, r.read, end, func(reject StoredReject) bool {
-		mark := fmt.Sprintf("%s %q", reject.Reason, cmp.Or(reject.Operator, strings.ToLower(reject.Table)))
+		mark := fmt.Sprintf("%s %q", reject.Reason, edit.RejecterID(reject.Table, reject.Operator))
 		if r.read = reject.Sequence; !r.Asks(reject) || r.read <= max(done.Through[""], done.Through[reject.Reason], done.Each[mark]) {
 			return true
 		}

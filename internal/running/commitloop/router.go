@@ -146,7 +146,7 @@ func (r *Router) Route(ctx context.Context, reject StoredReject) (Route, error) 
 func (r *Router) about(reject StoredReject) edit.Rejected {
 	about := edit.Rejected{Table: reject.Table, Operator: reject.Operator, Reason: reject.Reason, Origin: reject.Origin, IsMark: reject.Mark != 0}
 	for _, move := range r.Moves {
-		if to, isMoved := move.IDs[cmp.Or(about.Operator, strings.ToLower(about.Table))]; isMoved && reject.Sequence <= move.UpTo {
+		if to, isMoved := move.IDs[edit.RejecterID(about.Table, about.Operator)]; isMoved && reject.Sequence <= move.UpTo {
 			about.Table, about.Operator = "", to
 			if node := r.Plan.Node(to); node != nil {
 				about.Table = node.Name
