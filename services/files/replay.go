@@ -12,8 +12,8 @@ import (
 	"github.com/tidemark/tidemark/pkg/operator"
 )
 
-// storedLedger is the files that the stored flow's sources have taken, in a rebuild. It is nil if it has none.
-func (w *watcher) storedLedger(ctx context.Context, step *operator.Step) (taken map[string]entry, _ error) {
+// storedLedger is the files that the stored flow's sources have taken, in a rebuild. It is nil if it has none. found is those that are there now.
+func (w *watcher) storedLedger(ctx context.Context, step *operator.Step, found []file) (taken map[string]entry, _ error) {
 	for _, stored := range step.Replay.Stored {
 		l, err := readLedger(ctx, step, stored.Held(ledgerBuffer), &ledgerState{})
 		if err != nil {
@@ -32,7 +32,6 @@ func (w *watcher) storedLedger(ctx context.Context, step *operator.Step) (taken 
 			return nil, operator.Fatal(fmt.Errorf("%w: a retry has taken %d files that were no longer in %s", operator.ErrHistoryGone, old.state.Elsewhere, stored.Node.Path))
 		}
 		if stored.Node.Path != w.node.Path { // a file that is still there is then left out on purpose
-			found, _ := w.files() // the caller says why not
 			listed := map[string]bool{}
 			for _, f := range found {
 				listed[f.path] = true
@@ -46,12 +45,12 @@ func (w *watcher) storedLedger(ctx context.Context, step *operator.Step) (taken 
 
 // queueHistory lists what is left to read in a round of a rebuild, in the order in which it was taken.
 func (w *watcher) queueHistory(ctx context.Context, step *operator.Step) (err error) {
-	if w.history, err = w.storedLedger(ctx, step); err != nil {
+	found, unreadable := w.files()
+	if w.history, err = w.storedLedger(ctx, step, found); err != nil {
 		return err
 	}
-	found, err := w.files()
-	if err != nil {
-		return asTemporary(err, w.node.Path, "readable")
+	if unreadable != nil { // a history that is gone is the better reason, as waiting cannot help it
+		return asTemporary(unreadable, w.node.Path, "readable")
 	}
 	lacking := maps.Clone(w.history)
 	maps.DeleteFunc(lacking, func(path string, then entry) bool {
@@ -78,11 +77,11 @@ func (w *watcher) queueHistory(ctx context.Context, step *operator.Step) (err er
 
 // replay takes the next files of a round, each as far as the stored flow has read it.
 func (w *watcher) replay(ctx context.Context, step *operator.Step) (err error) {
+	w.scratch = step.TempFile
 	if !w.isQueued {
-		w.scratch, w.isQueued, step.WakeAt = step.TempFile, true, step.Now
+		w.isQueued, step.WakeAt = true, step.Now
 		return w.queueHistory(ctx, step)
 	}
-	w.scratch = step.TempFile
 	batch, entries := nextBatch(w.queue), map[string]entry{}
 	w.queue = w.queue[len(batch):]
 	var whole []file

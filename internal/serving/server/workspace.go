@@ -150,15 +150,16 @@ func (w *workspace) start(ctx context.Context, conn *bus.Conn, p *plan.Plan) err
 		}
 		return w.runPlan(ctx, conn, p, w.job.rebuild)
 	}
-	encoded, err := json.Marshal(p)
 	switch {
-	case err != nil:
-		return err
 	case p.ReadsCache():
 		return errors.New("a flow over a stream runs apart from your catalog, so it cannot read a cached table or the result of train; " +
 			"!uncache the table, or save it and load the files")
 	case p.Stored:
 		return w.submit(ctx, conn, p)
+	}
+	encoded, err := json.Marshal(p)
+	if err != nil {
+		return err
 	}
 	w.job.live = &plan.Plan{}
 	return json.Unmarshal(encoded, w.job.live) // as a worker would get it, without this database's scratch files
